@@ -1,0 +1,1 @@
+//! Admission webhooks and controllers for multi-cluster Kubernetes hubs.

@@ -1,0 +1,3 @@
+//! The `hubtender` binary.
+
+fn main() {}
