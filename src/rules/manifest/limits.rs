@@ -1,0 +1,69 @@
+//! How much one source may cost. Each refusal names its limit.
+
+use super::Fault;
+
+const MIB: usize = 1 << 20;
+const MAX_BYTES: usize = 16 * MIB;
+const MAX_OBJECTS: usize = 5_000;
+const MAX_DEPTH: usize = 128;
+/// Two bytes of text can make a value that takes hundreds in memory, so the size of the text is not bound enough.
+const MAX_NODES: usize = 2_000_000;
+const MAX_COPIED: usize = 32 * MIB;
+/// What a key or value counts for besides its text, so that copies of empty ones are not free.
+pub(super) const NODE_WEIGHT: usize = 64;
+
+/// What a source has used so far, over all its keys.
+#[derive(Default)]
+pub(super) struct Budget {
+    bytes: usize,
+    objects: usize,
+    nodes: usize,
+    copied: usize,
+}
+
+impl Budget {
+    pub fn is_exceeded(&self) -> bool {
+        self.objects > MAX_OBJECTS || self.nodes > MAX_NODES || self.copied > MAX_COPIED
+    }
+
+    pub fn spend_bytes(&mut self, bytes: usize) -> Result<(), Fault> {
+        self.bytes += bytes;
+        within(self.bytes <= MAX_BYTES, 1, || {
+            format!("the source is over the limit of {} MiB; split it into several sources", MAX_BYTES / MIB)
+        })
+    }
+
+    pub fn spend_object(&mut self, line: usize) -> Result<(), Fault> {
+        self.objects += 1;
+        within(self.objects <= MAX_OBJECTS, line, || {
+            format!("the source is over the limit of {MAX_OBJECTS} objects; split it into several sources")
+        })
+    }
+
+    pub fn spend_node(&mut self, line: usize) -> Result<(), Fault> {
+        self.nodes += 1;
+        within(self.nodes <= MAX_NODES, line, || {
+            format!("the source is over the limit of {MAX_NODES} keys and values; split it into several sources")
+        })
+    }
+
+    /// Pays for a copy before it is made.
+    pub fn spend_copy(&mut self, weight: usize, line: usize) -> Result<(), Fault> {
+        self.copied += weight;
+        within(self.copied <= MAX_COPIED, line, || {
+            format!("anchors and aliases expand past the limit of {} MiB; use fewer of them", MAX_COPIED / MIB)
+        })
+    }
+}
+
+pub(super) fn check_depth(depth: usize, line: usize) -> Result<(), Fault> {
+    if depth <= MAX_DEPTH { Ok(()) } else { Err(too_deep(line)) }
+}
+
+pub(super) fn too_deep(line: usize) -> Fault {
+    Fault::new(line, format!("values are nested past the limit of {MAX_DEPTH} levels; flatten them"))
+}
+
+fn within(holds: bool, line: usize, message: impl FnOnce() -> String) -> Result<(), Fault> {
+    if holds { Ok(()) } else { Err(Fault::new(line, message())) }
+}

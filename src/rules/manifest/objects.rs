@@ -1,0 +1,115 @@
+//! Finds the objects in a document: expands lists, and checks that each object can be addressed on an API server.
+
+use serde_json::Value;
+
+use super::limits::Budget;
+use super::tree::Document;
+use super::{Fault, Manifest};
+
+/// Gathers the objects of one key.
+pub(super) struct Collector<'a> {
+    pub key: &'a str,
+    pub budget: &'a mut Budget,
+    pub manifests: &'a mut Vec<Manifest>,
+}
+
+impl Collector<'_> {
+    /// Adds a document's objects. `is_array` says that the key's whole value starts with `[`.
+    pub fn document(&mut self, document: Document, is_array: bool) -> Result<(), Fault> {
+        let Document { value, line, item_lines } = document;
+        match value {
+            Value::Null => Ok(()),
+            Value::Array(items) if is_array => self.items(items, line, &item_lines),
+            Value::Array(_) => {
+                Err(Fault::new(line, "the document is a sequence; separate objects with `---`, or use kind: List"))
+            }
+            object => self.object(object, line, &item_lines),
+        }
+    }
+
+    fn items(&mut self, items: Vec<Value>, line: usize, item_lines: &[usize]) -> Result<(), Fault> {
+        let lines = item_lines.iter().copied().chain(std::iter::repeat(line));
+        items.into_iter().zip(lines).try_for_each(|(item, line)| self.object(item, line, &[]))
+    }
+
+    fn object(&mut self, mut object: Value, line: usize, item_lines: &[usize]) -> Result<(), Fault> {
+        let fault = |message| Fault::new(line, message);
+        if !object.is_object() {
+            return Err(fault("expected a Kubernetes object, with apiVersion, kind and metadata".into()));
+        }
+        if is_list(&object) {
+            let mut items = match object.get_mut("items").map(Value::take) {
+                Some(Value::Array(items)) => items,
+                Some(Value::Null) => Vec::new(),
+                _ => return Err(fault("a list needs its objects in a sequence under items".into())),
+            };
+            items.iter_mut().try_for_each(|item| self.inherit_type(item, &object, line))?;
+            return self.items(items, line, item_lines);
+        }
+        self.budget.spend_object(line)?;
+        self.manifests.push(manifest(object, self.key, line).map_err(fault)?);
+        Ok(())
+    }
+
+    /// An API server leaves the type out of the items of, say, a `ConfigMapList`.
+    fn inherit_type(&mut self, item: &mut Value, list: &Value, line: usize) -> Result<(), Fault> {
+        let kind = list["kind"].as_str().and_then(|kind| kind.strip_suffix("List")).unwrap_or_default();
+        if let (Some(item), Some(api_version)) = (item.as_object_mut(), list["apiVersion"].as_str())
+            && !kind.is_empty()
+            && !item.contains_key("kind")
+        {
+            self.budget.spend_copy(kind.len() + api_version.len(), line)?;
+            item.insert("kind".into(), kind.into());
+            item.entry("apiVersion").or_insert_with(|| api_version.into());
+        }
+        Ok(())
+    }
+}
+
+/// A custom resource may be called `AllowList` and have `items`, but unlike a list it has a name.
+fn is_list(object: &Value) -> bool {
+    let named = ["name", "generateName"]
+        .iter()
+        .any(|field| object["metadata"][field].as_str().is_some_and(|name| !name.is_empty()));
+    match object["kind"].as_str() {
+        Some("List") => !named || object["apiVersion"] == "v1",
+        Some(kind) => kind.ends_with("List") && !named && object.get("items").is_some(),
+        None => false,
+    }
+}
+
+fn manifest(object: Value, key: &str, line: usize) -> Result<Manifest, String> {
+    let required = |field| text(&object[field], field)?.ok_or(format!("the object has no {field}; add one"));
+    let (api_version, kind) = (required("apiVersion")?, required("kind")?);
+    if api_version.split('/').count() > 2 || !api_version.split('/').all(is_path_segment) {
+        return Err("apiVersion must be a version or group/version, such as v1 or apps/v1".into());
+    }
+    let metadata = &object["metadata"];
+    let name = path_segment(&metadata["name"], "metadata.name")?;
+    let namespace = path_segment(&metadata["namespace"], "metadata.namespace")?;
+    if name.is_none() && text(&metadata["generateName"], "metadata.generateName")?.is_none() {
+        return Err("the object has no metadata.name; add one".into());
+    }
+    Ok(Manifest { api_version, kind, namespace, name, key: key.into(), line, object })
+}
+
+/// An optional string, where empty means absent as it does in Go.
+fn text(value: &Value, field: &str) -> Result<Option<String>, String> {
+    match value {
+        Value::Null => Ok(None),
+        Value::String(text) => Ok((!text.is_empty()).then(|| text.clone())),
+        _ => Err(format!("{field} must be a string; put quotes around a number or a word such as y, no or on")),
+    }
+}
+
+fn path_segment(value: &Value, field: &str) -> Result<Option<String>, String> {
+    match text(value, field)? {
+        Some(text) if !is_path_segment(&text) => Err(format!("{field} may not be '.' or '..', nor hold '/' or '%'")),
+        text => Ok(text),
+    }
+}
+
+/// No kind allows more than this, since the text becomes part of a URL.
+fn is_path_segment(text: &str) -> bool {
+    !matches!(text, "" | "." | "..") && !text.contains(['/', '%'])
+}

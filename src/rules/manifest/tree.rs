@@ -1,0 +1,213 @@
+//! Builds JSON values from YAML events, with Go's treatment of duplicate keys, merges and aliases.
+//!
+//! Recursion stops at the depth limit, which counts what aliases bring in, and every copy is paid for first.
+
+use std::collections::HashMap;
+
+use serde_json::{Map, Value};
+use serde_saphyr::granit_parser::{ErrorKind, Event, Options, Parser, ScalarStyle, ScanError, StrInput, Tag};
+
+use super::Fault;
+use super::limits::{Budget, NODE_WEIGHT, check_depth, too_deep};
+use super::scalar::Scalar;
+use super::text::Section;
+
+/// One YAML document.
+pub(super) struct Document {
+    pub value: Value,
+    pub line: usize,
+    /// Where each item starts, if the document is a sequence or has one under `items`.
+    pub item_lines: Vec<usize>,
+}
+
+#[derive(Clone)]
+enum Content {
+    /// `<<`, which merges as a key and is a string as a value.
+    Merge,
+    Scalar(Scalar),
+    Collection(Value),
+}
+
+#[derive(Clone)]
+struct Node {
+    content: Content,
+    line: usize,
+    item_lines: Vec<usize>,
+    /// Levels of collections in it.
+    height: usize,
+    /// What a copy costs.
+    weight: usize,
+}
+
+impl Node {
+    fn new(content: Content, line: usize) -> Self {
+        let height = usize::from(matches!(content, Content::Collection(_)));
+        Self { content, line, item_lines: Vec::new(), height, weight: NODE_WEIGHT }
+    }
+
+    fn count(&mut self, child: &Node) {
+        self.height = self.height.max(child.height + 1);
+        self.weight += child.weight;
+    }
+
+    fn into_value(self) -> Result<Value, Fault> {
+        match self.content {
+            Content::Merge => Ok("<<".into()),
+            Content::Scalar(scalar) => scalar.into_value().map_err(|rule| Fault::new(self.line, rule)),
+            Content::Collection(value) => Ok(value),
+        }
+    }
+}
+
+/// Reads the documents of one section. There are several only after a `...` line.
+pub(super) struct Documents<'a> {
+    parser: Parser<'a, StrInput<'a>>,
+    section: Section<'a>,
+    anchors: HashMap<usize, Node>,
+}
+
+impl<'a> Documents<'a> {
+    pub fn new(section: Section<'a>) -> Self {
+        let mut options = Options::default();
+        options.set_emit_comments(false);
+        options.disallow_directives = true;
+        Self { parser: Parser::new_from_str_with_options(section.text, options), section, anchors: HashMap::new() }
+    }
+
+    pub fn next(&mut self, budget: &mut Budget) -> Result<Option<Document>, Fault> {
+        loop {
+            match self.event()? {
+                (Event::StreamEnd, _) => return Ok(None),
+                (Event::DocumentStart(..), _) => break,
+                _ => {}
+            }
+        }
+        let Some(mut root) = self.node(0, budget)? else { return Ok(None) };
+        let (line, item_lines) = (root.line, std::mem::take(&mut root.item_lines));
+        Ok(Some(Document { value: root.into_value()?, line, item_lines }))
+    }
+
+    fn event(&mut self) -> Result<(Event<'a>, usize), Fault> {
+        match self.parser.next_event() {
+            Some(Ok((event, span))) => Ok((event, self.section.lines_before + span.start.line())),
+            Some(Err(error)) => Err(syntax_fault(&error, self.section)),
+            None => Ok((Event::StreamEnd, self.section.lines_before)),
+        }
+    }
+
+    /// The next node inside `depth` collections, or `None` where the innermost ends.
+    fn node(&mut self, depth: usize, budget: &mut Budget) -> Result<Option<Node>, Fault> {
+        let (event, line) = self.event()?;
+        let (node, anchor) = match event {
+            Event::Scalar(text, style, anchor, tag) => (scalar(&text, style, tag.as_deref(), line)?, anchor),
+            Event::SequenceStart(_, anchor, _) => (self.sequence(depth + 1, line, budget)?, anchor),
+            Event::MappingStart(_, anchor, _) => (self.mapping(depth + 1, line, budget)?, anchor),
+            Event::Alias(anchor) => (self.alias(anchor, depth, line, budget)?, 0),
+            _ => return Ok(None),
+        };
+        budget.spend_node(line)?;
+        if anchor != 0 {
+            budget.spend_copy(node.weight, line)?;
+            self.anchors.insert(anchor, node.clone());
+        }
+        Ok(Some(node))
+    }
+
+    fn alias(&self, anchor: usize, depth: usize, line: usize, budget: &mut Budget) -> Result<Node, Fault> {
+        let unfinished = || Fault::new(line, "an alias is inside the value that it names; move it out");
+        let node = self.anchors.get(&anchor).ok_or_else(unfinished)?;
+        check_depth(depth + node.height, line)?;
+        budget.spend_copy(node.weight, line)?;
+        Ok(match node.content {
+            Content::Merge => Node::new(Content::Scalar(Scalar::Text("<<".into())), line),
+            _ => Node { line, ..node.clone() },
+        })
+    }
+
+    fn sequence(&mut self, depth: usize, line: usize, budget: &mut Budget) -> Result<Node, Fault> {
+        check_depth(depth, line)?;
+        let mut node = Node::new(Content::Collection(Value::Null), line);
+        let mut items = Vec::new();
+        while let Some(item) = self.node(depth, budget)? {
+            node.count(&item);
+            if depth <= 2 {
+                node.item_lines.push(item.line);
+            }
+            items.push(item.into_value()?);
+        }
+        Ok(Node { content: Content::Collection(items.into()), ..node })
+    }
+
+    /// Entries take effect in order, so the last of two equal keys wins, and `<<` overrides the keys before it.
+    fn mapping(&mut self, depth: usize, line: usize, budget: &mut Budget) -> Result<Node, Fault> {
+        check_depth(depth, line)?;
+        let mut node = Node::new(Content::Collection(Value::Null), line);
+        let mut entries = Map::new();
+        while let Some(key) = self.node(depth, budget)? {
+            let Some(mut value) = self.node(depth, budget)? else { break };
+            node.count(&key);
+            node.count(&value);
+            match key.content {
+                Content::Merge => merge(&mut entries, value)?,
+                Content::Scalar(scalar) => {
+                    let name = scalar.into_key().map_err(|rule| Fault::new(key.line, rule))?;
+                    if name == "items" {
+                        node.item_lines = std::mem::take(&mut value.item_lines);
+                    }
+                    entries.insert(name, value.into_value()?);
+                }
+                Content::Collection(_) => {
+                    let rule = "a key must be a string, number or boolean; put text such as {{ x }} in quotes";
+                    return Err(Fault::new(key.line, rule));
+                }
+            }
+        }
+        Ok(Node { content: Content::Collection(entries.into()), ..node })
+    }
+}
+
+fn scalar(text: &str, style: ScalarStyle, tag: Option<&Tag>, line: usize) -> Result<Node, Fault> {
+    let tag = tag.map(|tag| tag.suffix_in_namespace("tag:yaml.org,2002:").unwrap_or_default());
+    let content = match (tag.as_deref(), style) {
+        (None, ScalarStyle::Plain) | (Some("merge"), _) if text == "<<" => Content::Merge,
+        (None, ScalarStyle::Plain) => Content::Scalar(Scalar::plain(text)),
+        (None, _) => Content::Scalar(Scalar::Text(text.into())),
+        (Some(tag), _) => Content::Scalar(Scalar::tagged(tag, text).map_err(|rule| Fault::new(line, rule))?),
+    };
+    Ok(Node { weight: NODE_WEIGHT + text.len(), ..Node::new(content, line) })
+}
+
+fn merge(entries: &mut Map<String, Value>, from: Node) -> Result<(), Fault> {
+    let line = from.line;
+    let mappings = match from.into_value()? {
+        Value::Array(mappings) => mappings,
+        mapping => vec![mapping],
+    };
+    // Within a list, the earlier mapping wins.
+    for mapping in mappings.into_iter().rev() {
+        let Value::Object(mapping) = mapping else {
+            return Err(Fault::new(
+                line,
+                "`<<` merges a mapping or a list of mappings; put it in quotes to use it as a key",
+            ));
+        };
+        entries.extend(mapping);
+    }
+    Ok(())
+}
+
+fn syntax_fault(error: &ScanError, section: Section<'_>) -> Fault {
+    // An unexpected end is marked on the line after the last.
+    let line = section.lines_before + error.marker().line().min(section.text.lines().count()).max(1);
+    let problem = match error.kind() {
+        ErrorKind::RecursionLimitExceeded => return too_deep(line),
+        ErrorKind::DirectiveDisallowed => "directives such as %YAML are not supported; remove the line".into(),
+        ErrorKind::ExpectedDocumentStart => "text follows a complete document; put a `---` line between them".into(),
+        // These can carry text of the payload. The other kinds are fixed sentences.
+        ErrorKind::UnexpectedCharacter { .. } | ErrorKind::Custom(_) | ErrorKind::InputDecoding { .. } => {
+            "a character is not allowed here; put the value in quotes".into()
+        }
+        kind => kind.to_string(),
+    };
+    Fault::new(line, format!("not valid YAML or JSON: {problem}"))
+}

@@ -1,0 +1,17 @@
+//! The rules that the webhook, the controllers and the CLI share.
+//!
+//! Nothing here does I/O or imports from the rest of the crate, so one input gives one answer wherever it is asked.
+
+pub mod cause;
+pub mod hash;
+pub mod manifest;
+pub mod names;
+pub mod selector;
+pub mod source;
+
+/// Property tests replay the same cases on every run and leave no files behind.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { rng_seed: RngSeed::Fixed(0x6875_6274), failure_persistence: None, ..Config::default() }
+}

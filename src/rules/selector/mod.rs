@@ -1,0 +1,165 @@
+//! Label selectors: their JSON shape, Kubernetes' rules for them, and matching.
+//!
+//! A wrong operator, key or value still decodes, so that it can be reported and cannot fail a whole list. It never
+//! widens a selection: a selector with an invalid requirement matches nothing.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Deserializer, Serialize};
+
+use super::cause::Cause;
+use super::names::{check_label_key, check_label_value};
+
+/// Selects objects by their labels. Every entry of matchLabels and of matchExpressions must hold.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Selector {
+    /// Labels that an object must have, each with exactly this value.
+    #[serde(default, deserialize_with = "lenient_labels", skip_serializing_if = "BTreeMap::is_empty")]
+    pub match_labels: BTreeMap<String, String>,
+    /// Further requirements, each on one label.
+    #[serde(default, deserialize_with = "null_as_default", skip_serializing_if = "Vec::is_empty")]
+    pub match_expressions: Vec<Requirement>,
+}
+
+/// A requirement on one label.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[schemars(extend("required" = ["key", "operator"]))]
+pub struct Requirement {
+    /// The key of the label.
+    #[serde(default, deserialize_with = "null_as_default")]
+    #[schemars(!default)]
+    pub key: String,
+    /// One of In, NotIn, Exists and DoesNotExist. NotIn also holds when the label is absent.
+    #[serde(default, deserialize_with = "null_as_default")]
+    #[schemars(!default)]
+    pub operator: String,
+    /// At least one value for In and NotIn; none for Exists and DoesNotExist.
+    #[serde(default, deserialize_with = "null_as_default", skip_serializing_if = "Vec::is_empty")]
+    pub values: Vec<String>,
+}
+
+impl Selector {
+    /// Selects objects whose label `key` is `value`.
+    pub fn with_label(key: impl Into<String>, value: impl Into<String>) -> Self {
+        Self { match_labels: [(key.into(), value.into())].into(), ..Self::default() }
+    }
+
+    /// Selects objects that have the label `key`.
+    pub fn with_key(key: impl Into<String>) -> Self {
+        let exists = Requirement { key: key.into(), operator: "Exists".into(), values: Vec::new() };
+        Self { match_expressions: vec![exists], ..Self::default() }
+    }
+
+    /// Whether it requires nothing, and so matches everything.
+    pub fn is_empty(&self) -> bool {
+        self.match_labels.is_empty() && self.match_expressions.is_empty()
+    }
+
+    /// Every rule that it breaks, with fields below `path`. An empty selector is valid.
+    pub fn validate(&self, path: &str) -> Vec<Cause> {
+        let mut causes = Vec::new();
+        for (key, value) in &self.match_labels {
+            let field = format!("{path}.matchLabels[{}]", shorten(key));
+            causes.extend(key_cause(&field, key));
+            causes.extend(value_cause(&field, value));
+        }
+        for (index, requirement) in self.match_expressions.iter().enumerate() {
+            requirement.validate(&format!("{path}.matchExpressions[{index}]"), &mut causes);
+        }
+        causes
+    }
+
+    /// Whether an object with these labels is selected.
+    pub fn matches(&self, labels: &BTreeMap<String, String>) -> bool {
+        self.match_labels.iter().all(|(key, value)| labels.get(key) == Some(value))
+            && self.match_expressions.iter().all(|requirement| requirement.holds(labels))
+            && self.validate("").is_empty()
+    }
+
+    /// The value of a `labelSelector` parameter, before percent-encoding.
+    ///
+    /// The syntax has no escapes, so an invalid selector becomes a contradiction, which selects nothing.
+    pub fn to_query(&self) -> String {
+        if !self.validate("").is_empty() {
+            return "invalid,!invalid".into();
+        }
+        let labels = self.match_labels.iter().map(|(key, value)| format!("{key}={value}"));
+        labels.chain(self.match_expressions.iter().map(Requirement::to_query)).collect::<Vec<_>>().join(",")
+    }
+}
+
+impl Requirement {
+    fn validate(&self, path: &str, causes: &mut Vec<Cause>) {
+        causes.extend(key_cause(&format!("{path}.key"), &self.key));
+        let operator = self.operator.as_str();
+        match (operator, self.values.is_empty()) {
+            ("In" | "NotIn", false) | ("Exists" | "DoesNotExist", true) => {}
+            ("In" | "NotIn", true) => causes.push(Cause::new(
+                format!("{path}.values"),
+                format!("operator {operator} needs at least one value; add one, or use Exists or DoesNotExist"),
+            )),
+            ("Exists" | "DoesNotExist", false) => causes.push(Cause::new(
+                format!("{path}.values"),
+                format!("operator {operator} takes no values; remove them, or use In or NotIn"),
+            )),
+            _ => causes.push(Cause::new(
+                format!("{path}.operator"),
+                format!("{:?} is not an operator; use In, NotIn, Exists or DoesNotExist", shorten(operator)),
+            )),
+        }
+        for (index, value) in self.values.iter().enumerate() {
+            causes.extend(value_cause(&format!("{path}.values[{index}]"), value));
+        }
+    }
+
+    fn holds(&self, labels: &BTreeMap<String, String>) -> bool {
+        let value = labels.get(&self.key);
+        let listed = value.is_some_and(|value| self.values.contains(value));
+        match self.operator.as_str() {
+            "In" => listed,
+            "NotIn" => !listed,
+            "Exists" => value.is_some(),
+            "DoesNotExist" => value.is_none(),
+            _ => false,
+        }
+    }
+
+    fn to_query(&self) -> String {
+        let Self { key, operator, values } = self;
+        match operator.as_str() {
+            "Exists" => key.clone(),
+            "DoesNotExist" => format!("!{key}"),
+            _ => format!("{key} {} ({})", operator.to_lowercase(), values.join(",")),
+        }
+    }
+}
+
+fn key_cause(field: &str, key: &str) -> Option<Cause> {
+    let rule = check_label_key(key).err()?;
+    Some(Cause::new(field, format!("{:?} is not a label key: {rule}", shorten(key))))
+}
+
+fn value_cause(field: &str, value: &str) -> Option<Cause> {
+    let rule = check_label_value(value).err()?;
+    Some(Cause::new(field, format!("{:?} is not a label value: {rule}", shorten(value))))
+}
+
+/// Keeps a huge key or value from making a huge message.
+fn shorten(text: &str) -> String {
+    text.char_indices().nth(100).map_or_else(|| text.to_owned(), |(end, _)| format!("{}...", &text[..end]))
+}
+
+fn null_as_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(input: D) -> Result<T, D::Error> {
+    Ok(Option::deserialize(input)?.unwrap_or_default())
+}
+
+/// Reads a null value as the empty string, as Go does.
+fn lenient_labels<'de, D: Deserializer<'de>>(input: D) -> Result<BTreeMap<String, String>, D::Error> {
+    let labels: BTreeMap<String, Option<String>> = null_as_default(input)?;
+    Ok(labels.into_iter().map(|(key, value)| (key, value.unwrap_or_default())).collect())
+}
+
+#[cfg(test)]
+mod tests;
