@@ -1,0 +1,143 @@
+//! Finds etcd, kube-apiserver, kube-controller-manager and kubectl, installing them if need be.
+//!
+//! In order: `KUBEBUILDER_ASSETS`, `PATH`, conda-forge, the projects' own releases. What is installed is kept in
+//! `hubtender-testbed` under the user's cache folder.
+
+mod releases;
+
+use std::env;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::LazyLock;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+
+const DEFAULT_VERSION: &str = "1.34.3";
+const KUBERNETES: [&str; 3] = ["kube-apiserver", "kube-controller-manager", "kubectl"];
+
+/// A named way to fill `<prefix>/bin`.
+type Installer<'a> = (&'a str, &'a dyn Fn(&Path) -> Result<()>);
+
+/// The path of one of the four programs. The error says what was tried.
+pub fn path(program: &str) -> Result<PathBuf> {
+    static INSTALLED: LazyLock<Result<PathBuf>> = LazyLock::new(install);
+    if let Some(found) = on_this_machine(program).filter(|found| program == "etcd" || has_pinned_version(found)) {
+        return Ok(found);
+    }
+    let bin = INSTALLED.as_ref().map_err(|error| {
+        anyhow!("no suitable {program} is in KUBEBUILDER_ASSETS or PATH, and installing it failed:\n{error:#}")
+    })?;
+    Ok(bin.join(program))
+}
+
+fn pinned_version() -> Option<String> {
+    let version = env::var("TESTBED_KUBERNETES_VERSION").ok().filter(|version| !version.is_empty())?;
+    Some(version.trim_start_matches('v').to_owned())
+}
+
+/// Any version will do unless one was asked for.
+fn has_pinned_version(program: &Path) -> bool {
+    let Some(version) = pinned_version() else { return true };
+    let args: &[&str] = if program.ends_with("kubectl") { &["version", "--client"] } else { &["--version"] };
+    let printed = run(Command::new(program).args(args)).unwrap_or_default();
+    printed.split([' ', '\n', '-', '+']).any(|word| word.strip_prefix('v') == Some(&version))
+}
+
+fn on_this_machine(program: &str) -> Option<PathBuf> {
+    let folders = ["KUBEBUILDER_ASSETS", "PATH"].into_iter().filter_map(env::var_os);
+    let folders = folders.flat_map(|list| env::split_paths(&list).collect::<Vec<_>>());
+    folders.map(|folder| folder.join(program)).find(|path| path.is_file())
+}
+
+fn install() -> Result<PathBuf> {
+    let version = pinned_version().unwrap_or_else(|| DEFAULT_VERSION.to_owned());
+    let cache = env::var_os("XDG_CACHE_HOME").filter(|cache| !cache.is_empty()).map(PathBuf::from);
+    let cache = cache.or_else(|| Some(env::home_dir()?.join(".cache"))).context("HOME is not set")?;
+    install_once(
+        &cache.join("hubtender-testbed"),
+        &version,
+        &[
+            ("micromamba", &|prefix| from_conda_forge("micromamba", &version, prefix)),
+            ("mamba", &|prefix| from_conda_forge("mamba", &version, prefix)),
+            ("conda", &|prefix| from_conda_forge("conda", &version, prefix)),
+            ("the official releases", &|prefix| releases::Releases::official().install(&version, prefix)),
+        ],
+    )
+}
+
+/// Holds a file lock throughout, and marks only a finished folder, so neither a race nor a crash leaves half of one.
+fn install_once(cache: &Path, version: &str, installers: &[Installer]) -> Result<PathBuf> {
+    fs::create_dir_all(cache).with_context(|| format!("creating {}", cache.display()))?;
+    let lock = File::create(cache.join(format!("{version}.lock")))?;
+    lock.lock()?;
+    let prefix = cache.join(version);
+    let (bin, finished) = (prefix.join("bin"), prefix.join("finished"));
+    if finished.exists() {
+        return Ok(bin);
+    }
+    let mut failures = Vec::new();
+    for (name, installer) in installers {
+        if prefix.exists() {
+            fs::remove_dir_all(&prefix)?;
+        }
+        let missing = || KUBERNETES.into_iter().chain(["etcd"]).find(|program| !bin.join(program).is_file());
+        match installer(&prefix).map(|()| missing()) {
+            Ok(None) => return Ok(fs::write(finished, name).map(|()| bin)?),
+            Ok(Some(program)) => failures.push(format!("- {name}: did not provide {program}")),
+            Err(error) => failures.push(format!("- {name}: {error:#}")),
+        }
+    }
+    bail!("{}", failures.join("\n"))
+}
+
+fn from_conda_forge(tool: &str, version: &str, prefix: &Path) -> Result<()> {
+    let mut command = Command::new(on_this_machine(tool).context("not in PATH")?);
+    eprintln!("testbed: installing Kubernetes {version} from conda-forge into {}", prefix.display());
+    command.args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"]);
+    command.arg(prefix).args([
+        &format!("kubernetes-server={version}"),
+        &format!("kubernetes-client={version}"),
+        "etcd",
+    ]);
+    run(&mut command).map(drop)
+}
+
+fn run(command: &mut Command) -> Result<String> {
+    let name = command.get_program().to_string_lossy().into_owned();
+    let output = command.stdin(Stdio::null()).output().with_context(|| format!("running {name}"))?;
+    ensure!(output.status.success(), "{name} failed: {}", String::from_utf8_lossy(&output.stderr).trim());
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering};
+
+    use super::*;
+    use crate::{in_parallel, scratch_dir};
+
+    fn provide_all(prefix: &Path) -> Result<()> {
+        fs::create_dir_all(prefix.join("bin"))?;
+        KUBERNETES.iter().chain(&["etcd"]).try_for_each(|name| Ok(fs::write(prefix.join("bin").join(name), "")?))
+    }
+
+    #[test]
+    fn racing_installs_run_once_and_fall_back_past_a_failure() {
+        let (cache, runs) = (scratch_dir("cache").unwrap(), AtomicUsize::new(0));
+        let counted = |prefix: &Path| {
+            runs.fetch_add(1, Ordering::Relaxed);
+            provide_all(prefix)
+        };
+        let install = |_| install_once(&cache, "1.2.3", &[("broken", &|_| bail!("no")), ("good", &counted)]).unwrap();
+        assert!(in_parallel(0..8, install).iter().all(|bin| bin.join("kubectl").is_file()));
+        assert_eq!(runs.into_inner(), 1);
+    }
+
+    #[test]
+    fn a_failed_install_says_what_each_way_lacked() {
+        let installers: [Installer; 2] = [("first", &|_| bail!("not in PATH")), ("second", &|_| Ok(()))];
+        let error = install_once(&scratch_dir("cache").unwrap(), "1.2.3", &installers).unwrap_err();
+        assert_eq!(error.to_string(), "- first: not in PATH\n- second: did not provide kube-apiserver");
+    }
+}

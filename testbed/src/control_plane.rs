@@ -1,0 +1,228 @@
+//! One cluster: an API server, and a controller manager where a test needs one. No nodes, so pods never run.
+
+use std::fs;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use anyhow::Result;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
+
+use crate::process::{Process, scratch_dir};
+use crate::{Api, Audit, Port, audit, binaries, etcd, pki};
+
+const CONTROLLERS: &str = "garbagecollector,namespace,clusterrole-aggregation,serviceaccount";
+
+/// The users that every control plane knows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum User {
+    /// The test itself. May do anything.
+    Admin,
+    /// The service, so that the audit log tells its requests from the test's. May do anything.
+    Hubtender,
+    /// May do nothing until a test binds a role to the user `unprivileged`.
+    Unprivileged,
+}
+
+impl User {
+    const ALL: [Self; 3] = [Self::Admin, Self::Hubtender, Self::Unprivileged];
+
+    /// The name in RBAC subjects and the audit log.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Admin => "admin",
+            Self::Hubtender => "hubtender",
+            Self::Unprivileged => "unprivileged",
+        }
+    }
+}
+
+/// A real API server on loopback, which stops when dropped.
+#[derive(Debug)]
+pub struct ControlPlane {
+    name: String,
+    dir: PathBuf,
+    port: Port,
+    ca_pem: String,
+    secret: String,
+    api: Api,
+    audit: Audit,
+    state: Mutex<State>,
+}
+
+#[derive(Debug, Default)]
+struct State {
+    etcd_prefix: String,
+    controller_manager: Option<Process>,
+    api_server: Option<Process>,
+}
+
+impl ControlPlane {
+    /// Starts an empty cluster and waits until it is ready. Costs a few CPU seconds and about 260 MiB.
+    pub fn start(name: &str) -> Result<Self> {
+        let dir = scratch_dir(name)?;
+        let (port, ca_pem, secret) = (Port::reserve()?, pki::write(&dir)?, pki::random_token()?);
+        let api = Api::new(&format!("https://{}", port.address()), &ca_pem, &token(User::Admin, &secret))?;
+        let audit = Audit::new(dir.join("audit.log"));
+        let plane = Self { name: name.to_owned(), dir, port, ca_pem, secret, api, audit, state: Mutex::default() };
+
+        let mut tokens = String::new();
+        for user in User::ALL {
+            let group = if user == User::Unprivileged { "testbed:users" } else { "system:masters" };
+            tokens += &format!("{},{name},{name},{group}\n", plane.token(user), name = user.name());
+            fs::write(plane.kubeconfig_path(user), format!("{:#}", plane.kubeconfig(user)))?;
+        }
+        fs::write(plane.dir.join("tokens.csv"), tokens)?;
+        fs::write(plane.dir.join("audit-policy.json"), audit::policy().to_string())?;
+        plane.wipe()?;
+        Ok(plane)
+    }
+
+    /// Adds garbage collection, namespace deletion, ClusterRole aggregation and default ServiceAccounts.
+    ///
+    /// The collector looks for new kinds only every 30 s, so install CRDs first.
+    pub fn start_controller_manager(&self) -> Result<()> {
+        let mut command = Command::new(binaries::path("kube-controller-manager")?);
+        command.arg("--kubeconfig").arg(self.kubeconfig_path(User::Admin));
+        command.args(["--controllers", CONTROLLERS, "--leader-elect=false", "--secure-port=0"]);
+        command.args(["--kube-api-qps=200", "--kube-api-burst=400"]);
+        let mut process = Process::spawn(&command, &self.dir.join("controller-manager.log"))?;
+        let accounts = self.api.objects("v1", "ServiceAccount").within("default");
+        process.wait_until("active", || Ok(accounts.get("default").map(drop)?))?;
+        self.state().controller_manager = Some(process);
+        Ok(())
+    }
+
+    /// Kills the API server. Its port and data are kept.
+    pub fn stop(&self) {
+        self.state().api_server = None;
+    }
+
+    /// Starts the API server again, on the same port and data.
+    pub fn restart(&self) -> Result<()> {
+        let mut state = self.state();
+        state.api_server = None;
+        let mut process = Process::spawn(&self.api_server(&state.etcd_prefix)?, &self.dir.join("api-server.log"))?;
+        process.wait_until("ready", || {
+            // These are made in the background, and may come after readiness.
+            for path in ["/readyz", "/api/v1/namespaces/kube-system", "/api/v1/namespaces/default/services/kubernetes"]
+            {
+                self.api.request("GET", path, None)?;
+            }
+            Ok(())
+        })?;
+        state.api_server = Some(process);
+        Ok(())
+    }
+
+    /// Replaces the cluster with a new, empty one at the same address, with the same credentials and no controller
+    /// manager.
+    pub fn wipe(&self) -> Result<()> {
+        *self.state() = State { etcd_prefix: format!("/{}", pki::random_token()?), ..State::default() };
+        self.restart()
+    }
+
+    /// The name it was started with.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Where the API server listens.
+    pub fn address(&self) -> SocketAddr {
+        self.port.address()
+    }
+
+    /// A client that acts as [`User::Admin`].
+    pub fn api(&self) -> &Api {
+        &self.api
+    }
+
+    /// A client that acts as `user`.
+    pub fn api_as(&self, user: User) -> Api {
+        self.api.with_token(&self.token(user))
+    }
+
+    /// The requests it has served.
+    pub fn audit(&self) -> &Audit {
+        &self.audit
+    }
+
+    /// The user's bearer token.
+    pub fn token(&self, user: User) -> String {
+        token(user, &self.secret)
+    }
+
+    /// A self-contained kubeconfig. JSON is YAML, so `to_string` gives a file's content.
+    pub fn kubeconfig(&self, user: User) -> Value {
+        self.kubeconfig_for(self.address(), &self.token(user))
+    }
+
+    /// A kubeconfig with another address, such as a [`Proxy`](crate::Proxy)'s, or another token.
+    pub fn kubeconfig_for(&self, address: SocketAddr, token: &str) -> Value {
+        let (name, server, ca) = (&self.name, format!("https://{address}"), BASE64_STANDARD.encode(&self.ca_pem));
+        json!({
+            "apiVersion": "v1",
+            "kind": "Config",
+            "clusters": [{"name": name, "cluster": {"server": server, "certificate-authority-data": ca}}],
+            "users": [{"name": name, "user": {"token": token}}],
+            "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
+            "current-context": name,
+        })
+    }
+
+    /// A file that holds [`Self::kubeconfig`].
+    pub fn kubeconfig_path(&self, user: User) -> PathBuf {
+        self.dir.join(format!("{}.kubeconfig", user.name()))
+    }
+
+    /// A `kubectl` command that acts on this cluster as [`User::Admin`].
+    pub fn kubectl(&self) -> Result<Command> {
+        let mut command = Command::new(binaries::path("kubectl")?);
+        command.env("KUBECONFIG", self.kubeconfig_path(User::Admin)).env("KUBECACHEDIR", self.dir.join("kubectl"));
+        Ok(command)
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn api_server(&self, etcd_prefix: &str) -> Result<Command> {
+        let mut command = Command::new(binaries::path("kube-apiserver")?);
+        command.args(["--etcd-servers", etcd::url()?, "--etcd-prefix", etcd_prefix]);
+        command.arg(format!("--secure-port={}", self.address().port())).args([
+            "--bind-address=127.0.0.1",
+            "--advertise-address=127.0.0.1",
+            "--endpoint-reconciler-type=none",
+            "--authorization-mode=RBAC",
+            "--service-account-issuer=https://kubernetes.default.svc",
+            "--service-cluster-ip-range=10.96.0.0/16",
+            "--allow-privileged",
+            "--enable-priority-and-fairness=false",
+            "--profiling=false",
+            // The audit log is read by offset, so it must never rotate.
+            "--audit-log-maxsize=100000",
+            // Revisions are shared by all prefixes: one server's compaction would cut the others' watches short.
+            "--etcd-compaction-interval=0",
+        ]);
+        for (flag, file) in [
+            ("--tls-cert-file", "tls.crt"),
+            ("--tls-private-key-file", "tls.key"),
+            ("--service-account-key-file", "sa.pub"),
+            ("--service-account-signing-key-file", "sa.key"),
+            ("--token-auth-file", "tokens.csv"),
+            ("--audit-policy-file", "audit-policy.json"),
+            ("--audit-log-path", "audit.log"),
+        ] {
+            command.arg(flag).arg(self.dir.join(file));
+        }
+        // Trades memory for much less CPU while starting.
+        command.env("GOGC", "200");
+        Ok(command)
+    }
+}
+
+fn token(user: User, secret: &str) -> String {
+    pki::sha256(format!("{}:{secret}", user.name()).as_bytes())
+}
