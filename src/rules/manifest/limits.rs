@@ -9,6 +9,7 @@ const MAX_DEPTH: usize = 128;
 /// Two bytes of text can make a value that takes hundreds in memory, so the size of the text is not bound enough.
 const MAX_NODES: usize = 2_000_000;
 const MAX_COPIED: usize = 32 * MIB;
+const MAX_REREAD: usize = 8 * MIB;
 /// What a key or value counts for besides its text, so that copies of empty ones are not free.
 pub(super) const NODE_WEIGHT: usize = 64;
 
@@ -19,6 +20,7 @@ pub(super) struct Budget {
     objects: usize,
     nodes: usize,
     copied: usize,
+    reread: usize,
 }
 
 impl Budget {
@@ -45,6 +47,12 @@ impl Budget {
         within(self.nodes <= MAX_NODES, line, || {
             format!("the source is over the limit of {MAX_NODES} keys and values; split it into several sources")
         })
+    }
+
+    /// Whether that much text may be parsed once more. If not, its syntax error stands.
+    pub fn may_reread(&mut self, bytes: usize) -> bool {
+        self.reread += bytes;
+        self.reread <= MAX_REREAD
     }
 
     /// Pays for a copy before it is made.

@@ -4,9 +4,10 @@
 //! or an error. Time, memory and stack are bounded for any input, and no error quotes the payload, which may be a
 //! Secret's.
 //!
-//! `text` decodes and splits, `tree` builds values with the help of `scalar`, and `objects` checks what they are.
+//! `text` decodes and splits, `tree` builds values with the help of `scalar` and `mend`, and `objects` checks them.
 
 mod limits;
+mod mend;
 mod objects;
 mod scalar;
 mod text;
@@ -87,8 +88,7 @@ fn parse_value(key: &str, bytes: &[u8], budget: &mut Budget, manifests: &mut Vec
     let text = text::decode(bytes)?;
     let is_array = text.trim_start().starts_with('[');
     for section in text::sections(&text) {
-        let mut documents = tree::Documents::new(section?);
-        while let Some(document) = documents.next(budget)? {
+        for document in tree::documents(section?, budget)? {
             objects::Collector { key, budget, manifests }.document(document, is_array)?;
         }
     }

@@ -94,6 +94,13 @@ fn later_entries_win_even_when_they_are_merged() {
 }
 
 #[test]
+fn slips_that_go_forgives_are_forgiven() {
+    assert_eq!(spec("['é'#note\n, \"it\\'s \\\\'\", 'a\\''b#c']"), json!(["é", "it's \\'", "a\\'b#c"]));
+    assert_eq!(spec("\n|#note\n  text"), "text\n");
+    refused("a: 'b'#note\nc: \"\\q\"", 2, "unknown escape");
+}
+
+#[test]
 fn a_final_block_scalar_ends_in_a_line_break() {
     assert_eq!(spec("|\n  text"), "text\n");
 }
@@ -116,7 +123,7 @@ fn a_named_object_whose_kind_ends_in_list_stays_whole() {
 fn nothing_is_lost_without_a_word() {
     assert_eq!(found(format!("{}...\n{}", yaml("a"), yaml("b"))), ["a:1", "b:5"]);
     refused(format!("{}\n{}", json("a"), json("b")), 2, "put a `---` line");
-    refused("[section]\nkey = value", 1, "expected a Kubernetes object");
+    refused("[section]\nkey = value", 2, "not valid YAML or JSON");
     refused(format!("[{},\nnull]", json("a")), 2, "expected a Kubernetes object");
     refused(format!("{}\0{}", yaml("a"), yaml("b")), 4, "control character");
 }

@@ -9,6 +9,7 @@ use serde_saphyr::granit_parser::{ErrorKind, Event, Options, Parser, ScalarStyle
 
 use super::Fault;
 use super::limits::{Budget, NODE_WEIGHT, check_depth, too_deep};
+use super::mend::mend;
 use super::scalar::Scalar;
 use super::text::Section;
 
@@ -60,21 +61,36 @@ impl Node {
 }
 
 /// Reads the documents of one section. There are several only after a `...` line.
-pub(super) struct Documents<'a> {
+pub(super) fn documents(section: Section<'_>, budget: &mut Budget) -> Result<Vec<Document>, Fault> {
+    match Reader::read(section, budget) {
+        Err(fault) if !budget.is_exceeded() => {
+            let text = mend(section.text, budget).ok_or(fault)?;
+            Reader::read(Section { text: &text, ..section }, budget)
+        }
+        outcome => outcome,
+    }
+}
+
+pub(super) fn parser(text: &str) -> Parser<'_, StrInput<'_>> {
+    let mut options = Options::default();
+    options.set_emit_comments(false);
+    options.disallow_directives = true;
+    Parser::new_from_str_with_options(text, options)
+}
+
+struct Reader<'a> {
     parser: Parser<'a, StrInput<'a>>,
     section: Section<'a>,
     anchors: HashMap<usize, Node>,
 }
 
-impl<'a> Documents<'a> {
-    pub fn new(section: Section<'a>) -> Self {
-        let mut options = Options::default();
-        options.set_emit_comments(false);
-        options.disallow_directives = true;
-        Self { parser: Parser::new_from_str_with_options(section.text, options), section, anchors: HashMap::new() }
+impl<'a> Reader<'a> {
+    fn read(section: Section<'a>, budget: &mut Budget) -> Result<Vec<Document>, Fault> {
+        let mut reader = Self { parser: parser(section.text), section, anchors: HashMap::new() };
+        std::iter::from_fn(|| reader.document(budget).transpose()).collect()
     }
 
-    pub fn next(&mut self, budget: &mut Budget) -> Result<Option<Document>, Fault> {
+    fn document(&mut self, budget: &mut Budget) -> Result<Option<Document>, Fault> {
         loop {
             match self.event()? {
                 (Event::StreamEnd, _) => return Ok(None),
