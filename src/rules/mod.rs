@@ -3,6 +3,7 @@
 //! Nothing here does I/O or imports from the rest of the crate, so one input gives one answer wherever it is asked.
 
 pub mod cause;
+pub mod expression;
 pub mod hash;
 pub mod manifest;
 pub mod names;

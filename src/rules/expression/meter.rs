@@ -1,0 +1,205 @@
+//! The budget of one render, and the hidden functions through which compiled expressions charge it.
+//!
+//! A budget that has run out stays so, and every later charge fails at once. `||` and `exists` can discard such a
+//! failure, so the evaluator asks the meter itself afterwards.
+
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+
+use cel::common::ast::{CallExpr, Expr};
+use cel::common::types::{CelBytes, CelInt, CelList, CelMap, CelOptional, CelString};
+use cel::common::value::{CowVal, Val};
+use cel::{Context, ExecutionError, FunctionContext, IdedExpr};
+
+const MAX_STEPS: usize = 500_000;
+const MAX_SIZE: usize = 32 << 20;
+/// Room for an object of the greatest depth inside an expression of the greatest depth.
+const MAX_VALUE_DEPTH: usize = 160;
+/// What a value counts for besides its text.
+const NODE_SIZE: usize = 32;
+/// How many bytes can be compared or copied for one step.
+pub(super) const BYTES_PER_STEP: usize = 64;
+
+// No identifier starts with `@`, so an expression cannot call these itself.
+/// `(value)`: pays for its size.
+pub(super) const WEIGH: &str = "@weigh";
+/// `(value)`: fails if the budget is gone.
+pub(super) const CHECK: &str = "@check";
+/// `(collection, steps per turn)`: pays for a loop, and puts a map's keys in order.
+pub(super) const RANGE: &str = "@range";
+/// `(method, target, arguments...)`: pays for the worst case, then calls the method.
+pub(super) const PAY_AHEAD: &str = "@payAhead";
+
+type Outcome<'c, 'v> = Result<CowVal<'c, 'v>, ExecutionError>;
+type Hook = for<'c, 'v> fn(&Meter, &mut FunctionContext<'c, 'v>) -> Outcome<'c, 'v>;
+type Function = Box<dyn for<'c, 'v> Fn(&mut FunctionContext<'c, 'v>) -> Outcome<'c, 'v> + Send + Sync>;
+
+/// Whether a function's time or result can be far larger than its arguments.
+pub(super) fn pays_ahead(name: &str) -> bool {
+    matches!(name, "replace" | "join" | "split" | "indexOf" | "lastIndexOf" | "distinct" | "matches")
+}
+
+#[derive(Default)]
+pub(super) struct Meter {
+    steps: AtomicUsize,
+    size: AtomicUsize,
+    refusal: OnceLock<String>,
+}
+
+impl Meter {
+    /// Adds the hidden functions to `context`, all charging one new meter.
+    pub fn install(context: &mut Context<'_, '_>) -> Arc<Self> {
+        let meter = Arc::new(Self::default());
+        let hooks: [(&str, Hook); 4] = [(WEIGH, weigh), (CHECK, check), (RANGE, range), (PAY_AHEAD, pay_ahead)];
+        for (name, hook) in hooks {
+            let meter = Arc::clone(&meter);
+            let function: Function = Box::new(move |call| meter.spend(0, 0).and_then(|()| hook(&meter, call)));
+            context.add_function(name, function).expect("no library function starts with @");
+        }
+        meter
+    }
+
+    /// The limit that was passed, if one was.
+    pub fn refusal(&self) -> Option<&String> {
+        self.refusal.get()
+    }
+
+    fn spend(&self, steps: usize, size: usize) -> Result<(), ExecutionError> {
+        let passes = |spent: &AtomicUsize, more: usize, limit: usize| {
+            more > limit || spent.fetch_add(more, Relaxed) + more > limit
+        };
+        if self.refusal().is_some() {
+            Err(stop())
+        } else if passes(&self.steps, steps, MAX_STEPS) {
+            self.refuse(format!("the template needs more than the limit of {MAX_STEPS} steps; loop or match over less"))
+        } else if passes(&self.size, size, MAX_SIZE) {
+            let limit = MAX_SIZE >> 20;
+            self.refuse(format!("the template reads and builds more than the limit of {limit} MiB; use smaller values"))
+        } else {
+            Ok(())
+        }
+    }
+
+    fn refuse(&self, message: String) -> Result<(), ExecutionError> {
+        self.refusal.get_or_init(|| message);
+        Err(stop())
+    }
+
+    /// Pays for a value.
+    fn weigh(&self, value: &dyn Val) -> Result<(), ExecutionError> {
+        match footprint(value, 0) {
+            Some(size) => self.spend(0, size),
+            None => self.refuse(format!("a value is nested past the limit of {MAX_VALUE_DEPTH} levels; flatten it")),
+        }
+    }
+}
+
+fn stop() -> ExecutionError {
+    ExecutionError::InternalError(String::new())
+}
+
+/// `None` if the value is nested too deeply.
+fn footprint(value: &dyn Val, depth: usize) -> Option<usize> {
+    let inner = |value: &dyn Val| footprint(value, depth + 1);
+    let content = if depth > MAX_VALUE_DEPTH {
+        return None;
+    } else if let Some(text) = value.downcast_ref::<CelString>() {
+        text.len()
+    } else if let Some(list) = value.downcast_ref::<CelList>() {
+        list.inner().iter().map(|item| inner(item.as_ref())).sum::<Option<_>>()?
+    } else if let Some(map) = value.downcast_ref::<CelMap>() {
+        map.inner().iter().map(|(key, item)| Some(inner(key.inner())? + inner(item.as_ref())?)).sum::<Option<_>>()?
+    } else if let Some(optional) = value.downcast_ref::<CelOptional>() {
+        optional.option().map_or(Some(0), inner)?
+    } else {
+        value.downcast_ref::<CelBytes>().map_or(0, |bytes| bytes.len())
+    };
+    Some(NODE_SIZE + content)
+}
+
+fn check<'c, 'v>(_: &Meter, call: &mut FunctionContext<'c, 'v>) -> Outcome<'c, 'v> {
+    call.args.pop().ok_or_else(stop)
+}
+
+fn weigh<'c, 'v>(meter: &Meter, call: &mut FunctionContext<'c, 'v>) -> Outcome<'c, 'v> {
+    let value = call.args.pop().ok_or_else(stop)?;
+    meter.weigh(value.as_ref())?;
+    Ok(value)
+}
+
+fn range<'c, 'v>(meter: &Meter, call: &mut FunctionContext<'c, 'v>) -> Outcome<'c, 'v> {
+    let per_turn = call.args.pop().and_then(|steps| steps.downcast_ref::<CelInt>().map(|steps| *steps.inner()));
+    let (per_turn, mut items) = per_turn.zip(call.args.pop()).ok_or_else(stop)?;
+    meter.spend(length(items.as_ref()).saturating_mul(per_turn as usize), 0)?;
+    // Hash order would differ from run to run, and with it every list made from a map.
+    if let Some(map) = items.downcast_ref::<CelMap>() {
+        let mut keys: Vec<_> = map.inner().keys().collect();
+        keys.sort_unstable();
+        let keys: Vec<_> = keys.into_iter().map(|key| key.inner().clone_as_boxed()).collect();
+        items = CowVal::owned(CelList::from(keys));
+    }
+    meter.weigh(items.as_ref())?;
+    Ok(items)
+}
+
+fn length(value: &dyn Val) -> usize {
+    value.as_sizer().map_or(0, |sizer| *sizer.size().inner() as usize)
+}
+
+fn pay_ahead<'c, 'v>(meter: &Meter, call: &mut FunctionContext<'c, 'v>) -> Outcome<'c, 'v> {
+    let mut args = std::mem::take(&mut call.args).into_iter();
+    let method = args.next().and_then(|name| Some(name.downcast_ref::<CelString>()?.inner().to_owned()));
+    let (method, args) = (method.ok_or_else(stop)?, args.collect::<Vec<_>>());
+    let (steps, size) = worst_case(&method, &args);
+    meter.spend(steps, size)?;
+
+    // The interpreter lets us reach a method only by evaluating a call to it.
+    let mut scope = call.ptx.new_inner_scope();
+    let mut names = Vec::new();
+    for (index, arg) in args.into_iter().enumerate() {
+        scope.add_variable_as_val(format!("@{index}"), arg.into_owned());
+        names.push(IdedExpr { id: 0, expr: Expr::Ident(format!("@{index}")) });
+    }
+    let target = (!names.is_empty()).then(|| Box::new(names.remove(0)));
+    let expr = IdedExpr { id: 0, expr: Expr::Call(CallExpr { func_name: method, target, args: names }) };
+    Ok(CowVal::Owned(cel::Value::resolve_val(&expr, &scope)?.into_owned()))
+}
+
+/// The steps and size that a call may take, beyond what is linear in its arguments.
+fn worst_case(method: &str, args: &[CowVal<'_, '_>]) -> (usize, usize) {
+    let text = |at: usize| args.get(at).and_then(|arg| arg.downcast_ref::<CelString>()).map_or("", |text| text.inner());
+    let items = || args.first().map_or(0, |list| length(list.as_ref()));
+    let occurrences = || text(0).matches(text(1)).count();
+    let search = |each: usize, times: usize| each.saturating_mul(times) / BYTES_PER_STEP;
+    match method {
+        "replace" => (0, occurrences().saturating_mul(text(2).len())),
+        "split" => (0, occurrences().saturating_mul(NODE_SIZE)),
+        "join" => (0, items().saturating_mul(text(1).len())),
+        "distinct" => (search(args.first().and_then(|list| footprint(list.as_ref(), 0)).unwrap_or(0), items()) / 8, 0),
+        "matches" => {
+            // The pattern is compiled on every call, and a Unicode class compiles to hundreds of states.
+            let (pattern, states) = (text(1), unrolled_length(text(1)));
+            let unicode = ["\\w", "\\W", "\\d", "\\D", "\\p", "\\P", "(?i"].iter().any(|class| pattern.contains(class));
+            let compile = states.saturating_mul(if unicode { 50 } else { 1 }).saturating_add(200);
+            (compile.saturating_add(search(states, text(0).len())), 0)
+        }
+        _ => (search(text(1).len(), text(0).len()), 0),
+    }
+}
+
+/// An upper bound on a pattern's length with every `{n}` and `{m,n}` written out.
+fn unrolled_length(pattern: &str) -> usize {
+    let (mut flat, mut nested) = (1, 1_usize);
+    let commented = pattern.contains('#') && pattern.contains("(?");
+    for (at, _) in pattern.match_indices('{') {
+        let bounds = pattern[at + 1..].split(['{', '}']).next().unwrap_or_default().split(',');
+        let count = bounds.filter_map(|bound| bound.trim().parse().ok()).fold(1, usize::max);
+        // Repeats of one character cannot contain each other, so only the largest counts.
+        if !commented && pattern[..at].ends_with(|c: char| c.is_alphanumeric() || c == ']' || c == '.') {
+            flat = flat.max(count);
+        } else {
+            nested = nested.saturating_mul(count);
+        }
+    }
+    pattern.len().saturating_mul(flat).saturating_mul(nested)
+}

@@ -1,0 +1,207 @@
+//! Templates: JSON values whose strings hold CEL expressions inside `${ }`.
+//!
+//! Expressions are found in string values only, after parsing, so a result cannot change the structure around it.
+//! A string that is one whole expression takes that expression's type, and `$${` is a literal `${`. A field or item
+//! whose whole expression is an empty optional, as `${parent.?spec.?size}` can be, is left out.
+//!
+//! The same variables always give the same result. One render has one budget of steps and size, which no expression
+//! can escape by ignoring an error. A failure quotes the expression and never a variable's value.
+//!
+//! `scan` finds the expressions, `compile` checks them against `library` and adds calls to `meter`, and `evaluate`
+//! runs them on values from `convert`. `stack` keeps both from overflowing the caller's stack.
+
+mod compile;
+mod convert;
+mod evaluate;
+mod library;
+mod meter;
+mod scan;
+mod stack;
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::sync::Arc;
+
+use serde_json::{Map, Value};
+
+use super::cause::Cause;
+use compile::Expression;
+use evaluate::Evaluator;
+use scan::Piece;
+
+const MAX_TEMPLATE_DEPTH: usize = 128;
+
+/// A compiled template. Clones share it.
+#[derive(Clone)]
+pub struct Template(Arc<Compiled>);
+
+struct Compiled {
+    path: String,
+    root: Node,
+    /// The variables that some expression reads; the others are never converted.
+    used: BTreeSet<String>,
+}
+
+enum Node {
+    Literal(Value),
+    Text { field: String, parts: Vec<Part> },
+    List(Vec<Node>),
+    Map(Vec<(String, Node)>),
+}
+
+enum Part {
+    Literal(String),
+    Expression(Expression),
+}
+
+impl Template {
+    /// Compiles the value found at `path`, whose expressions may read `variables`. Fails with every cause at once.
+    pub fn compile(value: &Value, path: &str, variables: &[&str]) -> Result<Self, Vec<Cause>> {
+        let mut builder = Builder { variables, used: BTreeSet::new(), causes: Vec::new() };
+        let root = builder.node(value, path, 0);
+        let Builder { used, causes, .. } = builder;
+        if causes.is_empty() { Ok(Self(Arc::new(Compiled { path: path.into(), root, used }))) } else { Err(causes) }
+    }
+
+    /// Compiles a single string.
+    pub fn compile_str(text: &str, path: &str, variables: &[&str]) -> Result<Self, Vec<Cause>> {
+        Self::compile(&text.into(), path, variables)
+    }
+
+    /// Whether it holds no expression, and so renders without variables.
+    pub fn is_literal(&self) -> bool {
+        self.0.root.is_literal()
+    }
+
+    /// The value with every expression replaced by its result; null if the whole of it is an empty optional.
+    pub fn render(&self, variables: &[(&str, &Value)]) -> Result<Value, Cause> {
+        let evaluator = Evaluator::new(variables.iter().copied().filter(|(name, _)| self.0.used.contains(*name)));
+        Ok(self.0.root.render(&evaluator)?.unwrap_or_default())
+    }
+
+    /// Renders to text. Numbers and booleans are spelled out; null, a list or a map is an error.
+    pub fn render_string(&self, variables: &[(&str, &Value)]) -> Result<String, Cause> {
+        convert::to_text(self.render(variables)?).map_err(|problem| match &self.0.root {
+            Node::Text { field, parts } if let [Part::Expression(only)] = parts.as_slice() => {
+                failure(field, &only.source, &problem)
+            }
+            _ => Cause::new(&self.0.path, problem),
+        })
+    }
+}
+
+impl fmt::Debug for Template {
+    /// Leaves out the content, which may come from a Secret.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Template").field("path", &self.0.path).finish_non_exhaustive()
+    }
+}
+
+impl Node {
+    fn is_literal(&self) -> bool {
+        match self {
+            Self::Literal(_) => true,
+            Self::Text { parts, .. } => parts.iter().all(|part| matches!(part, Part::Literal(_))),
+            Self::List(items) => items.iter().all(Self::is_literal),
+            Self::Map(entries) => entries.iter().all(|(_, node)| node.is_literal()),
+        }
+    }
+
+    /// `None` stands for an empty optional.
+    fn render(&self, evaluator: &Evaluator<'_>) -> Result<Option<Value>, Cause> {
+        Ok(Some(match self {
+            Self::Literal(value) => value.clone(),
+            Self::Text { field, parts } => return render_text(field, parts, evaluator),
+            Self::List(items) => {
+                items.iter().filter_map(|item| item.render(evaluator).transpose()).collect::<Result<_, _>>()?
+            }
+            Self::Map(entries) => {
+                let mut map = Map::new();
+                for (key, node) in entries {
+                    map.extend(node.render(evaluator)?.map(|value| (key.clone(), value)));
+                }
+                map.into()
+            }
+        }))
+    }
+}
+
+fn render_text(field: &str, parts: &[Part], evaluator: &Evaluator<'_>) -> Result<Option<Value>, Cause> {
+    if let [Part::Expression(only)] = parts {
+        return evaluator.run(only).map_err(|problem| failure(field, &only.source, &problem));
+    }
+    let mut text = String::new();
+    for part in parts {
+        match part {
+            Part::Literal(literal) => text.push_str(literal),
+            Part::Expression(expression) => {
+                let result = evaluator.run(expression).and_then(|value| convert::to_text(value.unwrap_or_default()));
+                text.push_str(&result.map_err(|problem| failure(field, &expression.source, &problem))?);
+            }
+        }
+    }
+    Ok(Some(text.into()))
+}
+
+fn failure(field: &str, source: &str, problem: &str) -> Cause {
+    let (shown, cut) = source.char_indices().nth(120).map_or((source, ""), |(end, _)| (&source[..end], "..."));
+    Cause::new(field, format!("${{{shown}{cut}}}: {problem}"))
+}
+
+struct Builder<'a> {
+    variables: &'a [&'a str],
+    used: BTreeSet<String>,
+    causes: Vec<Cause>,
+}
+
+impl Builder<'_> {
+    fn node(&mut self, value: &Value, path: &str, depth: usize) -> Node {
+        match value {
+            Value::Array(_) | Value::Object(_) if depth == MAX_TEMPLATE_DEPTH => {
+                self.refuse(path, format!("is nested past the limit of {MAX_TEMPLATE_DEPTH} levels; flatten it"))
+            }
+            Value::Array(items) => Node::List(
+                items.iter().zip(0..).map(|(item, at)| self.node(item, &format!("{path}[{at}]"), depth + 1)).collect(),
+            ),
+            Value::Object(map) => Node::Map(
+                map.iter().map(|(key, item)| (key.clone(), self.node(item, &child(path, key), depth + 1))).collect(),
+            ),
+            Value::String(text) if text.contains("${") => match scan::pieces(text) {
+                Ok(pieces) => {
+                    let parts = pieces.into_iter().filter_map(|piece| self.part(piece, path)).collect();
+                    Node::Text { field: path.into(), parts }
+                }
+                Err(problem) => self.refuse(path, problem.into()),
+            },
+            literal => Node::Literal(literal.clone()),
+        }
+    }
+
+    fn part(&mut self, piece: Piece<'_>, path: &str) -> Option<Part> {
+        let source = match piece {
+            Piece::Literal(text) => return Some(Part::Literal(text.into())),
+            Piece::Expression(source) => source.trim(),
+        };
+        let compiled = Expression::compile(source, self.variables, &mut self.used);
+        let report = |problems: Vec<String>| self.causes.extend(problems.iter().map(|it| failure(path, source, it)));
+        compiled.map(Part::Expression).map_err(report).ok()
+    }
+
+    fn refuse(&mut self, path: &str, message: String) -> Node {
+        self.causes.push(Cause::new(path, message));
+        Node::Literal(Value::Null)
+    }
+}
+
+fn child(path: &str, key: &str) -> String {
+    if key.is_empty() || !key.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte)) {
+        format!("{path}[{key}]")
+    } else if path.is_empty() {
+        key.into()
+    } else {
+        format!("{path}.{key}")
+    }
+}
+
+#[cfg(test)]
+mod tests;
