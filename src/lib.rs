@@ -1,1 +1,17 @@
 //! Admission webhooks and controllers for multi-cluster Kubernetes hubs.
+//!
+//! The product is the `hubtender` binary. Each module imports only from those below it:
+//! `cli`, `admission`, `tls`, `controllers`, `registration`, `apply`, `members`, `runtime`, `rules`, `api`.
+
+mod admission;
+mod api;
+mod apply;
+mod cli;
+mod controllers;
+mod members;
+mod registration;
+mod rules;
+mod runtime;
+mod tls;
+
+pub use cli::main;

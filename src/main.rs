@@ -1,3 +1,5 @@
 //! The `hubtender` binary.
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    hubtender::main()
+}

@@ -1,12 +1,14 @@
 //! The rules that the webhook, the controllers and the CLI share.
 //!
-//! Nothing here does I/O or imports from the rest of the crate, so one input gives one answer wherever it is asked.
+//! Nothing here does I/O, so one input gives one answer wherever it is asked.
 
 pub mod cause;
 pub mod expression;
 pub mod hash;
 pub mod manifest;
 pub mod names;
+pub mod patch;
+pub mod resource_set;
 pub mod selector;
 pub mod source;
 

@@ -64,6 +64,12 @@ impl Source {
     }
 }
 
+/// The warning for a source with these `ignored_keys`, if it has any.
+pub fn binary_data_warning(ignored_keys: &[String]) -> Option<String> {
+    (!ignored_keys.is_empty())
+        .then(|| format!("binaryData is ignored ({}); put manifests under data", ignored_keys.join(", ")))
+}
+
 fn entries<'a>(object: &'a Value, field: &str) -> impl Iterator<Item = (&'a String, &'a str)> {
     let entries = object[field].as_object().into_iter().flat_map(Map::iter);
     entries.map(|(key, value)| (key, value.as_str().unwrap_or_default()))

@@ -1,44 +1,13 @@
-//! Label selectors: their JSON shape, Kubernetes' rules for them, and matching.
+//! Label selectors: Kubernetes' rules for them, and matching.
 //!
 //! A wrong operator, key or value still decodes, so that it can be reported and cannot fail a whole list. It never
 //! widens a selection: a selector with an invalid requirement matches nothing.
 
 use std::collections::BTreeMap;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Deserializer, Serialize};
-
 use super::cause::Cause;
 use super::names::{check_label_key, check_label_value};
-
-/// Selects objects by their labels. Every entry of matchLabels and of matchExpressions must hold.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Selector {
-    /// Labels that an object must have, each with exactly this value.
-    #[serde(default, deserialize_with = "lenient_labels", skip_serializing_if = "BTreeMap::is_empty")]
-    pub match_labels: BTreeMap<String, String>,
-    /// Further requirements, each on one label.
-    #[serde(default, deserialize_with = "null_as_default", skip_serializing_if = "Vec::is_empty")]
-    pub match_expressions: Vec<Requirement>,
-}
-
-/// A requirement on one label.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
-#[schemars(extend("required" = ["key", "operator"]))]
-pub struct Requirement {
-    /// The key of the label.
-    #[serde(default, deserialize_with = "null_as_default")]
-    #[schemars(!default)]
-    pub key: String,
-    /// One of In, NotIn, Exists and DoesNotExist. NotIn also holds when the label is absent.
-    #[serde(default, deserialize_with = "null_as_default")]
-    #[schemars(!default)]
-    pub operator: String,
-    /// At least one value for In and NotIn; none for Exists and DoesNotExist.
-    #[serde(default, deserialize_with = "null_as_default", skip_serializing_if = "Vec::is_empty")]
-    pub values: Vec<String>,
-}
+pub use crate::api::selector::{Requirement, Selector};
 
 impl Selector {
     /// Selects objects whose label `key` is `value`.
@@ -149,16 +118,6 @@ fn value_cause(field: &str, value: &str) -> Option<Cause> {
 /// Keeps a huge key or value from making a huge message.
 fn shorten(text: &str) -> String {
     text.char_indices().nth(100).map_or_else(|| text.to_owned(), |(end, _)| format!("{}...", &text[..end]))
-}
-
-fn null_as_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(input: D) -> Result<T, D::Error> {
-    Ok(Option::deserialize(input)?.unwrap_or_default())
-}
-
-/// Reads a null value as the empty string, as Go does.
-fn lenient_labels<'de, D: Deserializer<'de>>(input: D) -> Result<BTreeMap<String, String>, D::Error> {
-    let labels: BTreeMap<String, Option<String>> = null_as_default(input)?;
-    Ok(labels.into_iter().map(|(key, value)| (key, value.unwrap_or_default())).collect())
 }
 
 #[cfg(test)]

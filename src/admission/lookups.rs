@@ -1,0 +1,57 @@
+//! What handlers may read from the hub. A read that fails or is slow never denies a request.
+
+use std::{sync::Arc, time::Duration};
+
+use parking_lot::RwLock;
+
+use crate::{
+    api::{Key, Object, capi::CLUSTER},
+    controllers::{Controller, Settings},
+    runtime::{Catalog, Client, Watch, WatchSpec},
+};
+
+/// For all of a request's reads together; well inside the webhooks' timeouts.
+pub const LOOKUP_TIMEOUT: Duration = Duration::from_secs(4);
+
+pub struct Lookups {
+    pub(super) hub: Client,
+    pub(super) settings: Settings,
+    clusters: RwLock<Option<Watch>>,
+}
+
+impl Lookups {
+    pub fn new(hub: &Client, settings: &Settings) -> Arc<Self> {
+        Arc::new(Self { hub: hub.clone(), settings: settings.clone(), clusters: RwLock::default() })
+    }
+
+    /// Keeps the watches that handlers read, on every replica. The controllers share them.
+    pub async fn keep_current(&self, catalog: &Catalog) {
+        if !self.settings.enabled.contains(&Controller::ResourceSets) {
+            return std::future::pending().await;
+        }
+        let following = catalog.follow([CLUSTER], |[served]| async move {
+            *self.clusters.write() = None;
+            if let Some(served) = served {
+                let watch =
+                    self.hub.watch(WatchSpec::all(served.kind).in_namespace(&self.settings.sets.share.namespace));
+                watch.listed().await;
+                *self.clusters.write() = Some(watch);
+            }
+        });
+        following.await;
+    }
+
+    /// The namespace's Clusters, if they are known.
+    pub(super) fn clusters(&self, namespace: &str) -> Option<Vec<Arc<Object>>> {
+        Some(self.clusters.read().as_ref()?.in_namespace(namespace))
+    }
+
+    /// A Cluster from the watch, or live if it is too new for that.
+    pub(super) async fn cluster(&self, key: &Key) -> Option<Arc<Object>> {
+        let watch = self.clusters.read().clone()?;
+        if let Some(cluster) = watch.get(key) {
+            return Some(cluster);
+        }
+        tokio::time::timeout(LOOKUP_TIMEOUT, self.hub.get(watch.kind(), key)).await.ok()?.ok()?.map(Arc::new)
+    }
+}

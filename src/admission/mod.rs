@@ -1,0 +1,63 @@
+//! The admission webhooks. Handlers have no side effects, deny only what is provably wrong, and name every cause.
+
+mod bindings;
+mod body;
+mod lookups;
+mod resource_sets;
+mod review;
+mod routes;
+pub mod server;
+mod sources;
+
+use std::sync::Arc;
+
+use futures::{FutureExt, future::BoxFuture};
+
+use self::review::{Request, Verdict};
+pub use self::{lookups::Lookups, routes::router};
+use crate::{
+    controllers::{Controller, Settings},
+    registration::{self, Entry},
+};
+
+type Handler = dyn Fn(Arc<Lookups>, Request) -> BoxFuture<'static, Verdict> + Send + Sync;
+
+/// A webhook: which requests reach it, and what it answers.
+pub struct Hook {
+    pub entry: Entry,
+    handler: Box<Handler>,
+}
+
+impl Hook {
+    fn new<F>(entry: Entry, handler: fn(Arc<Lookups>, Request) -> F) -> Self
+    where
+        F: Future<Output = Result<Verdict, review::Malformed>> + Send + 'static,
+    {
+        let handler = move |lookups, request| {
+            handler(lookups, request).map(|verdict| verdict.unwrap_or_else(Verdict::from)).boxed()
+        };
+        Self { entry, handler: Box::new(handler) }
+    }
+}
+
+/// The webhooks of the enabled controllers. A mark must never be added for a controller that will not remove it.
+pub fn hooks(settings: &Settings) -> Vec<Hook> {
+    settings.enabled.iter().flat_map(|controller| hooks_of(*controller, settings)).collect()
+}
+
+fn hooks_of(controller: Controller, settings: &Settings) -> Vec<Hook> {
+    match controller {
+        Controller::ResourceSets => {
+            use registration::resource_sets as entries;
+            let scope = &settings.sets;
+            vec![
+                Hook::new(entries::mutate_set(scope), resource_sets::mutate),
+                Hook::new(entries::validate_set(scope), resource_sets::validate),
+                Hook::new(entries::mutate_binding(scope), bindings::mutate),
+                Hook::new(entries::validate_binding(scope), bindings::validate),
+                Hook::new(entries::validate_secret(scope), sources::validate_secret),
+                Hook::new(entries::validate_config_map(scope), sources::validate_config_map),
+            ]
+        }
+    }
+}

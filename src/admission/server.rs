@@ -1,0 +1,93 @@
+//! The accept loop, which `axum::serve` cannot replace because it has no timeouts. A silent client holds one
+//! connection for a few seconds and nothing else.
+
+use std::{sync::Arc, time::Duration};
+
+use axum::Router;
+use hyper_util::{
+    rt::{TokioExecutor, TokioIo, TokioTimer},
+    server::conn::auto::Builder,
+    service::TowerToHyperService,
+};
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    net::{TcpListener, TcpStream},
+    sync::{Notify, Semaphore},
+    time::{sleep, timeout},
+};
+use tokio_rustls::TlsAcceptor;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use tower::ServiceExt;
+
+const CONNECTION_LIMIT: usize = 4096;
+/// For the TLS handshake, and then again for the head of the first request.
+const OPENING_TIMEOUT: Duration = Duration::from_secs(5);
+/// Longer than the 90 s for which the API server keeps an idle connection, so that it closes first.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
+const ACCEPT_RETRY: Duration = Duration::from_millis(100);
+
+/// Serves until `stop`, then finishes the requests under way.
+pub async fn serve(listener: TcpListener, tls: Option<TlsAcceptor>, router: Router, stop: CancellationToken) {
+    let (connections, slots) = (TaskTracker::new(), Arc::new(Semaphore::new(CONNECTION_LIMIT)));
+    while let Some(accepted) = stop.run_until_cancelled(listener.accept()).await {
+        match (accepted, slots.clone().try_acquire_owned()) {
+            (Ok((stream, _)), Ok(slot)) => {
+                let serving = serve_stream(stream, tls.clone(), router.clone(), stop.clone());
+                connections.spawn(async move {
+                    serving.await;
+                    drop(slot);
+                });
+            }
+            (Ok(_), Err(_)) => tracing::debug!(limit = CONNECTION_LIMIT, "too many connections; closed a new one"),
+            (Err(error), _) => {
+                tracing::warn!(%error, "cannot accept a connection");
+                sleep(ACCEPT_RETRY).await;
+            }
+        }
+    }
+    drop(listener);
+    connections.close();
+    let _ = timeout(DRAIN_TIMEOUT, connections.wait()).await;
+}
+
+async fn serve_stream(stream: TcpStream, tls: Option<TlsAcceptor>, router: Router, stop: CancellationToken) {
+    let _ = stream.set_nodelay(true);
+    let Some(tls) = tls else { return serve_http(stream, router, stop).await };
+    match timeout(OPENING_TIMEOUT, tls.accept(stream)).await {
+        Ok(Ok(stream)) => serve_http(stream, router, stop).await,
+        Ok(Err(error)) => tracing::debug!(%error, "TLS handshake failed"),
+        Err(_) => tracing::debug!("TLS handshake timed out"),
+    }
+}
+
+async fn serve_http(
+    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    router: Router,
+    stop: CancellationToken,
+) {
+    let requested = Arc::new(Notify::new());
+    let on_request = requested.clone();
+    let service = router.map_request(move |request: http::Request<hyper::body::Incoming>| {
+        on_request.notify_one();
+        request
+    });
+    let mut builder = Builder::new(TokioExecutor::new());
+    builder.http1().timer(TokioTimer::new()).header_read_timeout(None);
+    let mut connection =
+        std::pin::pin!(builder.serve_connection(TokioIo::new(stream), TowerToHyperService::new(service)));
+    let gone_quiet = async {
+        let mut patience = OPENING_TIMEOUT;
+        while timeout(patience, requested.notified()).await.is_ok() {
+            patience = IDLE_TIMEOUT;
+        }
+    };
+    tokio::select! {
+        _ = &mut connection => {}
+        () = gone_quiet => {}
+        () = stop.cancelled() => {
+            connection.as_mut().graceful_shutdown();
+            let _ = connection.await;
+        }
+    }
+}

@@ -1,0 +1,14 @@
+//! Labels and annotations that hubtender reads or stores. Their names and values are a stored format.
+
+/// Label: `"true"` hands a ClusterResourceSet to hubtender.
+pub const MANAGED: &str = "hubtender.dev/managed";
+/// Label: the UID of the object that this one exists for.
+pub const PARENT_UID: &str = "hubtender.dev/parent-uid";
+/// Annotation: the user's pause, for tools that will not overwrite our handover value.
+pub const PAUSED: &str = "hubtender.dev/paused";
+/// Annotation: the UID of a member's `kube-system` namespace.
+pub const CLUSTER_IDENTITY: &str = "hubtender.dev/cluster-identity";
+/// Annotation: the version of whatever hubtender stores in this object.
+pub const FORMAT: &str = "hubtender.dev/format";
+/// The value of Cluster API's pause annotation that marks a handover rather than a user's pause.
+pub const HANDOVER: &str = "hubtender";

@@ -1,0 +1,205 @@
+//! An object of any kind, held compactly: typed metadata, and the rest as JSON text.
+
+use std::{collections::BTreeMap, fmt};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Deserializer, Serialize, de::DeserializeOwned};
+use serde_json::value::RawValue;
+
+use super::{CustomKind, Kind, kind::group_of};
+
+/// Holds a copy of the whole object, a Secret's data included.
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+/// An object's namespace, empty if it is cluster-scoped, and its name.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Key {
+    pub namespace: String,
+    pub name: String,
+}
+
+impl Key {
+    pub fn new(namespace: impl Into<String>, name: impl Into<String>) -> Self {
+        Self { namespace: namespace.into(), name: name.into() }
+    }
+
+    pub fn cluster_scoped(name: impl Into<String>) -> Self {
+        Self::new("", name)
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.namespace.as_str() {
+            "" => f.write_str(&self.name),
+            namespace => write!(f, "{namespace}/{}", self.name),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct OwnerReference {
+    pub api_version: String,
+    pub kind: String,
+    pub name: String,
+    pub uid: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub controller: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub block_owner_deletion: Option<bool>,
+}
+
+impl OwnerReference {
+    /// A reference that neither controls nor blocks.
+    pub fn plain(kind: &Kind, owner: &Metadata) -> Self {
+        Self {
+            api_version: kind.api_version.clone(),
+            kind: kind.kind.clone(),
+            name: owner.name.clone(),
+            uid: owner.uid.clone(),
+            ..Self::default()
+        }
+    }
+
+    /// Whether this points at the kind, in any version.
+    pub fn is(&self, kind: &CustomKind) -> bool {
+        self.kind == kind.kind && group_of(&self.api_version) == kind.group
+    }
+}
+
+/// Object metadata without `managedFields` and kubectl's last-applied copy.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Metadata {
+    pub name: String,
+    pub namespace: String,
+    pub uid: String,
+    pub resource_version: String,
+    pub generation: i64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub creation_timestamp: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deletion_timestamp: Option<Timestamp>,
+    #[serde(deserialize_with = "null_as_default")]
+    pub labels: BTreeMap<String, String>,
+    #[serde(deserialize_with = "without_last_applied")]
+    pub annotations: BTreeMap<String, String>,
+    #[serde(deserialize_with = "null_as_default")]
+    pub finalizers: Vec<String>,
+    #[serde(deserialize_with = "null_as_default")]
+    pub owner_references: Vec<OwnerReference>,
+}
+
+impl Metadata {
+    pub fn key(&self) -> Key {
+        Key::new(&self.namespace, &self.name)
+    }
+
+    pub fn label(&self, key: &str) -> Option<&str> {
+        self.labels.get(key).map(String::as_str)
+    }
+
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        self.annotations.get(key).map(String::as_str)
+    }
+
+    pub fn has_finalizer(&self, finalizer: &str) -> bool {
+        self.finalizers.iter().any(|present| present == finalizer)
+    }
+
+    pub fn is_deleting(&self) -> bool {
+        self.deletion_timestamp.is_some()
+    }
+}
+
+/// Reads JSON `null` as the type's default, as Go does.
+pub fn null_as_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(input: D) -> Result<T, D::Error> {
+    Ok(Option::deserialize(input)?.unwrap_or_default())
+}
+
+fn without_last_applied<'de, D: Deserializer<'de>>(input: D) -> Result<BTreeMap<String, String>, D::Error> {
+    let all: BTreeMap<String, String> = null_as_default(input)?;
+    Ok(all.into_iter().filter(|(key, _)| key != LAST_APPLIED).collect())
+}
+
+/// An object whose fields outside `metadata` are decoded on demand, so that one odd object fails only its reader.
+#[derive(Clone)]
+pub struct Object {
+    pub metadata: Metadata,
+    body: Box<str>,
+}
+
+/// A field has another shape than expected. The value is left out, as it may be secret.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{0} does not have the expected shape")]
+pub struct ShapeError(Key);
+
+impl Object {
+    /// Decodes the fields outside `metadata`.
+    pub fn decode<T: DeserializeOwned>(&self) -> Result<T, ShapeError> {
+        serde_json::from_str(&self.body).map_err(|_| ShapeError(self.key()))
+    }
+
+    /// Decodes `spec`, reading an absent one as the default.
+    pub fn spec<T: DeserializeOwned + Default>(&self) -> Result<T, ShapeError> {
+        #[derive(Deserialize)]
+        struct Body<T> {
+            spec: Option<T>,
+        }
+        Ok(self.decode::<Body<T>>()?.spec.unwrap_or_default())
+    }
+
+    pub fn key(&self) -> Key {
+        self.metadata.key()
+    }
+}
+
+impl fmt::Debug for Object {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Object({})", self.key())
+    }
+}
+
+impl<'de> Deserialize<'de> for Object {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        use serde::de::Error;
+        let mut fields = BTreeMap::<String, Box<RawValue>>::deserialize(input)?;
+        let metadata = match fields.remove("metadata") {
+            Some(raw) => serde_json::from_str(raw.get()).map_err(|_| D::Error::custom("malformed metadata"))?,
+            None => Metadata::default(),
+        };
+        // The watch knows both, and list items of built-in kinds lack them anyway.
+        fields.remove("apiVersion");
+        fields.remove("kind");
+        let body = serde_json::to_string(&fields).map_err(D::Error::custom)?.into_boxed_str();
+        Ok(Self { metadata, body })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    #[test]
+    fn copies_of_the_data_in_metadata_are_not_kept() {
+        let object: Object = serde_json::from_value(json!({
+            "metadata": {
+                "name": "a", "labels": null, "managedFields": [{"manager": "kubectl"}],
+                "annotations": {LAST_APPLIED: "password", "kept": "yes"},
+            },
+            "spec": {"replicas": 2},
+        }))
+        .unwrap();
+        assert_eq!(object.metadata.annotations, BTreeMap::from([("kept".into(), "yes".into())]));
+        assert_eq!(object.decode::<Value>().unwrap(), json!({"spec": {"replicas": 2}}));
+    }
+
+    #[test]
+    fn a_shape_error_names_the_object_and_not_the_value() {
+        let object: Object = serde_json::from_value(json!({"metadata": {"name": "a"}, "spec": "hunter2"})).unwrap();
+        assert_eq!(object.spec::<u8>().unwrap_err().to_string(), "a does not have the expected shape");
+    }
+}

@@ -1,0 +1,80 @@
+//! Brings one object to its manifest: by server-side apply where that works, and by a three-way merge where not.
+
+use serde::de::IgnoredAny;
+use serde_json::{Value, json};
+
+use super::{ownership::Ownership, three_way};
+use crate::{
+    api::{Key, Kind, Metadata},
+    runtime::{ApiError, Client},
+};
+
+const CONFLICT_RETRIES: usize = 4;
+
+/// With `again`, first takes over the fields that earlier creates and patches of the object wrote.
+pub async fn converge(client: &Client, kind: &Kind, key: &Key, body: &Value, again: bool) -> Result<(), ApiError> {
+    let mut retries = 0;
+    loop {
+        match attempt(client, kind, key, body, again).await {
+            Err(error) if error.is_conflict() && retries < CONFLICT_RETRIES => retries += 1,
+            result => return result,
+        }
+    }
+}
+
+async fn attempt(client: &Client, kind: &Kind, key: &Key, body: &Value, again: bool) -> Result<(), ApiError> {
+    if again {
+        adopt(client, kind, key).await?;
+    }
+    let Err(refusal) = client.apply::<IgnoredAny>(kind, key, body).await else { return Ok(()) };
+    let needs_merge = cannot_be_applied(&refusal);
+    if !needs_merge && refusal.code() != Some(422) {
+        return Err(refusal);
+    }
+    match client.get::<Value>(kind, key).await? {
+        Some(live) => merge(client, kind, key, body, &live, (!needs_merge).then_some(refusal)).await,
+        None if needs_merge => client.create::<IgnoredAny>(kind, &key.namespace, body).await.map(drop),
+        None => Err(refusal),
+    }
+}
+
+/// Server-side apply refuses unknown fields and repeated list keys, which a create or an update accepts.
+fn cannot_be_applied(error: &ApiError) -> bool {
+    error.status().is_some_and(|status| status.code == 415 || status.message.starts_with("failed to create "))
+}
+
+async fn adopt(client: &Client, kind: &Kind, key: &Key) -> Result<(), ApiError> {
+    let Some(live) = client.get::<Value>(kind, key).await? else { return Ok(()) };
+    let Some(entries) = Ownership::of(&live, client.field_manager()).adopted() else { return Ok(()) };
+    let resource_version = live["metadata"]["resourceVersion"].as_str().unwrap_or_default().into();
+    let seen =
+        Metadata { namespace: key.namespace.clone(), name: key.name.clone(), resource_version, ..Metadata::default() };
+    client.patch(kind, &seen, json!({"metadata": {"managedFields": entries}})).await.map(drop)
+}
+
+/// Replaces the object with its merge. If that is, or `refusal` was, invalid because of a default that the manifest
+/// has made wrong (`rollingUpdate` beside `Recreate`), tries once without that default.
+async fn merge(
+    client: &Client,
+    kind: &Kind,
+    key: &Key,
+    body: &Value,
+    live: &Value,
+    refusal: Option<ApiError>,
+) -> Result<(), ApiError> {
+    let ownership = Ownership::of(live, client.field_manager());
+    let mut merged = three_way::merge(live, body, &ownership);
+    let refusal = match refusal {
+        Some(refusal) => refusal,
+        None => match client.replace::<IgnoredAny>(kind, key, &merged).await {
+            Ok(_) => return Ok(()),
+            Err(refusal) => refusal,
+        },
+    };
+    let causes = refusal.status().map(|status| status.details.causes.as_slice()).unwrap_or_default();
+    let dropped = causes.iter().filter(|cause| three_way::drop_default(&mut merged, &cause.field, body, &ownership));
+    if dropped.count() == 0 {
+        return Err(refusal);
+    }
+    client.replace::<IgnoredAny>(kind, key, &merged).await.map(drop)
+}

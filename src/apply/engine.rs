@@ -1,0 +1,145 @@
+//! Applies a list of objects to one cluster, and says how each fared. A refused object does not stop the others.
+
+use std::{
+    collections::{HashMap, HashSet, hash_map::Entry},
+    time::Duration,
+};
+
+use futures::{StreamExt, stream};
+use serde::de::IgnoredAny;
+use tokio::time::{Instant, sleep};
+
+use super::{Desired, converge::converge, order};
+use crate::{
+    api::Kind,
+    runtime::{ApiError, Backoff, Client},
+};
+
+const CONCURRENCY: usize = 8;
+const CRD_WAIT: Duration = Duration::from_secs(15);
+const CRD_POLL: Backoff = Backoff { first: Duration::from_millis(25), cap: Duration::from_secs(1) };
+
+#[derive(Clone, Copy, Debug)]
+pub enum Mode {
+    /// Create what is absent, and leave what exists.
+    CreateMissing,
+    /// Make the fields that the manifest names so, and drop those it named before.
+    Converge,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ApplyError {
+    #[error("the kind is namespaced, so metadata.namespace must be set")]
+    NoNamespace,
+    #[error(transparent)]
+    Api(#[from] ApiError),
+}
+
+struct Pass<'a> {
+    client: &'a Client,
+    mode: Mode,
+    /// The objects may be there from an earlier apply, ours or Cluster API's.
+    again: bool,
+    /// Kinds whose CRD this pass applied, and until when to wait for each.
+    coming: HashMap<(&'a str, &'a str), Instant>,
+}
+
+/// Applies `objects` as the client's field manager, and returns a result for each, in the order given.
+///
+/// `again` says that an earlier version of them may have been applied, by us or by Cluster API.
+pub async fn apply_all(client: &Client, objects: &[&Desired], mode: Mode, again: bool) -> Vec<Result<(), ApplyError>> {
+    let mut pass = Pass { client, mode, again, coming: HashMap::new() };
+    let mut results = vec![Ok(()); objects.len()];
+    let mut outage: Option<ApiError> = None;
+    for wave in order::waves(objects) {
+        let mut done = HashSet::new();
+        if outage.is_none() {
+            let kinds = pass.discover(wave.iter().map(|&index| objects[index]).collect()).await;
+            let (pass, kinds) = (&pass, &kinds);
+            let apply = |index: usize| async move { (index, pass.apply(objects[index], kinds).await) };
+            let mut applying = stream::iter(wave.clone()).map(apply).buffer_unordered(CONCURRENCY);
+            while let Some((index, result)) = applying.next().await {
+                done.insert(index);
+                results[index] = result;
+                // With the connection gone, each remaining object would wait out its own deadline.
+                if let Err(ApplyError::Api(error @ ApiError::Transport(_))) = &results[index] {
+                    outage = Some(error.clone());
+                    break;
+                }
+            }
+        }
+        for index in wave {
+            if let Some(error) = outage.as_ref().filter(|_| !done.contains(&index)) {
+                results[index] = Err(error.clone().into());
+            } else if let (Ok(()), Some(defined)) = (&results[index], objects[index].defines()) {
+                pass.coming.insert(defined, Instant::now() + CRD_WAIT);
+            }
+        }
+    }
+    results
+}
+
+type Kinds<'a> = HashMap<(&'a str, &'a str), Result<Kind, ApiError>>;
+
+impl<'a> Pass<'a> {
+    async fn discover(&self, objects: Vec<&'a Desired>) -> Kinds<'a> {
+        let mut kinds = Kinds::new();
+        for object in objects {
+            let name = (object.api_version.as_str(), object.kind.as_str());
+            if let Entry::Vacant(unknown) = kinds.entry(name) {
+                unknown.insert(self.once_served(object, || self.client.discover(name.0, name.1)).await);
+            }
+        }
+        kinds
+    }
+
+    /// Repeats a call for as long as it fails only because a CRD of this pass is not served yet.
+    async fn once_served<T, F>(&self, object: &Desired, call: impl Fn() -> F) -> Result<T, ApiError>
+    where
+        F: Future<Output = Result<T, ApiError>>,
+    {
+        let until = self.coming.get(&(object.group(), object.kind.as_str())).copied();
+        let mut attempts = 0;
+        loop {
+            match call().await {
+                Err(error) if error.is_unknown_kind() && until.is_some_and(|until| Instant::now() < until) => {}
+                result => return result,
+            }
+            sleep(CRD_POLL.delay(attempts)).await;
+            attempts += 1;
+        }
+    }
+
+    async fn apply(&self, object: &Desired, kinds: &Kinds<'_>) -> Result<(), ApplyError> {
+        let kind = &kinds[&(object.api_version.as_str(), object.kind.as_str())].clone()?;
+        if kind.namespaced && object.key.namespace.is_empty() {
+            return Err(ApplyError::NoNamespace);
+        }
+        let write = || async {
+            match self.mode {
+                Mode::CreateMissing => self.create_missing(kind, object).await,
+                Mode::Converge => converge(self.client, kind, &object.key, &object.body_for(kind), self.again).await,
+            }
+        };
+        self.once_served(object, write).await.map_err(|error| {
+            if error.is_unknown_kind() {
+                self.client.forget_kind(kind);
+            }
+            if object.confidential { error.without_values() } else { error }.into()
+        })
+    }
+
+    async fn create_missing(&self, kind: &Kind, object: &Desired) -> Result<(), ApiError> {
+        let exists = || async { Ok::<_, ApiError>(self.client.get::<IgnoredAny>(kind, &object.key).await?.is_some()) };
+        if self.again && exists().await? {
+            return Ok(());
+        }
+        match self.client.create::<IgnoredAny>(kind, &object.key.namespace, &object.body_for(kind)).await {
+            Ok(_) => Ok(()),
+            Err(error) if error.status().is_some_and(|status| status.reason == "AlreadyExists") => Ok(()),
+            // Validation comes before the check for the name: an existing Service's own IP is "already allocated".
+            Err(error) if error.status().is_some() && !self.again && exists().await == Ok(true) => Ok(()),
+            Err(error) => Err(error),
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! The controllers, and what they share. Each observes, plans with pure functions, acts and reports.
+
+mod resource_sets;
+
+use std::{
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
+
+use futures::{FutureExt, future::BoxFuture};
+
+use crate::{
+    members::Pool,
+    rules::resource_set::SetScope,
+    runtime::{
+        Catalog, Client,
+        events::Events,
+        metrics::{self, Gauges, Raised},
+    },
+};
+
+static RUNNING: Gauges<1> =
+    LazyLock::new(|| metrics::register("controller_running", "1 while a controller has its CRDs and is working"));
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
+pub enum Controller {
+    /// Apply Cluster API's ClusterResourceSets
+    ResourceSets,
+}
+
+impl Controller {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::ResourceSets => "resource-sets",
+        }
+    }
+
+    fn gauge(self) -> prometheus_client::metrics::gauge::Gauge {
+        RUNNING.get_or_create_owned(&[("controller", self.name())])
+    }
+
+    /// Shows the controller as running for as long as the result lives.
+    fn running(self) -> Raised {
+        tracing::info!(controller = self.name(), "controller started");
+        Raised::new(self.gauge())
+    }
+
+    fn run(self, context: Arc<Context>) -> BoxFuture<'static, ()> {
+        match self {
+            Self::ResourceSets => resource_sets::run(context).boxed(),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub enabled: Vec<Controller>,
+    pub hub_name: String,
+    pub sets: SetScope,
+    pub orphaned_binding_grace: Duration,
+}
+
+pub struct Context {
+    hub: Client,
+    catalog: Catalog,
+    pool: Pool,
+    events: Events,
+    settings: Settings,
+}
+
+/// Runs the enabled controllers until the future is dropped, which stops all their work.
+pub async fn run(hub: &Client, catalog: &Catalog, settings: &Settings) {
+    let context = Arc::new(Context {
+        hub: hub.clone(),
+        catalog: catalog.clone(),
+        pool: Pool::new(hub, &settings.sets.share.namespace),
+        events: Events::new(hub),
+        settings: settings.clone(),
+    });
+    let start = |controller: &Controller| {
+        // Reported as 0 until its CRDs are there.
+        controller.gauge();
+        controller.run(context.clone())
+    };
+    futures::future::join_all(settings.enabled.iter().map(start)).await;
+    std::future::pending().await
+}

@@ -1,0 +1,143 @@
+//! Reads a kubeconfig from a Secret as data: nothing in it can run a program or read a file.
+//!
+//! Errors never quote the kubeconfig.
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use kube::config::{AuthInfo, Cluster, Config, Kubeconfig};
+use rustls::pki_types::{CertificateDer, pem::PemObject};
+use serde_json::json;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum KubeconfigError {
+    #[error("it is not a kubeconfig in YAML or JSON")]
+    Syntax,
+    #[error("it has no {0}")]
+    Missing(&'static str),
+    #[error("{field} is refused, because it would {effect}; {fix}")]
+    Refused { field: &'static str, effect: &'static str, fix: &'static str },
+    #[error("its server is not an https:// URL")]
+    Server,
+    #[error("its {0} is malformed")]
+    Malformed(&'static str),
+}
+
+/// The current context's server, CA, TLS name and inline credentials.
+pub fn parse(bytes: &[u8]) -> Result<Config, KubeconfigError> {
+    use KubeconfigError::{Missing, Server, Syntax};
+    let text = std::str::from_utf8(bytes).map_err(|_| Syntax)?;
+    let file = Kubeconfig::from_yaml(text).map_err(|_| Syntax)?;
+    let current = file.current_context.ok_or(Missing("current-context"))?;
+    let context = file.contexts.into_iter().find(|named| named.name == current).and_then(|named| named.context);
+    let context = context.ok_or(Missing("context named by current-context"))?;
+    let cluster = file.clusters.into_iter().find(|named| named.name == context.cluster).and_then(|named| named.cluster);
+    let cluster = cluster.ok_or(Missing("cluster for its current context"))?;
+    let user = file.auth_infos.into_iter().find(|named| Some(&named.name) == context.user.as_ref());
+    let user = user.and_then(|named| named.auth_info).ok_or(Missing("user for its current context"))?;
+    refuse_side_effects(&cluster, &user)?;
+
+    let server: http::Uri = cluster.server.ok_or(Missing("server"))?.parse().map_err(|_| Server)?;
+    if server.scheme_str() != Some("https") || server.host().is_none() {
+        return Err(Server);
+    }
+    let mut config = Config::new(server);
+    config.root_cert = cluster.certificate_authority_data.as_deref().map(certificates).transpose()?;
+    config.accept_invalid_certs = cluster.insecure_skip_tls_verify.unwrap_or(false);
+    config.tls_server_name = cluster.tls_server_name.filter(|name| !name.is_empty());
+    config.auth_info = inline_credentials(&user)?;
+    Ok(config)
+}
+
+fn refuse_side_effects(cluster: &Cluster, user: &AuthInfo) -> Result<(), KubeconfigError> {
+    const RUN: &str = "run a program on the hub";
+    const READ: &str = "read a file on the hub";
+    const INLINE: &str = "use a token or client-certificate-data";
+    const FLATTEN: &str = "put the content inline, as `kubectl config view --flatten` does";
+    let is_set = |field: &Option<String>| field.as_ref().is_some_and(|value| !value.is_empty());
+    let refusals = [
+        (user.exec.is_some(), "exec", RUN, INLINE),
+        (user.auth_provider.is_some(), "auth-provider", RUN, INLINE),
+        (is_set(&user.token_file), "tokenFile", READ, INLINE),
+        (is_set(&user.client_certificate), "client-certificate", READ, FLATTEN),
+        (is_set(&user.client_key), "client-key", READ, FLATTEN),
+        (is_set(&cluster.certificate_authority), "certificate-authority", READ, FLATTEN),
+        (is_set(&cluster.proxy_url), "proxy-url", "send the hub's traffic elsewhere", "name the server directly"),
+        // Ignoring it would act with more rights than its author meant.
+        (is_set(&user.impersonate), "as", "act as another user", "use that user's own credentials"),
+    ];
+    match refusals.into_iter().find(|(present, ..)| *present) {
+        Some((_, field, effect, fix)) => Err(KubeconfigError::Refused { field, effect, fix }),
+        None => Ok(()),
+    }
+}
+
+fn certificates(encoded: &str) -> Result<Vec<Vec<u8>>, KubeconfigError> {
+    let malformed = KubeconfigError::Malformed("certificate-authority-data");
+    let pem = BASE64_STANDARD.decode(encoded.replace(['\r', '\n'], "")).map_err(|_| malformed.clone())?;
+    let all: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(&pem).map(|der| der.map(|der| der.to_vec())).collect();
+    all.ok().filter(|all| !all.is_empty()).ok_or(malformed)
+}
+
+fn inline_credentials(user: &AuthInfo) -> Result<AuthInfo, KubeconfigError> {
+    let malformed = |_| KubeconfigError::Malformed("user");
+    let user = serde_json::to_value(user).map_err(malformed)?;
+    let field = |name: &str| user[name].as_str().map(str::trim).filter(|value| !value.is_empty());
+    // kube panics on a token that cannot be a header value.
+    if field("token").is_some_and(|token| !token.bytes().all(|byte| byte.is_ascii_graphic())) {
+        return Err(KubeconfigError::Malformed("token"));
+    }
+    let kept = ["token", "username", "password", "client-certificate-data", "client-key-data"];
+    let kept = kept.into_iter().filter_map(|name| Some((name.to_owned(), json!(field(name)?))));
+    serde_json::from_value(kept.collect()).map_err(malformed)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::Value;
+
+    use super::*;
+
+    fn parse_with(mut cluster: Value, user: &Value) -> Result<Config, KubeconfigError> {
+        cluster.as_object_mut().unwrap().entry("server").or_insert("https://127.0.0.1:1".into());
+        let file = json!({
+            "current-context": "c",
+            "contexts": [{"name": "c", "context": {"cluster": "k", "user": "u"}}],
+            "clusters": [{"name": "k", "cluster": cluster}],
+            "users": [{"name": "u", "user": user}],
+        });
+        parse(file.to_string().as_bytes())
+    }
+
+    #[test]
+    fn whatever_would_act_on_the_hub_is_refused_by_name() {
+        let cases = [
+            (json!({}), json!({"exec": {"command": "true"}}), "exec"),
+            (json!({}), json!({"auth-provider": {"name": "gcp", "config": {}}}), "auth-provider"),
+            (json!({}), json!({"tokenFile": "token"}), "tokenFile"),
+            (json!({}), json!({"client-certificate": "tls.crt"}), "client-certificate"),
+            (json!({}), json!({"client-key": "tls.key"}), "client-key"),
+            (json!({}), json!({"as": "someone"}), "as"),
+            (json!({"certificate-authority": "ca.crt"}), json!({}), "certificate-authority"),
+            (json!({"proxy-url": "http://127.0.0.1:1"}), json!({}), "proxy-url"),
+        ];
+        for (cluster, user, name) in cases {
+            let message = parse_with(cluster, &user).unwrap_err().to_string();
+            assert!(message.starts_with(&format!("{name} is refused")), "{message}");
+        }
+        assert_eq!(
+            parse_with(json!({"server": "http://127.0.0.1:1"}), &json!({})).unwrap_err(),
+            KubeconfigError::Server
+        );
+    }
+
+    #[test]
+    fn a_token_loses_its_trailing_newline_and_may_hold_no_other() {
+        let config = parse_with(json!({}), &json!({"token": "abc\n"})).unwrap();
+        assert_eq!(serde_json::to_value(config.auth_info).unwrap()["token"], "abc");
+        assert_eq!(parse_with(json!({}), &json!({"token": "a\nb"})).unwrap_err(), KubeconfigError::Malformed("token"));
+    }
+
+    #[test]
+    fn a_syntax_error_quotes_nothing() {
+        assert_eq!(parse(b"users: [hunter2").unwrap_err(), KubeconfigError::Syntax);
+    }
+}

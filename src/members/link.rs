@@ -1,0 +1,242 @@
+//! The connection to one member, kept up in the background so that no pass ever waits on a dead cluster.
+
+use std::{
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use futures::{FutureExt, StreamExt, stream::FuturesUnordered};
+use k8s_openapi::api::core::v1::Secret;
+use parking_lot::Mutex;
+use serde_json::Value;
+use tokio::{
+    sync::Notify,
+    time::{Instant, sleep, sleep_until},
+};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{
+    kubeconfig::{self, KubeconfigError},
+    pool::{KubeconfigRef, SecretNotices},
+};
+use crate::{
+    api::{Kind, Object},
+    runtime::{
+        ApiError, Client,
+        listeners::{Listeners, Subscription},
+        metrics::{self, Gauges, Raised},
+    },
+};
+
+/// Probes overlap, so a cluster that comes up is found within this even while earlier probes hang.
+const PROBE_WHILE_DOWN: Duration = Duration::from_secs(3);
+const PROBE_WHILE_UP: Duration = Duration::from_secs(60);
+/// The least time between probes, however many failed calls ask for one.
+const PROBE_SPACING: Duration = Duration::from_millis(250);
+
+static LINKS: Gauges<1> = LazyLock::new(|| metrics::register("member_connections", "Member connections, by state"));
+
+#[derive(Clone)]
+pub enum LinkState {
+    Connecting,
+    Up(Reached),
+    Down(Unreachable),
+}
+
+#[derive(Clone)]
+pub struct Reached {
+    pub client: Client,
+    /// As of the last probe; see [`read_identity`].
+    pub identity: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Unreachable {
+    #[error("{0} does not exist")]
+    SecretMissing(KubeconfigRef),
+    #[error("cannot read {0}: {1}")]
+    SecretUnreadable(KubeconfigRef, ApiError),
+    #[error("{0} has no key {key:?}", key = .0.key)]
+    KeyMissing(KubeconfigRef),
+    #[error("{0} is unusable: {1}")]
+    BadKubeconfig(KubeconfigRef, Box<KubeconfigError>),
+    #[error("the API server does not accept the credentials (Unauthorized); they may have expired")]
+    Unauthorized,
+    #[error("the API server is unreachable: {0}")]
+    Server(ApiError),
+}
+
+#[derive(Clone)]
+pub struct Link(pub(super) Arc<Running>);
+
+pub(super) struct Running {
+    shared: Arc<Shared>,
+    _task: AbortOnDropHandle<()>,
+}
+
+struct Shared {
+    kubeconfig: KubeconfigRef,
+    state: Mutex<(LinkState, Raised)>,
+    listeners: Listeners<()>,
+    secret_changed: Notify,
+    doubted: Notify,
+}
+
+impl Link {
+    pub(super) fn open(hub: Client, secrets: Arc<SecretNotices>, kubeconfig: KubeconfigRef) -> Self {
+        let shared = Arc::new(Shared {
+            kubeconfig,
+            state: Mutex::new(counted(LinkState::Connecting)),
+            listeners: Listeners::default(),
+            secret_changed: Notify::new(),
+            doubted: Notify::new(),
+        });
+        let for_task = shared.clone();
+        let task = tokio::spawn(async move {
+            secrets.watch.listed().await;
+            for_task.keep_connected(&hub).await;
+        });
+        Self(Arc::new(Running { shared, _task: AbortOnDropHandle::new(task) }))
+    }
+
+    pub fn state(&self) -> LinkState {
+        self.0.shared.state.lock().0.clone()
+    }
+
+    /// Calls back when the link goes up or down, or its cause, kubeconfig or identity changes.
+    pub fn on_change(&self, callback: impl Fn() + Send + Sync + 'static) -> Subscription {
+        self.0.shared.listeners.add(move |()| callback())
+    }
+
+    /// Asks for a probe soon, after a call has failed or shown another identity.
+    pub fn doubt(&self) {
+        self.0.shared.doubted.notify_one();
+    }
+
+    pub(super) fn reload(&self) {
+        self.0.shared.secret_changed.notify_one();
+    }
+}
+
+/// A cluster's identity: the UID of its `kube-system` namespace. `None` if the credentials may not read it.
+pub async fn read_identity(client: &Client) -> Result<Option<String>, ApiError> {
+    match client.get_path::<Object>("/api/v1/namespaces/kube-system".into()).await {
+        Err(error) if error.code() == Some(403) && !error.to_string().contains("system:anonymous") => Ok(None),
+        namespace => Ok(Some(namespace?.metadata.uid)),
+    }
+}
+
+fn counted(state: LinkState) -> (LinkState, Raised) {
+    let label = match state {
+        LinkState::Connecting => "connecting",
+        LinkState::Up(_) => "up",
+        LinkState::Down(_) => "down",
+    };
+    (state, Raised::new(LINKS.get_or_create_owned(&[("state", label)])))
+}
+
+impl Shared {
+    async fn keep_connected(&self, hub: &Client) {
+        // The read below covers any change announced so far.
+        self.secret_changed.notified().now_or_never();
+        let mut content = self.read_kubeconfig(hub).await;
+        loop {
+            content = tokio::select! {
+                next = self.next_kubeconfig(hub, &content) => next,
+                never = self.serve(&content) => never,
+            };
+        }
+    }
+
+    /// Waits until the Secret holds something else. A failed read keeps the present connection.
+    async fn next_kubeconfig(
+        &self,
+        hub: &Client,
+        present: &Result<Vec<u8>, Unreachable>,
+    ) -> Result<Vec<u8>, Unreachable> {
+        let is_unread = |content: &Result<_, _>| matches!(content, Err(Unreachable::SecretUnreadable(..)));
+        let mut must_retry = is_unread(present);
+        loop {
+            tokio::select! {
+                () = self.secret_changed.notified() => {}
+                () = sleep(PROBE_WHILE_DOWN), if must_retry => {}
+            }
+            let next = self.read_kubeconfig(hub).await;
+            must_retry = is_unread(&next);
+            if !must_retry && next != *present {
+                return next;
+            }
+        }
+    }
+
+    async fn read_kubeconfig(&self, hub: &Client) -> Result<Vec<u8>, Unreachable> {
+        let at = || self.kubeconfig.clone();
+        let secret = hub.get::<Value>(&Kind::of::<Secret>(), &self.kubeconfig.secret).await;
+        let secret = secret.map_err(|error| Unreachable::SecretUnreadable(at(), error))?;
+        let secret = secret.ok_or_else(|| Unreachable::SecretMissing(at()))?;
+        let encoded = secret["data"][&self.kubeconfig.key].as_str().ok_or_else(|| Unreachable::KeyMissing(at()))?;
+        BASE64_STANDARD.decode(encoded).map_err(|_| Unreachable::BadKubeconfig(at(), KubeconfigError::Syntax.into()))
+    }
+
+    async fn serve<Never>(&self, content: &Result<Vec<u8>, Unreachable>) -> Never {
+        let client = content.clone().and_then(|content| {
+            let unusable = |error| Unreachable::BadKubeconfig(self.kubeconfig.clone(), Box::new(error));
+            let config = kubeconfig::parse(&content).map_err(unusable)?;
+            // The cause is dropped because it can quote key material.
+            Client::new(config, "member")
+                .map_err(|_| unusable(KubeconfigError::Malformed("certificate, key or TLS name")))
+        });
+        match client {
+            Ok(client) => {
+                // The old connection may lead to another cluster, so it is not used meanwhile.
+                self.publish(LinkState::Connecting);
+                self.probe(&client).await;
+            }
+            Err(cause) => self.publish(LinkState::Down(cause)),
+        }
+        std::future::pending().await
+    }
+
+    async fn probe(&self, client: &Client) {
+        let mut probes = FuturesUnordered::new();
+        let (mut next, mut started, mut published) = (Instant::now(), Instant::now(), None);
+        loop {
+            tokio::select! {
+                () = sleep_until(next) => {
+                    started = Instant::now();
+                    next = started + PROBE_WHILE_DOWN;
+                    probes.push(read_identity(client));
+                }
+                () = self.doubted.notified() => next = next.min(started + PROBE_SPACING),
+                Some(result) = probes.next() => {
+                    if result.is_ok() {
+                        probes.clear();
+                        next = Instant::now() + PROBE_WHILE_UP.mul_f64(1.0 - fastrand::f64() / 5.0);
+                    }
+                    if published.as_ref() != Some(&result) {
+                        published = Some(result.clone());
+                        self.publish(match result {
+                            Ok(identity) => LinkState::Up(Reached { client: client.clone(), identity }),
+                            Err(error) if error.code() == Some(401) => LinkState::Down(Unreachable::Unauthorized),
+                            Err(error) => LinkState::Down(Unreachable::Server(error)),
+                        });
+                    }
+                }
+            }
+        }
+    }
+
+    fn publish(&self, state: LinkState) {
+        let secret = &self.kubeconfig.secret;
+        match &state {
+            LinkState::Connecting => {}
+            LinkState::Up(_) => tracing::info!(kubeconfig = %secret, "member reached"),
+            LinkState::Down(cause) => {
+                tracing::warn!(kubeconfig = %secret, cause = cause.to_string(), "member not reached")
+            }
+        }
+        *self.state.lock() = counted(state);
+        self.listeners.notify(&());
+    }
+}

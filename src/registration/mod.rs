@@ -1,0 +1,8 @@
+//! Which requests the API server sends to the webhooks, and keeping it so.
+
+mod entry;
+mod keeper;
+pub mod resource_sets;
+
+pub use entry::{Entry, Phase};
+pub use keeper::Registration;

@@ -1,0 +1,174 @@
+//! Which CRDs the hub has, so that work starts when they appear and stops when they go.
+//!
+//! Only CRD metadata is watched. A definition is fetched when someone asks for it, and a failed fetch is never taken
+//! for an absent CRD.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    convert::Infallible,
+    sync::Arc,
+    time::Duration,
+};
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use serde::{Deserialize, de::IgnoredAny};
+use tokio::sync::{Mutex, Notify};
+
+use super::{ApiError, Client, Watch, WatchSpec};
+use crate::api::{CustomKind, Key, Kind, Metadata, condition::Condition, object::null_as_default};
+
+const RETRY: Duration = Duration::from_secs(2);
+
+/// An established CRD, at the version that the hub stores. No conversion webhook stands in the way of that version.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Served {
+    pub kind: Kind,
+    /// The fields of `status` that the schema names.
+    pub status_fields: Vec<String>,
+    /// Tells a CRD from an earlier one of its name.
+    crd_uid: String,
+}
+
+#[derive(Clone)]
+pub struct Catalog {
+    hub: Client,
+    crds: Watch,
+    fetched: Arc<Mutex<HashMap<Key, Fetched>>>,
+}
+
+struct Fetched {
+    resource_version: String,
+    served: Option<Served>,
+}
+
+impl Catalog {
+    pub fn new(hub: &Client) -> Self {
+        let crds = hub.watch(WatchSpec::all(Kind::of::<CustomResourceDefinition>()).metadata_only());
+        Self { hub: hub.clone(), crds, fetched: Arc::default() }
+    }
+
+    /// Runs `work` with what the hub serves of `wanted`, and starts it afresh whenever that changes.
+    pub async fn follow<const N: usize, F: Future<Output = ()>>(
+        &self,
+        wanted: [CustomKind; N],
+        work: impl Fn([Option<Served>; N]) -> F,
+    ) -> Infallible {
+        let changed = Arc::new(Notify::new());
+        let (names, notify) = (wanted.map(|kind| kind.crd_name()), changed.clone());
+        let _subscription = self.crds.on_change(move |change| {
+            if names.contains(&change.key.name) {
+                notify.notify_one();
+            }
+        });
+        self.crds.listed().await;
+        let mut served = self.resolve_all(&wanted).await;
+        loop {
+            let working = async {
+                work(served.clone()).await;
+                std::future::pending().await
+            };
+            let next = async {
+                loop {
+                    changed.notified().await;
+                    let next = self.resolve_all(&wanted).await;
+                    if next != served {
+                        return next;
+                    }
+                }
+            };
+            served = tokio::select! { next = next => next, never = working => never };
+        }
+    }
+
+    async fn resolve_all<const N: usize>(&self, wanted: &[CustomKind; N]) -> [Option<Served>; N] {
+        let mut all = [const { None }; N];
+        for (served, kind) in all.iter_mut().zip(wanted) {
+            *served = loop {
+                match self.resolve(kind).await {
+                    Ok(served) => break served,
+                    Err(error) => tracing::warn!(crd = kind.crd_name(), %error, "cannot read a CRD; retrying"),
+                }
+                tokio::time::sleep(RETRY).await;
+            };
+        }
+        all
+    }
+
+    async fn resolve(&self, kind: &CustomKind) -> Result<Option<Served>, ApiError> {
+        let key = Key::cluster_scoped(kind.crd_name());
+        let Some(watched) = self.crds.get(&key) else { return Ok(None) };
+        let mut fetched = self.fetched.lock().await;
+        if let Some(known) =
+            fetched.get(&key).filter(|known| known.resource_version == watched.metadata.resource_version)
+        {
+            return Ok(known.served.clone());
+        }
+        let Some(definition) = self.hub.get::<Definition>(self.crds.kind(), &key).await? else { return Ok(None) };
+        let served = definition.served(kind);
+        fetched.insert(key, Fetched { resource_version: definition.metadata.resource_version, served: served.clone() });
+        Ok(served)
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Definition {
+    metadata: Metadata,
+    spec: DefinitionSpec,
+    status: DefinitionStatus,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct DefinitionSpec {
+    scope: String,
+    versions: Vec<Version>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct DefinitionStatus {
+    #[serde(deserialize_with = "null_as_default")]
+    conditions: Vec<Condition>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Version {
+    name: String,
+    served: bool,
+    storage: bool,
+    schema: VersionSchema,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct VersionSchema {
+    #[serde(rename = "openAPIV3Schema")]
+    root: Schema<Schema<IgnoredAny>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Schema<T> {
+    properties: BTreeMap<String, T>,
+}
+
+impl Definition {
+    fn served(&self, kind: &CustomKind) -> Option<Served> {
+        Condition::find(&self.status.conditions, "Established").filter(|condition| condition.status == "True")?;
+        let version =
+            self.spec.versions.iter().filter(|version| version.served).max_by_key(|version| version.storage)?;
+        let status = version.schema.root.properties.get("status");
+        Some(Served {
+            kind: Kind {
+                api_version: format!("{}/{}", kind.group, version.name),
+                kind: kind.kind.into(),
+                plural: kind.plural.into(),
+                namespaced: self.spec.scope == "Namespaced",
+            },
+            status_fields: status.map(|status| status.properties.keys().cloned().collect()).unwrap_or_default(),
+            crd_uid: self.metadata.uid.clone(),
+        })
+    }
+}

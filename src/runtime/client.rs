@@ -1,0 +1,323 @@
+//! Calls to one API server. Every call has a deadline and a cap on its reply, and no body is ever logged.
+
+use std::{fmt::Write, sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use http::{Method, StatusCode, header};
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use kube::client::Body;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::{Deserialize, de::DeserializeOwned, de::IgnoredAny};
+use serde_json::{Value, json};
+
+use super::{
+    discovery::KnownKinds,
+    error::{ApiError, Status, with_causes},
+    metrics,
+    transport::{self, TransportError},
+    watch::{SharedWatches, WatchSpec},
+};
+use crate::api::{Key, Kind, Metadata, Object, object::null_as_default};
+
+pub(super) const CALL_TIMEOUT: Duration = Duration::from_secs(10);
+pub(super) const REPLY_LIMIT_MIB: usize = 32;
+const PAGE_SIZE: usize = 250;
+const THROTTLED_RETRIES: u32 = 3;
+const JSON: &str = "application/json";
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
+
+/// A handle on one cluster. Clones share its connection, watches and known kinds.
+#[derive(Clone)]
+pub struct Client {
+    shared: Arc<Shared>,
+    field_manager: Arc<str>,
+}
+
+struct Shared {
+    transport: kube::Client,
+    /// `hub` or `member`, for metrics.
+    role: &'static str,
+    watches: SharedWatches,
+    kinds: KnownKinds,
+}
+
+pub(super) struct Call {
+    method: Method,
+    path: String,
+    accept: &'static str,
+    content_type: &'static str,
+    body: Bytes,
+}
+
+impl Call {
+    pub(super) fn get(path: String, accept: &'static str) -> Self {
+        Self { method: Method::GET, path, accept, content_type: JSON, body: Bytes::new() }
+    }
+}
+
+#[derive(Deserialize)]
+struct Page {
+    metadata: PageMetadata,
+    #[serde(deserialize_with = "null_as_default")]
+    items: Vec<Object>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct PageMetadata {
+    resource_version: String,
+    r#continue: String,
+}
+
+impl Client {
+    pub fn new(config: kube::Config, role: &'static str) -> Result<Self, TransportError> {
+        let transport = transport::connect(config)?;
+        let shared = Shared { transport, role, watches: SharedWatches::default(), kinds: KnownKinds::default() };
+        Ok(Self { shared: Arc::new(shared), field_manager: "hubtender".into() })
+    }
+
+    /// The same cluster, with writes recorded under another name in `managedFields`.
+    pub fn with_field_manager(&self, name: &str) -> Self {
+        Self { field_manager: name.into(), ..self.clone() }
+    }
+
+    pub fn field_manager(&self) -> &str {
+        &self.field_manager
+    }
+
+    /// A live read. `None` means that the server knows the kind and has no such object.
+    pub async fn get<T: DeserializeOwned>(&self, kind: &Kind, key: &Key) -> Result<Option<T>, ApiError> {
+        unless_absent(self.get_path(object_path(kind, key)?).await, &key.name)
+    }
+
+    pub async fn get_path<T: DeserializeOwned>(&self, path: String) -> Result<T, ApiError> {
+        self.call(Call::get(path, JSON)).await
+    }
+
+    /// A live list: all of it, or an error.
+    pub async fn list(&self, spec: &WatchSpec) -> Result<Vec<Object>, ApiError> {
+        let mut objects = Vec::new();
+        self.list_each(spec, |object| objects.push(object)).await?;
+        Ok(objects)
+    }
+
+    /// Lists page by page, and returns the version to watch from.
+    pub(super) async fn list_each(&self, spec: &WatchSpec, mut each: impl FnMut(Object)) -> Result<String, ApiError> {
+        let (mut size, mut token) = (PAGE_SIZE, String::new());
+        loop {
+            let path = format!("{}limit={size}&continue={}", spec.path()?, escape(&token));
+            let page = match self.call::<Page>(Call::get(path, spec.accept_for_list())).await {
+                Err(ApiError::TooLarge(_)) if size > 1 => {
+                    size = size.div_ceil(8);
+                    continue;
+                }
+                page => page?,
+            };
+            page.items.into_iter().filter(|object| spec.keeps(&object.metadata)).for_each(&mut each);
+            token = page.metadata.r#continue;
+            if token.is_empty() {
+                return Ok(page.metadata.resource_version);
+            }
+        }
+    }
+
+    pub async fn create<T: DeserializeOwned>(&self, kind: &Kind, namespace: &str, body: &Value) -> Result<T, ApiError> {
+        self.write(Method::POST, collection_path(kind, namespace)?, JSON, body).await
+    }
+
+    /// Replaces an object, unless it has changed since the `resourceVersion` in `body`.
+    pub async fn replace<T: DeserializeOwned>(&self, kind: &Kind, key: &Key, body: &Value) -> Result<T, ApiError> {
+        self.write(Method::PUT, object_path(kind, key)?, JSON, body).await
+    }
+
+    /// A merge patch that conflicts if the object has changed, or been replaced, since it was `seen`.
+    pub async fn patch(&self, kind: &Kind, seen: &Metadata, patch: Value) -> Result<Object, ApiError> {
+        self.merge(object_path(kind, &seen.key())?, seen, patch).await
+    }
+
+    /// As [`Client::patch`], through the status subresource.
+    pub async fn patch_status(&self, kind: &Kind, seen: &Metadata, status: Value) -> Result<Object, ApiError> {
+        self.merge(object_path(kind, &seen.key())? + "/status", seen, json!({"status": status})).await
+    }
+
+    async fn merge(&self, path: String, seen: &Metadata, mut patch: Value) -> Result<Object, ApiError> {
+        json_patch::merge(&mut patch["metadata"], &json!({"resourceVersion": seen.resource_version}));
+        self.write(Method::PATCH, path, "application/merge-patch+json", &patch).await
+    }
+
+    /// A forced server-side apply.
+    pub async fn apply<T: DeserializeOwned>(&self, kind: &Kind, key: &Key, body: &Value) -> Result<T, ApiError> {
+        let path = format!("{}?force=true&fieldManager={}", object_path(kind, key)?, escape(&self.field_manager));
+        let (content_type, body) = ("application/apply-patch+yaml", json_that_is_yaml(body).into());
+        self.call(Call { method: Method::PATCH, path, accept: JSON, content_type, body }).await
+    }
+
+    /// Deletes exactly the object that was `seen`: any change since is a conflict. An absent object is a success.
+    pub async fn delete(&self, kind: &Kind, seen: &Metadata) -> Result<(), ApiError> {
+        let preconditions = json!({"uid": seen.uid, "resourceVersion": seen.resource_version});
+        let options = json!({"preconditions": preconditions, "propagationPolicy": "Background"});
+        let (path, body) = (object_path(kind, &seen.key())?, options.to_string().into());
+        let call = Call { method: Method::DELETE, path, accept: JSON, content_type: JSON, body };
+        unless_absent(self.call::<IgnoredAny>(call).await, &seen.name).map(drop)
+    }
+
+    async fn write<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: String,
+        content_type: &'static str,
+        body: &Value,
+    ) -> Result<T, ApiError> {
+        let path = format!("{path}?fieldManager={}", escape(&self.field_manager));
+        self.call(Call { method, path, accept: JSON, content_type, body: body.to_string().into() }).await
+    }
+
+    async fn call<T: DeserializeOwned>(&self, call: Call) -> Result<T, ApiError> {
+        let reply = within_deadline(async { read_capped(self.open(&call).await?).await }).await?;
+        serde_json::from_slice(&reply).map_err(|_| ApiError::Undecodable)
+    }
+
+    /// Sends a call and returns the body of a successful reply. The caller sets the deadline.
+    pub(super) async fn open(&self, call: &Call) -> Result<Body, ApiError> {
+        let mut retries = 0;
+        loop {
+            let reply = self.send(call).await;
+            let code = reply.as_ref().map_or(0, |reply| reply.status().as_u16());
+            metrics::count_api_call(self.shared.role, &call.method, code);
+            let (head, body) = reply?.into_parts();
+            if head.status.is_success() {
+                return Ok(body);
+            }
+            // A throttled call was not run, so even a create can be repeated.
+            if head.status != StatusCode::TOO_MANY_REQUESTS || retries == THROTTLED_RETRIES {
+                return Err(ApiError::Refused(Arc::new(Status::from_reply(head.status, &read_capped(body).await?))));
+            }
+            tokio::time::sleep(Duration::from_millis(fastrand::u64(200..400) << retries)).await;
+            retries += 1;
+        }
+    }
+
+    async fn send(&self, call: &Call) -> Result<http::Response<Body>, ApiError> {
+        let request = http::Request::builder()
+            .method(&call.method)
+            .uri(&call.path)
+            .header(header::ACCEPT, call.accept)
+            .header(header::CONTENT_TYPE, call.content_type)
+            .header(header::USER_AGENT, concat!("hubtender/", env!("CARGO_PKG_VERSION")))
+            .body(Body::from(call.body.clone()))
+            .map_err(|error| transport_error(&error))?;
+        self.shared.transport.send(request).await.map_err(|error| transport_error(&error))
+    }
+
+    pub(super) fn watches(&self) -> &SharedWatches {
+        &self.shared.watches
+    }
+
+    pub(super) fn known_kinds(&self) -> &KnownKinds {
+        &self.shared.kinds
+    }
+}
+
+pub(super) fn transport_error(error: &dyn std::error::Error) -> ApiError {
+    let text = with_causes(error);
+    let text = text.trim_start_matches("ServiceError: ").replace("client error (Connect)", "cannot connect");
+    ApiError::Transport(text)
+}
+
+pub(super) async fn within_deadline<T>(call: impl Future<Output = Result<T, ApiError>>) -> Result<T, ApiError> {
+    // Boxed, or every caller's future would carry a copy of the HTTP machinery's state.
+    tokio::time::timeout(CALL_TIMEOUT, Box::pin(call)).await.unwrap_or(Err(ApiError::Timeout(CALL_TIMEOUT.as_secs())))
+}
+
+async fn read_capped(body: Body) -> Result<Bytes, ApiError> {
+    match Limited::new(body, REPLY_LIMIT_MIB << 20).collect().await {
+        Ok(collected) => Ok(collected.to_bytes()),
+        Err(error) if error.is::<LengthLimitError>() => Err(ApiError::TooLarge(REPLY_LIMIT_MIB)),
+        Err(error) => Err(transport_error(&*error)),
+    }
+}
+
+/// Turns "no object of this name" into `None`.
+pub fn unless_absent<T>(result: Result<T, ApiError>, name: &str) -> Result<Option<T>, ApiError> {
+    match result {
+        Err(error) if error.is_absent(name) => Ok(None),
+        result => result.map(Some),
+    }
+}
+
+pub(super) fn escape(text: &str) -> impl std::fmt::Display {
+    utf8_percent_encode(text, ESCAPED)
+}
+
+/// Names come from users' payloads, and must not be able to address anything else.
+fn segment(name: &str) -> Result<impl std::fmt::Display, ApiError> {
+    if matches!(name, "" | "." | "..") || name.contains(['/', '%']) {
+        return Err(ApiError::BadName(name.into()));
+    }
+    Ok(escape(name))
+}
+
+pub(super) fn version_path(api_version: &str) -> Result<String, ApiError> {
+    Ok(match api_version.split_once('/') {
+        Some((group, version)) => format!("/apis/{}/{}", segment(group)?, segment(version)?),
+        None => format!("/api/{}", segment(api_version)?),
+    })
+}
+
+/// An empty namespace means all of them.
+pub(super) fn collection_path(kind: &Kind, namespace: &str) -> Result<String, ApiError> {
+    let (version, plural) = (version_path(&kind.api_version)?, segment(&kind.plural)?);
+    if kind.namespaced && !namespace.is_empty() {
+        return Ok(format!("{version}/namespaces/{}/{plural}", segment(namespace)?));
+    }
+    Ok(format!("{version}/{plural}"))
+}
+
+fn object_path(kind: &Kind, key: &Key) -> Result<String, ApiError> {
+    if kind.namespaced {
+        segment(&key.namespace)?;
+    }
+    Ok(format!("{}/{}", collection_path(kind, &key.namespace)?, segment(&key.name)?))
+}
+
+/// The server reads an apply as YAML, which refuses or folds some characters that JSON leaves bare.
+fn json_that_is_yaml(value: &Value) -> String {
+    let text = value.to_string();
+    let is_special =
+        |c| matches!(c, '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}');
+    if !text.contains(is_special) {
+        return text;
+    }
+    text.chars().fold(String::new(), |mut escaped, c| {
+        if is_special(c) {
+            let _ = write!(escaped, "\\u{:04x}", u32::from(c));
+        } else {
+            escaped.push(c);
+        }
+        escaped
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use k8s_openapi::api::{core::v1::Secret, rbac::v1::ClusterRole};
+
+    use super::*;
+
+    #[test]
+    fn a_name_cannot_address_another_object() {
+        let secrets = Kind::of::<Secret>();
+        for (namespace, name) in [("a", ".."), ("a", "b/status"), ("a", "%2e"), ("a", ""), ("", "b"), ("../x", "b")] {
+            assert!(matches!(object_path(&secrets, &Key::new(namespace, name)), Err(ApiError::BadName(_))));
+        }
+        assert_eq!(
+            object_path(&Kind::of::<ClusterRole>(), &Key::new("ignored", "system:a?b")).unwrap(),
+            "/apis/rbac.authorization.k8s.io/v1/clusterroles/system%3Aa%3Fb"
+        );
+    }
+
+    #[test]
+    fn characters_that_yaml_would_change_are_escaped() {
+        assert_eq!(json_that_is_yaml(&json!("é\u{85}\u{2028}\u{7f}")), r#""é\u0085\u2028\u007f""#);
+    }
+}

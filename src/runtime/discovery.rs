@@ -1,0 +1,79 @@
+//! Finds how a cluster addresses a kind that a user named, one group version at a time.
+
+use std::{collections::HashMap, sync::LazyLock};
+
+use k8s_openapi::api::{apps, batch, core, networking, policy, rbac, scheduling, storage};
+use parking_lot::Mutex;
+use serde::Deserialize;
+
+use super::{ApiError, Client, client::version_path};
+use crate::api::Kind;
+
+/// Stable kinds that fill most payloads. Knowing them saves a round trip for each group and cluster.
+static COMMON: LazyLock<Vec<Kind>> = LazyLock::new(|| {
+    vec![
+        Kind::of::<core::v1::ConfigMap>(),
+        Kind::of::<core::v1::Namespace>(),
+        Kind::of::<core::v1::Secret>(),
+        Kind::of::<core::v1::Service>(),
+        Kind::of::<core::v1::ServiceAccount>(),
+        Kind::of::<apps::v1::DaemonSet>(),
+        Kind::of::<apps::v1::Deployment>(),
+        Kind::of::<apps::v1::StatefulSet>(),
+        Kind::of::<batch::v1::Job>(),
+        Kind::of::<networking::v1::NetworkPolicy>(),
+        Kind::of::<policy::v1::PodDisruptionBudget>(),
+        Kind::of::<rbac::v1::ClusterRole>(),
+        Kind::of::<rbac::v1::ClusterRoleBinding>(),
+        Kind::of::<rbac::v1::Role>(),
+        Kind::of::<rbac::v1::RoleBinding>(),
+        Kind::of::<scheduling::v1::PriorityClass>(),
+        Kind::of::<storage::v1::StorageClass>(),
+    ]
+});
+
+/// The kinds that were asked for and found, by `apiVersion` and `kind`.
+#[derive(Default)]
+pub(super) struct KnownKinds(Mutex<HashMap<(String, String), Kind>>);
+
+#[derive(Deserialize)]
+struct ResourceList {
+    #[serde(default)]
+    resources: Vec<Resource>,
+}
+
+#[derive(Deserialize)]
+struct Resource {
+    name: String,
+    kind: String,
+    namespaced: bool,
+}
+
+impl Client {
+    /// Looks a kind up. A miss is never remembered, since its CRD may be on the way.
+    pub async fn discover(&self, api_version: &str, kind: &str) -> Result<Kind, ApiError> {
+        if let Some(common) = COMMON.iter().find(|common| common.kind == kind && common.api_version == api_version) {
+            return Ok(common.clone());
+        }
+        let name = (api_version.to_owned(), kind.to_owned());
+        if let Some(known) = self.known_kinds().0.lock().get(&name) {
+            return Ok(known.clone());
+        }
+        let resources = match self.get_path::<ResourceList>(version_path(api_version)?).await {
+            Err(error) if error.code() == Some(404) => Vec::new(),
+            list => list?.resources,
+        };
+        let (api_version, kind) = name.clone();
+        let Some(resource) = resources.into_iter().find(|found| found.kind == kind && !found.name.contains('/')) else {
+            return Err(ApiError::UnknownKind { api_version, kind });
+        };
+        let found = Kind { api_version, kind, plural: resource.name, namespaced: resource.namespaced };
+        self.known_kinds().0.lock().insert(name, found.clone());
+        Ok(found)
+    }
+
+    /// Drops what is known of a kind that the cluster has stopped serving.
+    pub fn forget_kind(&self, kind: &Kind) {
+        self.known_kinds().0.lock().remove(&(kind.api_version.clone(), kind.kind.clone()));
+    }
+}

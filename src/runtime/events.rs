@@ -1,0 +1,114 @@
+//! Kubernetes Events. The same words about the same object give one Event, across passes and restarts.
+//!
+//! Publishing never waits and never fails a pass. Past a full backlog, Events go to the log only.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use futures::StreamExt;
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Event;
+use parking_lot::Mutex;
+use serde::de::IgnoredAny;
+use serde_json::{Value, json};
+use tokio::{sync::mpsc, time::Instant};
+
+use super::{ApiError, Client};
+use crate::{
+    api::{
+        Key, Kind, Metadata,
+        condition::{shortened, whole_seconds},
+    },
+    rules::hash::sha256_hex,
+};
+
+const BACKLOG: usize = 1024;
+const CONCURRENCY: usize = 4;
+const MESSAGE_LIMIT: usize = 1024;
+/// API servers drop Events after an hour by default.
+const REMEMBERED_FOR: Duration = Duration::from_hours(1);
+const REMEMBERED_LIMIT: usize = 8192;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Severity {
+    Normal,
+    Warning,
+}
+
+#[derive(Clone)]
+pub struct Events {
+    backlog: mpsc::Sender<(Key, Value)>,
+    published: Arc<Mutex<HashMap<Key, Instant>>>,
+}
+
+impl Events {
+    /// Starts the sender, which ends with the last clone.
+    pub fn new(hub: &Client) -> Self {
+        let (backlog, mut pending) = mpsc::channel::<(Key, Value)>(BACKLOG);
+        let (hub, published) = (hub.clone(), Arc::<Mutex<HashMap<Key, Instant>>>::default());
+        let events = Self { backlog, published: published.clone() };
+        tokio::spawn(async move {
+            let pending = futures::stream::poll_fn(|context| pending.poll_recv(context));
+            let (hub, published) = (&hub, &published);
+            let send = |(key, event)| async move {
+                if let Err(error) = create_once(hub, &key, &event).await {
+                    tracing::warn!(event = %key, %error, "cannot publish an Event");
+                    published.lock().remove(&key);
+                }
+            };
+            pending.for_each_concurrent(CONCURRENCY, send).await;
+        });
+        events
+    }
+
+    /// Publishes and logs an Event about an object on the hub.
+    pub fn publish(&self, kind: &Kind, object: &Metadata, severity: Severity, reason: &str, message: &str) {
+        let digest = sha256_hex([&object.uid, reason, message]);
+        let namespace = if object.namespace.is_empty() { "default" } else { &object.namespace };
+        let key = Key::new(namespace, format!("hubtender.{}", &digest[..32]));
+        if !self.is_new(&key) {
+            return;
+        }
+        tracing::info!(kind = kind.kind, object = %object.key(), reason, note = message, "event");
+        let now = whole_seconds(Timestamp::now());
+        let event = json!({
+            "apiVersion": "v1",
+            "kind": "Event",
+            "metadata": {"name": key.name},
+            "involvedObject": {
+                "apiVersion": kind.api_version, "kind": kind.kind,
+                "namespace": object.namespace, "name": object.name, "uid": object.uid,
+            },
+            "type": format!("{severity:?}"),
+            "reason": reason,
+            "message": shortened(message, MESSAGE_LIMIT),
+            "source": {"component": "hubtender"},
+            "firstTimestamp": now,
+            "lastTimestamp": now,
+            "count": 1,
+        });
+        if self.backlog.try_send((key.clone(), event)).is_err() {
+            self.published.lock().remove(&key);
+        }
+    }
+
+    fn is_new(&self, key: &Key) -> bool {
+        let mut published = self.published.lock();
+        if published.get(key).is_some_and(|at| at.elapsed() < REMEMBERED_FOR) {
+            return false;
+        }
+        if published.len() >= REMEMBERED_LIMIT {
+            // Forgetting costs a read, not a second Event.
+            published.clear();
+        }
+        published.insert(key.clone(), Instant::now());
+        true
+    }
+}
+
+async fn create_once(hub: &Client, key: &Key, event: &Value) -> Result<(), ApiError> {
+    let kind = Kind::of::<Event>();
+    if hub.get::<IgnoredAny>(&kind, key).await?.is_none() {
+        hub.create::<IgnoredAny>(&kind, &key.namespace, event).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,74 @@
+//! Prometheus metrics. Each is registered on first use, and label values come from small closed sets.
+
+use std::sync::LazyLock;
+
+use parking_lot::Mutex;
+use prometheus_client::{
+    metrics::{
+        counter::Counter,
+        family::Family,
+        gauge::Gauge,
+        histogram::{Histogram, exponential_buckets},
+    },
+    registry::{Metric, Registry},
+};
+
+pub type Labels<const N: usize, V = &'static str> = [(&'static str, V); N];
+pub type Counters<const N: usize, V = &'static str> = LazyLock<Family<Labels<N, V>, Counter>>;
+pub type Gauges<const N: usize> = LazyLock<Family<Labels<N>, Gauge>>;
+pub type Timings = LazyLock<Family<Labels<1>, Histogram>>;
+
+static REGISTRY: LazyLock<Mutex<Registry>> = LazyLock::new(|| Mutex::new(Registry::with_prefix("hubtender")));
+
+pub(super) static PASSES: Counters<2> = LazyLock::new(|| register("passes", "Passes, by runner and result"));
+pub(super) static PASS_SECONDS: Timings = LazyLock::new(|| timings("pass_duration_seconds", "Time taken by a pass"));
+pub(super) static QUEUE_DEPTH: Gauges<1> = LazyLock::new(|| register("queue_depth", "Keys that wait for a pass"));
+pub(super) static WATCH_FAILURES: Counters<1, String> =
+    LazyLock::new(|| register("watch_failures", "Lists and watches that failed"));
+static API_CALLS: Counters<3, String> =
+    LazyLock::new(|| register("api_requests", "Requests to API servers; code 0 is no answer"));
+
+pub(super) fn count_api_call(cluster: &str, method: &http::Method, code: u16) {
+    API_CALLS
+        .get_or_create(&[("cluster", cluster.into()), ("method", method.to_string()), ("code", code.to_string())])
+        .inc();
+}
+
+/// Adds a metric under the `hubtender_` prefix. A counter's name gets `_total` appended.
+pub fn register<M: Metric + Clone + Default>(name: &str, help: &str) -> M {
+    let metric = M::default();
+    REGISTRY.lock().register(name, help, metric.clone());
+    metric
+}
+
+/// Adds a histogram for times from a millisecond to a minute.
+pub fn timings(name: &str, help: &str) -> Family<Labels<1>, Histogram> {
+    let constructor: fn() -> Histogram = || Histogram::new(exponential_buckets(0.001, 4.0, 9));
+    let family = Family::new_with_constructor(constructor);
+    REGISTRY.lock().register(name, help, family.clone());
+    family
+}
+
+/// All metrics, in the OpenMetrics text format.
+pub fn render() -> String {
+    let mut text = String::new();
+    // Writing to a String cannot fail.
+    let _ = prometheus_client::encoding::text::encode(&mut text, &REGISTRY.lock());
+    text
+}
+
+/// Holds a gauge one higher for as long as it lives.
+pub struct Raised(Gauge);
+
+impl Raised {
+    pub fn new(gauge: Gauge) -> Self {
+        gauge.inc();
+        Self(gauge)
+    }
+}
+
+impl Drop for Raised {
+    fn drop(&mut self) {
+        self.0.dec();
+    }
+}

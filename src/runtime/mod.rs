@@ -1,0 +1,24 @@
+//! What every controller stands on: a bounded client, shared watches, the runner, discovery, events and metrics.
+//!
+//! Everything here stops when its handle or future is dropped, so dropping a controller ends its work.
+
+pub mod catalog;
+pub mod client;
+pub mod discovery;
+pub mod error;
+pub mod events;
+pub mod listeners;
+pub mod metrics;
+pub mod queue;
+pub mod runner;
+mod store;
+mod sync;
+pub mod transport;
+pub mod watch;
+
+pub use catalog::{Catalog, Served};
+pub use client::Client;
+pub use error::ApiError;
+pub use queue::Queue;
+pub use runner::{Backoff, Outcome, Runner};
+pub use watch::{Change, Watch, WatchEvent, WatchSpec};

@@ -1,0 +1,70 @@
+//! The connection under a [`Client`](super::Client): one HTTP/2 connection where the server offers it.
+
+use std::{sync::Arc, time::Duration};
+
+use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder};
+use hyper_util::{
+    client::legacy::{Builder, connect::HttpConnector},
+    rt::{TokioExecutor, TokioTimer},
+};
+use kube::client::{Body, ConfigExt};
+use rustls::{crypto::CryptoProvider, pki_types::ServerName};
+use tower::{BoxError, ServiceBuilder, ServiceExt};
+
+/// Covers TCP and the TLS handshake, and is shorter than a call's limit so that a silent server is named as such.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(7);
+/// An unanswered ping closes the connection, which ends its watches.
+const PING_INTERVAL: Duration = Duration::from_secs(15);
+const PING_TIMEOUT: Duration = Duration::from_secs(10);
+
+#[derive(Debug, thiserror::Error)]
+pub enum TransportError {
+    #[error("{0}")]
+    Config(#[from] kube::Error),
+    #[error("tls-server-name is not a host name")]
+    ServerName,
+}
+
+/// The one place that picks the cryptography.
+#[expect(deprecated, reason = "ring lacks only post-quantum key exchange, and builds without cmake")]
+pub fn crypto_provider() -> Arc<CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
+}
+
+pub(super) fn connect(mut config: kube::Config) -> Result<kube::Client, TransportError> {
+    // kube's own retries last for minutes and repeat creates.
+    config.default_retry = false;
+    if config.proxy_url.is_some() {
+        return Ok(kube::Client::try_from(config)?);
+    }
+    let mut tcp = HttpConnector::new();
+    tcp.enforce_http(false);
+    tcp.set_nodelay(true);
+    tcp.set_keepalive(Some(PING_INTERVAL));
+    let mut tls = HttpsConnectorBuilder::new().with_tls_config(config.rustls_client_config()?).https_or_http();
+    if let Some(name) = config.tls_server_name.clone() {
+        let name = ServerName::try_from(name).map_err(|_| TransportError::ServerName)?;
+        tls = tls.with_server_name_resolver(FixedServerNameResolver::new(name));
+    }
+    let tls = tls.enable_all_versions().wrap_connector(tcp);
+    let connector = tower::service_fn(move |uri: http::Uri| {
+        let connecting = tokio::time::timeout(CONNECT_TIMEOUT, tls.clone().oneshot(uri));
+        Box::pin(async {
+            let silent = || BoxError::from(format!("no TLS handshake within {} s", CONNECT_TIMEOUT.as_secs()));
+            connecting.await.map_err(|_| silent())?
+        })
+    });
+    let http = Builder::new(TokioExecutor::new())
+        .timer(TokioTimer::new())
+        .pool_idle_timeout(None)
+        .http2_keep_alive_interval(PING_INTERVAL)
+        .http2_keep_alive_timeout(PING_TIMEOUT)
+        .build::<_, Body>(connector);
+    let service = ServiceBuilder::new()
+        .layer(config.base_uri_layer())
+        .option_layer(config.auth_layer()?)
+        .layer(config.extra_headers_layer()?)
+        .map_err(BoxError::from)
+        .service(http);
+    Ok(kube::Client::new(service, config.default_namespace))
+}

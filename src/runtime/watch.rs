@@ -1,0 +1,234 @@
+//! Shared watches: everyone who asks a cluster for the same [`WatchSpec`] gets the same stream and the same copy.
+//!
+//! A watch runs while a [`Watch`] or a subscription to it lives. A failed list changes nothing in the copy, but the
+//! copy can lag: confirm with a live read before acting on an absence.
+
+use std::{
+    collections::HashMap,
+    fmt::Write,
+    sync::{Arc, Weak},
+};
+
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use parking_lot::{Mutex, RwLock};
+use tokio_util::task::AbortOnDropHandle;
+
+pub use super::store::Change;
+use super::{
+    ApiError, Client,
+    client::{collection_path, escape},
+    listeners::{Listeners, Subscription},
+    store::Store,
+    sync,
+};
+use crate::{
+    api::{
+        Key, Kind, Metadata, Object,
+        capi::{RESOURCE_SET, SourceKind},
+    },
+    rules::selector::Selector,
+};
+
+/// Which objects to list or watch.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct WatchSpec {
+    pub kind: Kind,
+    /// Empty for all namespaces.
+    pub namespace: String,
+    pub name: Option<String>,
+    pub labels: Selector,
+    pub detail: Detail,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Detail {
+    Whole,
+    Metadata,
+    /// Announces every change, but stores only the metadata of objects that a ClusterResourceSet owns.
+    Notices,
+}
+
+impl WatchSpec {
+    pub fn all(kind: Kind) -> Self {
+        Self { kind, namespace: String::new(), name: None, labels: Selector::default(), detail: Detail::Whole }
+    }
+
+    /// One object. The field selector also satisfies RBAC rules with `resourceNames`.
+    pub fn one(kind: Kind, key: &Key) -> Self {
+        Self { name: Some(key.name.clone()), ..Self::all(kind).in_namespace(&key.namespace) }
+    }
+
+    /// The one watch on a hub's Secrets or ConfigMaps. Readers fetch the few that they need when told of a change.
+    pub fn notices(kind: SourceKind, namespace: &str) -> Self {
+        Self { detail: Detail::Notices, ..Self::all(kind_of_source(kind)).in_namespace(namespace) }
+    }
+
+    pub fn in_namespace(self, namespace: &str) -> Self {
+        Self { namespace: namespace.into(), ..self }
+    }
+
+    pub fn metadata_only(self) -> Self {
+        Self { detail: Detail::Metadata, ..self }
+    }
+
+    /// The collection's address, ready for more query parameters.
+    pub(super) fn path(&self) -> Result<String, ApiError> {
+        let mut path = collection_path(&self.kind, &self.namespace)? + "?";
+        if let Some(name) = &self.name {
+            let _ = write!(path, "fieldSelector=metadata.name%3D{}&", escape(name));
+        }
+        if !self.labels.is_empty() {
+            let _ = write!(path, "labelSelector={}&", escape(&self.labels.to_query()));
+        }
+        Ok(path)
+    }
+
+    pub(super) fn accept_for_list(&self) -> &'static str {
+        match self.detail {
+            Detail::Whole => "application/json",
+            _ => "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json",
+        }
+    }
+
+    pub(super) fn accept_for_watch(&self) -> &'static str {
+        match self.detail {
+            Detail::Whole => "application/json",
+            _ => "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json",
+        }
+    }
+
+    pub(super) fn keeps(&self, object: &Metadata) -> bool {
+        self.detail != Detail::Notices || object.owner_references.iter().any(|owner| owner.is(&RESOURCE_SET))
+    }
+
+    fn covers(&self, object: &Metadata) -> bool {
+        (self.namespace.is_empty() || self.namespace == object.namespace)
+            && self.name.as_ref().is_none_or(|name| *name == object.name)
+            && self.labels.matches(&object.labels)
+    }
+}
+
+pub fn kind_of_source(kind: SourceKind) -> Kind {
+    match kind {
+        SourceKind::ConfigMap => Kind::of::<ConfigMap>(),
+        SourceKind::Secret => Kind::of::<Secret>(),
+    }
+}
+
+pub enum WatchEvent {
+    Changed(Change),
+    /// A list has completed. Objects that the watch does not store may have changed unannounced.
+    Listed,
+    /// The watch has broken, and is being retried.
+    Failed,
+}
+
+#[derive(Clone)]
+pub struct Watch(Arc<Running>);
+
+struct Running {
+    state: Arc<State>,
+    _task: AbortOnDropHandle<()>,
+}
+
+pub(super) struct State {
+    pub(super) spec: WatchSpec,
+    pub(super) store: RwLock<Store>,
+    pub(super) listeners: Listeners<WatchEvent>,
+    pub(super) health: tokio::sync::watch::Sender<Health>,
+}
+
+#[derive(Default)]
+pub(super) struct Health {
+    pub(super) listed: bool,
+    pub(super) error: Option<ApiError>,
+}
+
+impl State {
+    pub(super) fn announce(&self, changes: impl IntoIterator<Item = Change>) {
+        for change in changes {
+            self.listeners.notify(&WatchEvent::Changed(change));
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct SharedWatches(Mutex<HashMap<WatchSpec, Weak<Running>>>);
+
+impl Client {
+    /// Joins the running watch for `spec`, or starts it.
+    pub fn watch(&self, spec: WatchSpec) -> Watch {
+        let mut watches = self.watches().0.lock();
+        if let Some(running) = watches.get(&spec).and_then(Weak::upgrade) {
+            return Watch(running);
+        }
+        let health = tokio::sync::watch::Sender::default();
+        let state = State { spec: spec.clone(), store: RwLock::default(), listeners: Listeners::default(), health };
+        let state = Arc::new(state);
+        let task = AbortOnDropHandle::new(tokio::spawn(sync::run(self.clone(), state.clone())));
+        let running = Arc::new(Running { state, _task: task });
+        watches.retain(|_, running| running.strong_count() > 0);
+        watches.insert(spec, Arc::downgrade(&running));
+        Watch(running)
+    }
+}
+
+impl Watch {
+    pub fn kind(&self) -> &Kind {
+        &self.0.state.spec.kind
+    }
+
+    /// Waits for the first complete list. Until then the copy is empty, which says nothing about the cluster.
+    pub async fn listed(&self) {
+        let _ = self.0.state.health.subscribe().wait_for(|health| health.listed).await;
+    }
+
+    pub fn get(&self, key: &Key) -> Option<Arc<Object>> {
+        self.0.state.store.read().objects.get(key).cloned()
+    }
+
+    pub fn all(&self) -> Vec<Arc<Object>> {
+        self.0.state.store.read().objects.values().cloned().collect()
+    }
+
+    /// The namespace's objects, by name.
+    pub fn in_namespace(&self, namespace: &str) -> Vec<Arc<Object>> {
+        let store = self.0.state.store.read();
+        let from_start = store.objects.range(Key::new(namespace, "")..);
+        from_start.take_while(|(key, _)| key.namespace == namespace).map(|(_, object)| object.clone()).collect()
+    }
+
+    /// Puts the reply to our own write in the copy, so that the next pass does not act on the state before it.
+    pub fn note(&self, written: Object) {
+        let state = &self.0.state;
+        if state.spec.covers(&written.metadata) {
+            let keep = state.spec.keeps(&written.metadata);
+            let change = state.store.write().note(written, keep);
+            state.announce(change);
+        }
+    }
+
+    /// Calls back for each object present now, and for each change from now on.
+    pub fn on_change(&self, callback: impl Fn(&Change) + Send + Sync + 'static) -> Subscription {
+        let callback = Arc::new(callback);
+        let for_changes = callback.clone();
+        let subscription = self.on_event(move |event| {
+            if let WatchEvent::Changed(change) = event {
+                for_changes(change);
+            }
+        });
+        for object in self.all() {
+            callback(&Change { key: object.key(), old: None, new: Some(object) });
+        }
+        subscription
+    }
+
+    /// Calls back for each event from now on.
+    pub fn on_event(&self, callback: impl Fn(&WatchEvent) + Send + Sync + 'static) -> Subscription {
+        let watch = self.clone();
+        self.0.state.listeners.add(move |event| {
+            let _kept_running = &watch;
+            callback(event);
+        })
+    }
+}
