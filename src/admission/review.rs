@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use crate::{
     api::{Metadata, condition::shortened},
     rules::{cause::Cause, patch::Additions},
+    runtime::access::User,
 };
 
 const API_VERSION: &str = "admission.k8s.io/v1";
@@ -28,6 +29,8 @@ pub struct Request {
     pub uid: String,
     #[serde(default)]
     pub namespace: String,
+    #[serde(default)]
+    pub user_info: User,
     #[serde(default)]
     pub object: Value,
     #[serde(default)]

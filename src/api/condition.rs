@@ -1,11 +1,16 @@
 //! Status conditions, in the standard shape and in Cluster API's older one.
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+/// The condition that each of our own resources has.
+pub const READY: &str = "Ready";
+const MESSAGE_LIMIT: usize = 4096;
+
 /// One aspect of an object's state.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct Condition {
     /// What the condition is about.
     pub r#type: String,
@@ -19,6 +24,7 @@ pub struct Condition {
     pub message: Option<String>,
     /// Only in Cluster API's older shape.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
     pub severity: Option<String>,
     /// The `metadata.generation` that the condition describes.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -31,6 +37,16 @@ pub struct Condition {
 impl Condition {
     pub fn new(r#type: &str, holds: bool) -> Self {
         Self { r#type: r#type.into(), status: if holds { "True" } else { "False" }.into(), ..Self::default() }
+    }
+
+    /// A condition in the standard shape, about one generation of its object.
+    pub fn observed(r#type: &str, holds: bool, reason: &str, message: &str, generation: i64) -> Self {
+        Self {
+            reason: Some(reason.into()),
+            message: Some(shortened(message, MESSAGE_LIMIT)),
+            observed_generation: Some(generation),
+            ..Self::new(r#type, holds)
+        }
     }
 
     pub fn find<'a>(conditions: &'a [Self], r#type: &str) -> Option<&'a Self> {

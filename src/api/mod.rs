@@ -2,16 +2,21 @@
 
 pub mod capi;
 pub mod condition;
+pub mod fleet;
 pub mod kind;
 pub mod marks;
+pub mod member;
 pub mod object;
+pub mod ocm;
 pub mod selector;
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::CustomResourceExt;
 
 pub use kind::{CustomKind, Kind};
 pub use object::{Key, Metadata, Object, OwnerReference};
 
 /// Our own CRDs, never upstream's.
-pub fn definitions() -> Vec<k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition>
-{
-    vec![]
+pub fn definitions() -> Vec<CustomResourceDefinition> {
+    vec![member::Member::crd()]
 }

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fmt};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize, de::DeserializeOwned};
-use serde_json::value::RawValue;
+use serde_json::{Value, json, value::RawValue};
 
 use super::{CustomKind, Kind, kind::group_of};
 
@@ -108,6 +108,18 @@ impl Metadata {
         self.finalizers.iter().any(|present| present == finalizer)
     }
 
+    /// A merge patch that adds a finalizer. It replaces the list, so it needs a version check.
+    pub fn adding_finalizer(&self, finalizer: &str) -> Value {
+        let others = self.finalizers.iter().map(String::as_str).filter(|present| *present != finalizer);
+        json!({"metadata": {"finalizers": others.chain([finalizer]).collect::<Value>()}})
+    }
+
+    /// A merge patch that removes a finalizer. It replaces the list, so it needs a version check.
+    pub fn removing_finalizer(&self, finalizer: &str) -> Value {
+        let others = self.finalizers.iter().map(String::as_str).filter(|present| *present != finalizer);
+        json!({"metadata": {"finalizers": others.collect::<Value>()}})
+    }
+
     pub fn is_deleting(&self) -> bool {
         self.deletion_timestamp.is_some()
     }
@@ -150,6 +162,24 @@ impl Object {
         Ok(self.decode::<Body<T>>()?.spec.unwrap_or_default())
     }
 
+    /// Decodes `status`, reading an absent one as the default.
+    pub fn status<T: DeserializeOwned + Default>(&self) -> Result<T, ShapeError> {
+        #[derive(Deserialize)]
+        struct Body<T> {
+            status: Option<T>,
+        }
+        Ok(self.decode::<Body<T>>()?.status.unwrap_or_default())
+    }
+
+    /// The whole object, for expressions. It lacks what [`Metadata`] does not keep, so it is not for writing back.
+    pub fn to_value(&self, kind: &Kind) -> Value {
+        let mut value = self.decode::<Value>().unwrap_or_default();
+        value["apiVersion"] = kind.api_version.as_str().into();
+        value["kind"] = kind.kind.as_str().into();
+        value["metadata"] = json!(self.metadata);
+        value
+    }
+
     pub fn key(&self) -> Key {
         self.metadata.key()
     }
@@ -179,8 +209,6 @@ impl<'de> Deserialize<'de> for Object {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::{Value, json};
-
     use super::*;
 
     #[test]

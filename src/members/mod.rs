@@ -2,7 +2,9 @@
 
 pub mod kubeconfig;
 mod link;
+mod member;
 mod pool;
 
 pub use link::{Link, LinkState, read_identity};
+pub use member::Member;
 pub use pool::{KubeconfigRef, Pool};

@@ -3,6 +3,7 @@
 //! Nothing here does I/O, so one input gives one answer wherever it is asked.
 
 pub mod cause;
+pub mod duration;
 pub mod expression;
 pub mod hash;
 pub mod manifest;

@@ -14,7 +14,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use serde::{Deserialize, de::IgnoredAny};
 use tokio::sync::{Mutex, Notify};
 
-use super::{ApiError, Client, Watch, WatchSpec};
+use super::{ApiError, Client, Watch, WatchSpec, listeners::Subscription};
 use crate::api::{CustomKind, Key, Kind, Metadata, condition::Condition, object::null_as_default};
 
 const RETRY: Duration = Duration::from_secs(2);
@@ -78,6 +78,11 @@ impl Catalog {
             };
             served = tokio::select! { next = next => next, never = working => never };
         }
+    }
+
+    /// Calls back when a CRD comes, goes or changes, for those who look up kinds that users name. Discovery can lag.
+    pub fn on_change(&self, callback: impl Fn() + Send + Sync + 'static) -> Subscription {
+        self.crds.on_event(move |_| callback())
     }
 
     async fn resolve_all<const N: usize>(&self, wanted: &[CustomKind; N]) -> [Option<Served>; N] {

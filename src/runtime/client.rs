@@ -31,6 +31,7 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'
 pub struct Client {
     shared: Arc<Shared>,
     field_manager: Arc<str>,
+    impersonated: Option<Arc<str>>,
 }
 
 struct Shared {
@@ -73,12 +74,17 @@ impl Client {
     pub fn new(config: kube::Config, role: &'static str) -> Result<Self, TransportError> {
         let transport = transport::connect(config)?;
         let shared = Shared { transport, role, watches: SharedWatches::default(), kinds: KnownKinds::default() };
-        Ok(Self { shared: Arc::new(shared), field_manager: "hubtender".into() })
+        Ok(Self { shared: Arc::new(shared), field_manager: "hubtender".into(), impersonated: None })
     }
 
     /// The same cluster, with writes recorded under another name in `managedFields`.
     pub fn with_field_manager(&self, name: &str) -> Self {
         Self { field_manager: name.into(), ..self.clone() }
+    }
+
+    /// The same connection, with calls made as another user. Watches are shared, and so are never impersonated.
+    pub fn impersonating(&self, user: Option<&str>) -> Self {
+        Self { impersonated: user.map(Into::into), ..self.clone() }
     }
 
     pub fn field_manager(&self) -> &str {
@@ -198,7 +204,14 @@ impl Client {
     }
 
     async fn send(&self, call: &Call) -> Result<http::Response<Body>, ApiError> {
-        let request = http::Request::builder()
+        let mut request = http::Request::builder();
+        if let Some(user) = &self.impersonated {
+            // The server reads an empty name as no impersonation, which would act with our own rights.
+            let name =
+                Some(user.trim()).filter(|name| !name.is_empty()).ok_or_else(|| ApiError::BadName(user.to_string()))?;
+            request = request.header("Impersonate-User", name);
+        }
+        let request = request
             .method(&call.method)
             .uri(&call.path)
             .header(header::ACCEPT, call.accept)

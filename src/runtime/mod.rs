@@ -2,6 +2,7 @@
 //!
 //! Everything here stops when its handle or future is dropped, so dropping a controller ends its work.
 
+pub mod access;
 pub mod catalog;
 pub mod client;
 pub mod discovery;

@@ -6,7 +6,7 @@ use futures::FutureExt;
 use tokio::{task::JoinSet, time::Instant};
 
 use super::{
-    metrics,
+    ApiError, metrics,
     queue::{Queue, WorkKey},
 };
 
@@ -19,6 +19,19 @@ pub enum Outcome {
     After(Duration),
     /// Retry with backoff. The pass has reported the cause itself, or lost a routine race.
     Retry,
+}
+
+impl Outcome {
+    /// For a pass that ends with a write: a conflict, or an object that has gone meanwhile, is retried without a log line.
+    pub fn of_write(result: Result<(), ApiError>) -> Result<Self, ApiError> {
+        match result {
+            Ok(()) => Ok(Self::Done),
+            Err(error) if error.is_conflict() || (error.code() == Some(404) && !error.is_unknown_kind()) => {
+                Ok(Self::Retry)
+            }
+            Err(error) => Err(error),
+        }
+    }
 }
 
 /// A delay that doubles up to a cap, with jitter.

@@ -165,7 +165,7 @@ impl Client {
         let health = tokio::sync::watch::Sender::default();
         let state = State { spec: spec.clone(), store: RwLock::default(), listeners: Listeners::default(), health };
         let state = Arc::new(state);
-        let task = AbortOnDropHandle::new(tokio::spawn(sync::run(self.clone(), state.clone())));
+        let task = AbortOnDropHandle::new(tokio::spawn(sync::run(self.impersonating(None), state.clone())));
         let running = Arc::new(Running { state, _task: task });
         watches.retain(|_, running| running.strong_count() > 0);
         watches.insert(spec, Arc::downgrade(&running));
@@ -181,6 +181,15 @@ impl Watch {
     /// Waits for the first complete list. Until then the copy is empty, which says nothing about the cluster.
     pub async fn listed(&self) {
         let _ = self.0.state.health.subscribe().wait_for(|health| health.listed).await;
+    }
+
+    pub fn is_listed(&self) -> bool {
+        self.0.state.health.borrow().listed
+    }
+
+    /// Why the watch is broken now. A change is announced as [`WatchEvent::Failed`] or [`WatchEvent::Listed`].
+    pub fn error(&self) -> Option<ApiError> {
+        self.0.state.health.borrow().error.clone()
     }
 
     pub fn get(&self, key: &Key) -> Option<Arc<Object>> {

@@ -1,0 +1,6 @@
+//! The parts of Fleet that hubtender uses.
+
+use super::CustomKind;
+
+pub const MEMBER_CLUSTER: CustomKind =
+    CustomKind { group: "cluster.kubernetes-fleet.io", kind: "MemberCluster", plural: "memberclusters" };

@@ -1,0 +1,105 @@
+//! Member: a cluster that the hub can reach.
+
+use std::collections::BTreeMap;
+
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{CustomKind, condition::Condition};
+
+pub const MEMBER: CustomKind = CustomKind { group: "hubtender.dev", kind: "Member", plural: "members" };
+
+/// How to reach the cluster, and how it may be used.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, CustomResource)]
+#[kube(
+    group = "hubtender.dev",
+    version = "v1alpha1",
+    kind = "Member",
+    namespaced,
+    category = "hubtender",
+    status = "MemberStatus",
+    doc = "A cluster that the hub can reach. Deleting a Member leaves everything in its cluster.",
+    printcolumn = r#"{"name": "Ready", "type": "string", "jsonPath": ".status.conditions[?(@.type=='Ready')].status"}"#,
+    printcolumn = r#"{"name": "State", "type": "string", "jsonPath": ".status.conditions[?(@.type=='Ready')].reason"}"#,
+    printcolumn = r#"{"name": "Version", "type": "string", "jsonPath": ".status.version"}"#,
+    printcolumn = r#"{"name": "Paused", "type": "boolean", "jsonPath": ".spec.paused"}"#,
+    printcolumn = r#"{"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}"#,
+    printcolumn = r#"{"name": "Message", "type": "string", "priority": 1, "jsonPath": ".status.conditions[?(@.type=='Ready')].message"}"#
+)]
+#[serde(rename_all = "camelCase")]
+pub struct MemberSpec {
+    /// The Secret, in the Member's namespace, that holds the kubeconfig. The Member's author must be able to get it.
+    pub kubeconfig_secret_ref: SecretKeyRef,
+    /// Copies labels from the cluster's ManagedCluster or MemberCluster. The Member's own labels win.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub labels_from: Option<LabelsFrom>,
+    /// Binds every Delivery to this account in the cluster.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub service_account: Option<ServiceAccountRef>,
+    /// While true, nothing is written to or deleted from the cluster.
+    #[serde(default)]
+    pub paused: bool,
+}
+
+/// One key of a Secret.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct SecretKeyRef {
+    /// The Secret's name.
+    pub name: String,
+    /// The key that holds the kubeconfig.
+    #[serde(default = "default_key")]
+    pub key: String,
+}
+
+fn default_key() -> String {
+    "value".into()
+}
+
+/// An object to copy labels from.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct LabelsFrom {
+    /// ManagedCluster (Open Cluster Management) or MemberCluster (Fleet).
+    pub kind: LabelSource,
+    /// The object's name.
+    pub name: String,
+    /// Only labels whose key starts with one of these are copied.
+    #[schemars(length(min = 1, max = 32))]
+    pub prefixes: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum LabelSource {
+    ManagedCluster,
+    MemberCluster,
+}
+
+/// A ServiceAccount in the member cluster.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct ServiceAccountRef {
+    /// Its namespace.
+    pub namespace: String,
+    /// Its name.
+    pub name: String,
+}
+
+/// What was last seen of the cluster.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct MemberStatus {
+    /// Ready is True while the cluster answers. LabelsCopied is there if labelsFrom is set.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub conditions: Vec<Condition>,
+    /// The Kubernetes version.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
+    /// The UID of the cluster's kube-system namespace. Only a change here means a new cluster.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub identity: Option<String>,
+    /// The labels that selectors see: the copied ones, and the Member's own.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: BTreeMap<String, String>,
+    /// The labels last read through labelsFrom. Absent until the first successful read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub copied_labels: Option<BTreeMap<String, String>>,
+}
