@@ -17,14 +17,16 @@ use self::review::{Request, Verdict};
 pub use self::{lookups::Lookups, routes::router};
 use crate::{
     controllers::{Controller, Settings},
-    registration::{self, Entry},
+    registration::{self, Entry, Phase},
 };
 
 type Handler = dyn Fn(Arc<Lookups>, Request) -> BoxFuture<'static, Verdict> + Send + Sync;
 
 /// A webhook: which requests reach it, and what it answers.
 pub struct Hook {
-    pub entry: Entry,
+    path: String,
+    /// `None` for a route whose entries a controller publishes.
+    pub entry: Option<Entry>,
     handler: Box<Handler>,
 }
 
@@ -36,7 +38,15 @@ impl Hook {
         let handler = move |lookups, request| {
             handler(lookups, request).map(|verdict| verdict.unwrap_or_else(Verdict::from)).boxed()
         };
-        Self { entry, handler: Box::new(handler) }
+        Self { path: entry.path(), entry: Some(entry), handler: Box::new(handler) }
+    }
+
+    /// A route with no entry of its own, for the entries of kinds that users name: see [`Entry::route`].
+    fn shared<F>(route: &str, handler: fn(Arc<Lookups>, Request) -> F) -> Self
+    where
+        F: Future<Output = Result<Verdict, review::Malformed>> + Send + 'static,
+    {
+        Self { entry: None, ..Self::new(Entry::new(Phase::Mutate, route, "", ""), handler) }
     }
 }
 

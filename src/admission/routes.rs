@@ -32,7 +32,7 @@ type Failure = (StatusCode, String);
 pub fn router(hooks: Vec<Hook>, lookups: &Arc<Lookups>) -> Router {
     let add = |router: Router, hook: Hook| {
         // Routes are fixed at start, and a static label spares each request an allocation.
-        let path: &'static str = hook.entry.path().leak();
+        let path: &'static str = hook.path.clone().leak();
         let (hook, lookups) = (Arc::new(hook), lookups.clone());
         router.route(path, post(move |body: Body| async move { answer(path, &hook, lookups, body).await }))
     };

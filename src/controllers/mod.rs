@@ -11,6 +11,7 @@ use futures::{FutureExt, future::BoxFuture};
 
 use crate::{
     members::Pool,
+    registration::NamedKindEntries,
     rules::resource_set::SetScope,
     runtime::{
         Catalog, Client,
@@ -66,16 +67,18 @@ pub struct Context {
     pool: Pool,
     events: Events,
     settings: Settings,
+    named_kind_entries: NamedKindEntries,
 }
 
 /// Runs the enabled controllers until the future is dropped, which stops all their work.
-pub async fn run(hub: &Client, catalog: &Catalog, settings: &Settings) {
+pub async fn run(hub: &Client, catalog: &Catalog, settings: &Settings, named_kind_entries: &NamedKindEntries) {
     let context = Arc::new(Context {
         hub: hub.clone(),
         catalog: catalog.clone(),
         pool: Pool::new(hub, &settings.sets.share.namespace),
         events: Events::new(hub),
         settings: settings.clone(),
+        named_kind_entries: named_kind_entries.clone(),
     });
     let start = |controller: &Controller| {
         // Reported as 0 until its CRDs are there.

@@ -6,13 +6,14 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use k8s_openapi::api::admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration};
 use serde_json::{Value, json};
 
-use super::{Entry, Phase};
+use super::{Entry, NamedKindEntries, Phase};
 use crate::{
     api::{Key, Kind, Object},
     runtime::{ApiError, Client, Outcome, Queue, Runner, WatchSpec},
 };
 
 const NAME: &str = "hubtender";
+const KINDS_NAME: &str = "hubtender-kinds";
 
 /// The configurations of a process that runs outside the cluster.
 pub struct Registration {
@@ -20,22 +21,31 @@ pub struct Registration {
     pub url: String,
     pub ca_bundle: String,
     pub entries: Vec<Entry>,
+    pub namespace: String,
+    pub named_kind_entries: NamedKindEntries,
 }
 
-fn configurations() -> [(Phase, Kind); 2] {
+fn configurations() -> [(Phase, Kind, &'static str); 3] {
     [
-        (Phase::Mutate, Kind::of::<MutatingWebhookConfiguration>()),
-        (Phase::Validate, Kind::of::<ValidatingWebhookConfiguration>()),
+        (Phase::Mutate, Kind::of::<MutatingWebhookConfiguration>(), NAME),
+        (Phase::Mutate, Kind::of::<MutatingWebhookConfiguration>(), KINDS_NAME),
+        (Phase::Validate, Kind::of::<ValidatingWebhookConfiguration>(), NAME),
     ]
 }
 
 impl Registration {
     /// Writes whichever configuration differs.
     pub async fn ensure(&self) -> Result<(), ApiError> {
-        for (phase, kind) in configurations() {
-            let webhooks = self.webhooks(phase);
-            let Some(live) = self.hub.get::<Object>(&kind, &Key::cluster_scoped(NAME)).await? else {
-                let new = json!({"apiVersion": kind.api_version, "kind": kind.kind, "metadata": {"name": NAME}, "webhooks": webhooks});
+        for (phase, kind, name) in configurations() {
+            let entries = if name == NAME {
+                self.entries.clone()
+            } else {
+                let Some(entries) = self.named_kind_entries.borrow().clone() else { continue };
+                entries.into_iter().map(|entry| entry.made_harmless(&self.namespace)).collect()
+            };
+            let webhooks = self.webhooks(&entries, phase);
+            let Some(live) = self.hub.get::<Object>(&kind, &Key::cluster_scoped(name)).await? else {
+                let new = json!({"apiVersion": kind.api_version, "kind": kind.kind, "metadata": {"name": name}, "webhooks": webhooks});
                 self.hub.create::<Object>(&kind, "", &new).await?;
                 continue;
             };
@@ -49,23 +59,31 @@ impl Registration {
 
     pub async fn keep(self: Arc<Self>) -> Infallible {
         let queue = Queue::default();
-        let _subscriptions = configurations().map(|(_, kind)| {
+        let _subscriptions = configurations().map(|(_, kind, name)| {
             let queue = queue.clone();
             self.hub
-                .watch(WatchSpec::one(kind, &Key::cluster_scoped(NAME)).metadata_only())
+                .watch(WatchSpec::one(kind, &Key::cluster_scoped(name)).metadata_only())
                 .on_event(move |_| queue.add(NAME))
         });
         let pass = |_| {
             let this = self.clone();
             async move { this.ensure().await.map(|()| Outcome::Done) }
         };
-        Runner::new("registration").run(&queue, pass).await
+        let mut published = self.named_kind_entries.subscribe();
+        let follow = async {
+            loop {
+                queue.add(NAME);
+                // It cannot fail: `self` holds a sender.
+                let _ = published.changed().await;
+            }
+        };
+        tokio::select! { never = Runner::new("registration").run(&queue, pass) => never, never = follow => never }
     }
 
-    fn webhooks(&self, phase: Phase) -> Vec<Value> {
+    fn webhooks(&self, entries: &[Entry], phase: Phase) -> Vec<Value> {
         let (url, ca_bundle) = (self.url.trim_end_matches('/'), BASE64_STANDARD.encode(&self.ca_bundle));
         let to_json =
             |entry: &Entry| entry.to_json(json!({"url": format!("{url}{}", entry.path()), "caBundle": ca_bundle}));
-        self.entries.iter().filter(|entry| entry.phase == phase).map(to_json).collect()
+        entries.iter().filter(|entry| entry.phase == phase).map(to_json).collect()
     }
 }

@@ -4,5 +4,5 @@ mod entry;
 mod keeper;
 pub mod resource_sets;
 
-pub use entry::{Entry, Phase};
+pub use entry::{Entry, NamedKindEntries, Phase};
 pub use keeper::Registration;

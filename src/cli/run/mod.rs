@@ -19,7 +19,7 @@ use super::{
 use crate::{
     admission::{self, Lookups, server::serve},
     controllers,
-    registration::Registration,
+    registration::{NamedKindEntries, Registration},
     runtime::{Backoff, Catalog},
     tls::{self, TlsError},
 };
@@ -74,21 +74,32 @@ async fn operate(
         [args.webhook_url.as_ref().map_or_else(|| format!("hubtender.{namespace}.svc"), |url| url.host.clone())];
     let bundle = until_ok("cannot get a certificate; retrying", || tls::ensure(&hub, &namespace, &hosts)).await;
     let (hooks, lookups) = (admission::hooks(&settings), Lookups::new(&hub, &settings));
-    let entries = hooks.iter().map(|hook| hook.entry.clone()).collect();
+    let entries = hooks.iter().filter_map(|hook| hook.entry.clone()).collect();
+    let named_kind_entries = NamedKindEntries::default();
     let acceptor = TlsAcceptor::from(bundle.server_config()?);
     servers.spawn(serve(webhooks, Some(acceptor), admission::router(hooks, &lookups), stop.clone()));
 
     let registration = async {
         let Some(url) = &args.webhook_url else { return readiness.set(true) };
-        let registration =
-            Arc::new(Registration { hub: hub.clone(), url: url.url.clone(), ca_bundle: bundle.ca_cert, entries });
+        let registration = Arc::new(Registration {
+            hub: hub.clone(),
+            url: url.url.clone(),
+            ca_bundle: bundle.ca_cert,
+            entries,
+            namespace,
+            named_kind_entries: named_kind_entries.clone(),
+        });
         until_ok("cannot register the webhooks; retrying", || registration.ensure()).await;
         readiness.set(true);
         registration.keep().await;
     };
     tracing::info!(version = env!("CARGO_PKG_VERSION"), webhooks = %args.webhook_bind, http = %args.http_bind, "serving");
     let catalog = Catalog::new(&hub);
-    tokio::join!(registration, lookups.keep_current(&catalog), controllers::run(&hub, &catalog, &settings));
+    tokio::join!(
+        registration,
+        lookups.keep_current(&catalog),
+        controllers::run(&hub, &catalog, &settings, &named_kind_entries)
+    );
     Ok(())
 }
 
