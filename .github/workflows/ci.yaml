@@ -1,0 +1,38 @@
+name: CI
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+concurrency:
+  group: ${{ github.workflow }}-${{ github.ref }}
+  cancel-in-progress: true
+
+jobs:
+  check:
+    runs-on: ubuntu-latest
+    timeout-minutes: 45
+    strategy:
+      fail-fast: false
+      matrix:
+        kubernetes: ["1.30.3", "1.34.3"]
+    env:
+      RUSTUP_TOOLCHAIN: "1.95"
+      TESTBED_KUBERNETES_VERSION: ${{ matrix.kubernetes }}
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component clippy,rustfmt
+      - uses: actions/cache@v4
+        with:
+          path: |
+            ~/.cache/hubtender-testbed
+            ~/.cargo/registry
+            target
+          key: ${{ runner.os }}-${{ env.RUSTUP_TOOLCHAIN }}-${{ matrix.kubernetes }}-${{ hashFiles('Cargo.lock') }}
+      - run: bash .ci/run

@@ -1,0 +1,32 @@
+# Every target does its own set-up. testbed/src/lib.rs lists the TESTBED_* variables that steer them.
+CARGO ?= cargo
+
+.PHONY: test e2e demo playground bench lint demo-binaries
+
+# Everything: unit, property and end-to-end tests.
+test:
+	$(CARGO) test --locked --workspace
+
+# Only the end-to-end tests; `make e2e ONLY=handover` picks some by name.
+e2e:
+	$(CARGO) test --locked --test e2e -- $(ONLY)
+
+# A checked tour on a real hub and two members.
+demo: demo-binaries
+	$(CARGO) run --locked --quiet --example demo
+
+# The same tour, after which everything stays up until Ctrl-C.
+playground: demo-binaries
+	$(CARGO) run --locked --quiet --example demo -- --playground
+
+demo-binaries:
+	$(CARGO) build --locked --bin hubtender --example demo
+
+# Times a release build; `make bench ONLY=ApplyOnce` picks workloads by name.
+bench:
+	$(CARGO) bench --locked --bench fleet -- $(ONLY)
+
+lint:
+	$(CARGO) fmt --all --check
+	$(CARGO) check --locked --workspace
+	$(CARGO) clippy --locked --workspace --all-targets -- -D warnings

@@ -1,0 +1,41 @@
+//! A tour of hubtender on real API servers, which checks all that it shows. Run it with `make demo`.
+//!
+//! With `--playground` the clusters and the service stay up afterwards. To add a chapter, write a module and list it
+//! in [`CHAPTERS`].
+
+mod resource_sets;
+mod stage;
+
+use anyhow::{Result, bail};
+use stage::Stage;
+
+type Chapter = (&'static str, fn(&Stage) -> Result<()>);
+
+const CHAPTERS: &[Chapter] = &[
+    ("A ClusterResourceSet reaches every matching cluster", resource_sets::deliver),
+    ("A change to its source follows", resource_sets::change),
+    ("Mistakes are denied, with every cause", resource_sets::deny),
+];
+
+fn main() -> Result<()> {
+    let playground = match std::env::args().nth(1).as_deref() {
+        None => false,
+        Some("--playground") => true,
+        Some(other) => bail!("unknown argument {other:?}; the only one is --playground"),
+    };
+    println!("Starting a hub, two member clusters and hubtender on loopback...");
+    let stage = Stage::start()?;
+    for (index, (title, chapter)) in CHAPTERS.iter().enumerate() {
+        println!("\n== {}. {title}", index + 1);
+        chapter(&stage)?;
+    }
+    println!("\nEverything above was checked.");
+    if playground {
+        stage.print_access()?;
+        println!("\nPress Ctrl-C to stop and remove it all.");
+        loop {
+            std::thread::park();
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,9 @@
+//! Black-box tests of the `hubtender` binary against real API servers.
+//!
+//! This is the only integration test binary, so that the servers start once. Add a module per feature, and begin each
+//! test with a [`world::Scene`].
+
+mod admission;
+mod resource_sets;
+mod service;
+mod world;

@@ -1,0 +1,70 @@
+//! The servers that tests run against, and each test's own corner of them.
+
+mod policy;
+mod scene;
+mod sets;
+
+use std::sync::{Arc, LazyLock};
+
+use testbed::capi::Capi;
+use testbed::{ControlPlane, Service, crds, in_parallel};
+
+pub use policy::Ban;
+pub use scene::Scene;
+pub use sets::{FINALIZER, MANAGED, PAUSED, entry, owners, sets_in};
+
+pub const HUBTENDER: &str = env!("CARGO_BIN_EXE_hubtender");
+
+/// Two workload clusters, shared by every world. They have no controller manager.
+pub static MEMBERS: LazyLock<Vec<ControlPlane>> =
+    LazyLock::new(|| in_parallel(["member-0", "member-1"], |name| ControlPlane::start(name).unwrap()));
+
+/// A hub and the service on it.
+pub struct World {
+    pub service: Service,
+    pub hub: ControlPlane,
+    pub capi: Capi,
+}
+
+impl World {
+    /// The world of most tests: default flags, and a controller manager. Nothing may stop or reconfigure it.
+    pub fn shared() -> Arc<Self> {
+        static SHARED: LazyLock<Arc<World>> = LazyLock::new(|| {
+            let world = World::start(&[]);
+            world.hub.start_controller_manager().unwrap();
+            world
+        });
+        SHARED.clone()
+    }
+
+    /// A world for one test, with every CRD and no controller manager. Costs a few CPU seconds.
+    pub fn start(args: &[&str]) -> Arc<Self> {
+        let hub = ControlPlane::start("hub").unwrap();
+        crds::install_all(hub.api(), HUBTENDER.as_ref()).unwrap();
+        let world = Self::on(hub, Capi::from_env(), args);
+        world.capi.wait_for_admission(world.hub.api());
+        world
+    }
+
+    /// Starts the service on a hub that the test has prepared.
+    pub fn on(hub: ControlPlane, capi: Capi, args: &[&str]) -> Arc<Self> {
+        Arc::new(Self { service: Service::start(HUBTENDER, &hub, args).unwrap(), hub, capi })
+    }
+}
+
+/// Asserts that `text` holds every one of `parts`.
+#[track_caller]
+pub fn assert_mentions(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "expected {part:?} in: {text}");
+    }
+}
+
+/// Asserts that a write was denied by a webhook, for a reason that mentions every one of `parts`.
+#[track_caller]
+pub fn assert_denied(outcome: Result<serde_json::Value, testbed::ApiError>, parts: &[&str]) {
+    let denial = outcome.expect_err("the write is denied");
+    assert_mentions(&denial.message, &["denied the request"]);
+    assert_mentions(&denial.message, parts);
+    assert_eq!(denial.code, 422, "{denial}");
+}
