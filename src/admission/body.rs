@@ -5,7 +5,10 @@ use std::time::Duration;
 use axum::body::{Body, HttpBody};
 use http::StatusCode;
 use http_body_util::BodyExt;
-use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::{
+    sync::{Semaphore, SemaphorePermit},
+    time::{Instant, timeout_at},
+};
 
 const LIMIT_MIB: usize = 7;
 const TIMEOUT: Duration = Duration::from_secs(5);
@@ -39,14 +42,20 @@ impl BodyError {
 /// A body's share of the budget. Hold it for as long as the body, or what was parsed from it.
 pub type Share = Vec<SemaphorePermit<'static>>;
 
-pub async fn read(body: Body) -> Result<(Vec<u8>, Share), BodyError> {
+pub async fn read(mut body: Body) -> Result<(Vec<u8>, Share), BodyError> {
+    let deadline = Instant::now() + TIMEOUT;
+    let outcome = timeout_at(deadline, collect(&mut body)).await.unwrap_or(Err(BodyError::TooSlow));
+    if matches!(outcome, Err(BodyError::TooLarge | BodyError::Busy)) {
+        // Closing on unread bytes resets the connection, and a client that is still sending would never see why.
+        let _ = timeout_at(deadline, async { while let Some(Ok(_)) = body.frame().await {} }).await;
+    }
+    outcome
+}
+
+async fn collect(body: &mut Body) -> Result<(Vec<u8>, Share), BodyError> {
     if body.size_hint().lower() > (LIMIT_MIB << 20) as u64 {
         return Err(BodyError::TooLarge);
     }
-    tokio::time::timeout(TIMEOUT, collect(body)).await.unwrap_or(Err(BodyError::TooSlow))
-}
-
-async fn collect(mut body: Body) -> Result<(Vec<u8>, Share), BodyError> {
     let (mut bytes, mut share) = (Vec::new(), Share::new());
     while let Some(frame) = body.frame().await {
         let Ok(data) = frame.map_err(|_| BodyError::Broken)?.into_data() else { continue };

@@ -54,10 +54,14 @@ impl Record {
         }
         self.identity = identity.map(Into::into).or(self.identity.take());
         self.cluster_uid = Some(cluster.uid.clone());
+        self.name_cluster(&cluster.name);
+    }
+
+    /// Cluster API before 1.4 had no `clusterName`, and made the Cluster an owner.
+    pub fn name_cluster(&mut self, name: &str) {
         if self.spec.cluster_name.is_empty() {
-            self.spec.cluster_name.clone_from(&cluster.name);
+            self.spec.cluster_name = name.into();
         }
-        // Cluster API before 1.4 made the Cluster an owner.
         self.owners.retain(|owner| !owner.is(&CLUSTER));
     }
 

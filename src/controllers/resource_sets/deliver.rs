@@ -29,6 +29,7 @@ use crate::{
 /// How soon to look again at a cluster that answers but is not ready for payloads.
 const STARTING_RETRY: Duration = Duration::from_secs(2);
 const FIELD_MANAGER_LIMIT: usize = 128;
+const OBJECTS_NAMED: usize = 3;
 
 /// What is kept for a Cluster while some set matches it.
 pub struct Attendance {
@@ -168,7 +169,7 @@ async fn confirm_ready(client: &Client) -> Result<Option<String>, NotReady> {
     }
 }
 
-/// Applies a set's due sources as one ordered list. Returns their entries, and the first failure in words.
+/// Applies a set's due sources as one ordered list. Returns their entries, and the failures in words with the first one.
 async fn apply_set(
     client: &Client,
     hub_name: &str,
@@ -190,11 +191,12 @@ async fn apply_set(
         hash: due.objects.map(|_| due.hash.to_owned()),
         last_applied_time: Some(whole_seconds(Timestamp::now())),
     };
-    let describe = |(index, error): &(usize, ApplyError)| {
-        let more = if failed.len() > 1 { format!(" (and {} more objects)", failed.len() - 1) } else { String::new() };
-        (format!("{}: {}: {error}{more}", origins[*index].source, objects[*index]), error.clone())
-    };
-    (due.iter().map(entry).collect(), failed.first().map(describe))
+    let describe = |(index, error): &(usize, _)| format!("{}: {}: {error}", origins[*index].source, objects[*index]);
+    let mut causes: Vec<_> = failed.iter().take(OBJECTS_NAMED).map(describe).collect();
+    if failed.len() > OBJECTS_NAMED {
+        causes.push(format!("and {} more", failed.len() - OBJECTS_NAMED));
+    }
+    (due.iter().map(entry).collect(), failed.first().map(|(_, error)| (causes.join("; "), error.clone())))
 }
 
 /// One for each set, so that two sets can each own part of an object. This name is a stored format.

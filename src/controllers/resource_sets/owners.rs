@@ -45,7 +45,8 @@ pub async fn reconcile(
         }
     }
     let failure = |(source, error): (SourceRef, ApiError)| {
-        let message = format!("{source}: cannot update its owner references: {}", error.clone().without_values());
+        let shown = if source.kind == SourceKind::Secret { error.clone().without_values() } else { error.clone() };
+        let message = format!("{source}: cannot update its owner references: {shown}");
         (!error.is_conflict()).then_some(Failure { reason: Reason::ApplyFailed, message })
     };
     errors.into_iter().map(failure).collect()

@@ -1,4 +1,4 @@
-//! Deletes a Binding after its Cluster.
+//! Deletes a Binding after its Cluster, and gives an old one the name of its Cluster.
 //!
 //! A restore can bring a Binding before its Cluster, and losing it would apply every `ApplyOnce` set again. So a
 //! Cluster that is merely absent counts as gone only after a grace period.
@@ -8,7 +8,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
-use super::binding::Record;
+use super::binding::{self, Record};
 use crate::{
     api::{
         Key, Object,
@@ -52,7 +52,7 @@ impl Reaper {
                 if is_moving { self.after_grace(Timestamp::now()) } else { Timestamp::MIN },
             );
         }
-        if change.new.as_ref().is_none_or(|cluster| cluster.metadata.is_deleting()) {
+        if change.old.is_none() || change.new.as_ref().is_none_or(|cluster| cluster.metadata.is_deleting()) {
             queue.add(change.key.clone());
         }
     }
@@ -70,7 +70,14 @@ impl Reaper {
         let record = Record::of(Some(&binding))?;
         let cluster_key = Key::new(&key.namespace, cluster_name(&record, key));
         let cached = self.clusters.get(&cluster_key);
-        if !self.is_ours(&binding, &record) || cached.as_deref().is_some_and(|cluster| !lets_go(cluster)) {
+        if !self.is_ours(&binding, &record) {
+            return Ok(Outcome::Done);
+        }
+        if let Some(cluster) = cached.as_deref().filter(|cluster| !lets_go(cluster)) {
+            if record.spec.cluster_name.is_empty() {
+                let name = |record: &mut Record| record.name_cluster(&cluster.metadata.name);
+                binding::update(&self.context.hub, &self.bindings, key, Some(binding), name).await?;
+            }
             return Ok(Outcome::Done);
         }
         let created = binding.metadata.creation_timestamp.unwrap_or(Timestamp::MAX);
