@@ -77,7 +77,11 @@ fn a_body_may_be_7_mib_and_no_more() {
 
     let announced = rest(begin(&scene, &format!("content-length: {}", LIMIT + 1), format!("{body} ").as_bytes()));
     assert_mentions(&announced, &["HTTP/1.1 413", "7 MiB"]);
-    let chunked = rest(begin(&scene, "transfer-encoding: chunked", format!("{:x}\r\n{body} ", LIMIT + 1).as_bytes()));
+    let chunked = rest(begin(
+        &scene,
+        "transfer-encoding: chunked",
+        format!("{:x}\r\n{body} \r\n0\r\n\r\n", LIMIT + 1).as_bytes(),
+    ));
     assert_mentions(&chunked, &["HTTP/1.1 413", "7 MiB"]);
 }
 

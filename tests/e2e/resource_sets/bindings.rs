@@ -1,10 +1,10 @@
 //! The record on the hub: Bindings, owner references, and which cluster a record is about.
 
-use serde_json::json;
-use testbed::capi::hash;
-use testbed::{ControlPlane, User, in_parallel};
+use serde_json::{Value, json};
+use testbed::capi::{Capi, hash};
+use testbed::{ControlPlane, User, crds, in_parallel};
 
-use crate::world::{MEMBERS, Scene, entry, owners, sets_in};
+use crate::world::{MEMBERS, Scene, World, entry, owners, sets_in};
 
 const IDENTITY: &str = "hubtender.dev/cluster-identity";
 
@@ -68,6 +68,32 @@ fn sources_are_owned_before_a_cluster_is_reachable_and_despite_a_bad_neighbour()
 }
 
 #[test]
+fn a_binding_stays_while_its_cluster_is_held_by_a_hook_or_moved() {
+    let scene = Scene::shared();
+    for name in ["hooked", "moved", "plain"] {
+        scene.cluster(name, 0);
+    }
+    let topology = match scene.capi {
+        Capi::V1beta1 => json!({"class": "small", "version": "v1.34.0"}),
+        Capi::V1beta2 => json!({"classRef": {"name": "small"}, "version": "v1.34.0"}),
+    };
+    let change = |name, patch| scene.clusters().patch(name, &patch).unwrap();
+    change("hooked", json!({"metadata": {"finalizers": ["example.org/hold"]}, "spec": {"topology": topology}}));
+    scene.put_marker("settings", "1");
+    scene.apply_once("addons", &["settings"]);
+    scene.wait_applied("addons", 3);
+
+    change("moved", json!({"metadata": {"annotations": {"clusterctl.cluster.x-k8s.io/delete-for-move": ""}}}));
+    for name in ["hooked", "moved", "plain"] {
+        scene.clusters().delete(name).unwrap();
+    }
+    scene.bindings().wait_gone("plain");
+    assert!(scene.bindings().exists("hooked") && scene.bindings().exists("moved"));
+    change("hooked", json!({"metadata": {"annotations": {"runtime.cluster.x-k8s.io/ok-to-delete": ""}}}));
+    scene.bindings().wait_gone("hooked");
+}
+
+#[test]
 fn a_binding_goes_when_its_cluster_is_deleting_or_gone() {
     let scene = Scene::shared();
     scene.cluster("gone", 0);
@@ -85,16 +111,23 @@ fn a_binding_goes_when_its_cluster_is_deleting_or_gone() {
     assert!(scene.bindings().exists("stays") && scene.delivered(0).exists("settings"));
 }
 
+/// A Binding that we once wrote about the first member, on a hub where its Cluster had another UID.
+fn from_a_backup(scene: &Scene, cluster: &str, entries: Value) -> Value {
+    let system = MEMBERS[0].api().objects("v1", "Namespace").get("kube-system").unwrap();
+    let mut binding = scene.binding(cluster, entries);
+    binding["metadata"]["annotations"] = json!({IDENTITY: system["metadata"]["uid"]});
+    binding["metadata"]["labels"] = json!({"hubtender.dev/parent-uid": "from-the-old-hub"});
+    binding
+}
+
 #[test]
 fn a_binding_restored_before_its_cluster_is_kept_and_believed() {
     let scene = Scene::shared();
     scene.put_marker("settings", "1");
     let applied =
         json!({"kind": "ConfigMap", "name": "settings", "applied": true, "hash": hash(&scene.marker("settings", "1"))});
-    scene
-        .hub()
-        .create(&scene.binding("edge", json!([{"clusterResourceSetName": "addons", "resources": [applied]}])))
-        .unwrap();
+    let entries = json!([{"clusterResourceSetName": "addons", "resources": [applied]}]);
+    scene.hub().create(&from_a_backup(&scene, "edge", entries)).unwrap();
     scene.cluster("other", 1);
     scene.settle("other");
 
@@ -110,11 +143,14 @@ fn a_binding_restored_before_its_cluster_is_kept_and_believed() {
 fn a_binding_whose_cluster_never_comes_goes_after_the_grace() {
     let scene = Scene::own(&["--orphaned-binding-grace", "2s"]);
     scene.bare_cluster("present");
-    let theirs = json!([{"clusterResourceSetName": "theirs"}]);
-    scene.hub().create(&scene.binding("present", theirs.clone())).unwrap();
-    scene.hub().create(&scene.binding("absent", theirs)).unwrap();
+    let entries = json!([{"clusterResourceSetName": "addons"}]);
+    // With no mark of ours, this one is Cluster API's to delete.
+    scene.hub().create(&scene.binding("theirs", entries.clone())).unwrap();
+    for name in ["present", "absent"] {
+        scene.hub().create(&from_a_backup(&scene, name, entries.clone())).unwrap();
+    }
     scene.bindings().wait_gone("absent");
-    assert!(scene.bindings().exists("present"));
+    assert!(scene.bindings().exists("present") && scene.bindings().exists("theirs"));
 }
 
 #[test]
@@ -164,9 +200,9 @@ fn a_kubeconfig_that_now_leads_to_another_cluster_gets_it_everything() {
 #[test]
 fn an_old_binding_gets_its_cluster_name_from_its_owner() {
     let hub = ControlPlane::start("old-hub").unwrap();
-    let capi = testbed::capi::Capi::V1beta1;
-    testbed::crds::install(hub.api(), &testbed::crds::group(capi.folder()).unwrap()).unwrap();
-    let scene = Scene::within(crate::world::World::on(hub, capi, &["--cluster-resource-sets", "all"]));
+    let capi = Capi::V1beta1;
+    crds::install(hub.api(), &crds::group(capi.folder()).unwrap()).unwrap();
+    let scene = Scene::within(World::on(hub, capi, &["--cluster-resource-sets", "all"]));
     let cluster = scene.cluster("edge", 0);
     let mut binding = scene.binding("edge", json!([]));
     binding["spec"] = json!({"bindings": [{"clusterResourceSetName": "theirs"}]});

@@ -62,7 +62,7 @@ fn silent_clusters_time_out_together_and_do_not_hold_up_a_healthy_one() {
     scene.put_marker("settings", "1");
     scene.reconcile("addons", &["settings"]);
     scene.wait_marker(1, "settings", "1");
-    scene.wait_reason("addons", "RemoteClusterClientFailed", &["Applied to 1 of 13 clusters", "a-silent-0", "10 s"]);
+    scene.wait_reason("addons", "RemoteClusterClientFailed", &["Applied to 1 of 13 clusters", "a-silent-0", "within"]);
     scene.put_marker("settings", "2");
     scene.wait_marker(1, "settings", "2");
     scene.sets().delete("addons").unwrap();

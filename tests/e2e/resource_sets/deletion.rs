@@ -75,6 +75,22 @@ fn the_finalizer_stays_while_a_binding_cannot_be_cleared() {
 }
 
 #[test]
+fn a_set_whose_finalizer_is_forced_off_still_leaves_the_bindings() {
+    let scene = Scene::shared();
+    scene.cluster("edge", 0);
+    scene.put_marker("settings", "1");
+    for name in ["forced", "stays"] {
+        scene.apply_once(name, &["settings"]);
+        scene.wait_applied(name, 1);
+    }
+    // The pause keeps the ordinary cleanup from getting there first.
+    scene.sets().patch("forced", &json!({"metadata": {"annotations": {"hubtender.dev/paused": "true"}}})).unwrap();
+    scene.sets().delete("forced").unwrap();
+    scene.sets().patch("forced", &json!({"metadata": {"finalizers": null}})).unwrap();
+    scene.bindings().wait("edge", "has one entry", |binding| sets_in(binding) == ["stays"]);
+}
+
+#[test]
 fn only_our_finalizer_is_removed_and_it_is_not_put_back() {
     let scene = Scene::shared();
     let mut set = scene.set("addons", &["settings"]);

@@ -23,7 +23,7 @@ fn the_hash_is_cluster_apis() {
 }
 
 #[test]
-fn lists_arrays_short_values_and_joined_json_are_all_applied() {
+fn lists_arrays_and_short_values_are_all_applied() {
     let scene = Scene::shared();
     scene.cluster("edge", 0);
     let object = |name| scene.config_map(name, json!({"value": "1"}));
@@ -32,7 +32,6 @@ fn lists_arrays_short_values_and_joined_json_are_all_applied() {
         json!({
             "list": json!({"apiVersion": "v1", "kind": "List", "items": [object("in-list")]}).to_string(),
             "array": json!([object("in-array")]).to_string(),
-            "joined": format!("{}\n{}", object("first"), object("second")),
             "windows": format!("\u{feff}--- # one\n{}", scene.marker("crlf", "1")).replace('\n', "\r\n"),
             "empty": "",
             "comment": "# nothing",
@@ -45,7 +44,7 @@ fn lists_arrays_short_values_and_joined_json_are_all_applied() {
     scene.wait_applied("addons", 1);
     let delivered = scene.delivered(0).list().unwrap();
     let names: Vec<_> = delivered.iter().map(|map| map["metadata"]["name"].as_str().unwrap()).collect();
-    assert_eq!(names, ["crlf", "first", "in-array", "in-list", "second"]);
+    assert_eq!(names, ["crlf", "in-array", "in-list"]);
 }
 
 #[test]
@@ -53,9 +52,17 @@ fn a_value_that_cluster_api_would_drop_silently_is_an_error_with_key_and_line() 
     let scene = Scene::shared();
     scene.cluster("edge", 0);
     scene.apply_once("addons", &["settings"]);
-    let data = json!({"good": scene.marker("good", "1"), "app.ini": "[section]\nkey = a value that is long enough\n"});
+    let object = scene.config_map("joined", json!({}));
+    let data = json!({
+        "good": scene.marker("good", "1"),
+        "app.ini": "[section]\nkey = a value that is long enough\n",
+        "joined.json": format!("{object}\n{object}"),
+    });
     scene.hub().create(&scene.config_map("settings", data)).unwrap();
-    scene.wait_false("addons", &["Applied to 0 of 1", "settings", "app.ini", "line "]);
+    scene.wait_false(
+        "addons",
+        &["Applied to 0 of 1", "settings", "key \"app.ini\", line ", "key \"joined.json\", line 2"],
+    );
     assert!(!scene.delivered(0).exists("good"), "one bad key fails the whole source");
 }
 

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 use testbed::{Port, Service};
 
 use crate::world::{HUBTENDER, Scene, World, assert_mentions};
@@ -64,15 +64,18 @@ fn a_port_that_is_taken_is_a_clear_failure() {
 }
 
 #[test]
-fn variables_set_the_namespace_and_json_logs() {
-    let scene = Scene::own(&["HUBTENDER_NAMESPACE=elsewhere", "HUBTENDER_LOG_FORMAT=json", "--log-level", "debug"]);
+fn variables_set_the_namespace_and_json_logs_at_one_level() {
+    let scene = Scene::own(&["HUBTENDER_NAMESPACE=elsewhere", "HUBTENDER_LOG_FORMAT=json", "--log-level", "warn"]);
     assert!(scene.hub().objects("v1", "Secret").within("elsewhere").exists("hubtender-webhook-tls"));
     assert!(!scene.hub().objects("v1", "Namespace").exists("hubtender-system"));
     scene.cluster("edge", 0);
-    scene.settle("edge");
+    scene.put_source("settings", &scene.marker("NOT_A_NAME", "1"));
+    scene.apply_once("addons", &["settings"]);
+    scene.wait_false("addons", &["NOT_A_NAME"]);
     assert!(scene.service().terminate().success());
 
     let log = scene.service().log();
     let lines: Vec<Value> = log.lines().map(|line| serde_json::from_str(line).expect(line)).collect();
-    assert!(lines.iter().any(|line| line["level"] == json!("DEBUG")), "{log}");
+    assert!(lines.iter().any(|line| line["level"] == "WARN" && line["cluster"] == "edge"), "{log}");
+    assert!(lines.iter().all(|line| line["level"] != "INFO"), "{log}");
 }
