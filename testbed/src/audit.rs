@@ -1,5 +1,6 @@
 //! The API server's own record of who asked for what: the way to show "no writes".
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::{BufRead, BufReader, Seek, SeekFrom};
 use std::path::PathBuf;
@@ -48,15 +49,11 @@ impl Request {
         matches!(self.verb.as_str(), "create" | "update" | "patch" | "delete" | "deletecollection")
     }
 
-    fn from_event(event: &Value) -> Option<Self> {
+    fn from_event(event: &Value) -> Self {
         let text = |pointer| event.pointer(pointer).and_then(Value::as_str).unwrap_or_default().to_owned();
         let (verb, code) = (text("/verb"), event["responseStatus"]["code"].as_u64().unwrap_or_default());
-        // A watch is logged when it starts and again when it ends.
-        if (verb == "watch") != (event["stage"] == "ResponseStarted") {
-            return None;
-        }
         let resource = format!("{}/{}", text("/objectRef/resource"), text("/objectRef/subresource"));
-        Some(Self {
+        Self {
             user: text("/user/username"),
             verb,
             resource: resource.trim_end_matches('/').to_owned(),
@@ -64,7 +61,7 @@ impl Request {
             name: text("/objectRef/name"),
             uri: text("/requestURI"),
             code,
-        })
+        }
     }
 }
 
@@ -73,7 +70,14 @@ impl Request {
 #[derive(Debug)]
 pub struct Audit {
     path: PathBuf,
-    read: Mutex<(u64, Vec<Request>)>,
+    read: Mutex<Progress>,
+}
+
+#[derive(Debug, Default)]
+struct Progress {
+    offset: u64,
+    ids: HashSet<String>,
+    requests: Vec<Request>,
 }
 
 impl Audit {
@@ -94,14 +98,18 @@ impl Audit {
     /// Every request that `wanted` accepts.
     pub fn matching(&self, wanted: impl Fn(&Request) -> bool) -> Vec<Request> {
         let mut read = self.read.lock().unwrap_or_else(PoisonError::into_inner);
-        let (offset, requests) = &mut *read;
+        let Progress { offset, ids, requests } = &mut *read;
         let mut log = BufReader::new(File::open(&self.path).expect("the audit log opens"));
         log.seek(SeekFrom::Start(*offset)).expect("the audit log seeks");
         let mut line = Vec::new();
         while log.read_until(b'\n', &mut line).expect("the audit log reads") > 0 && line.ends_with(b"\n") {
             *offset += line.len() as u64;
-            // A killed server may leave half a line.
-            requests.extend(serde_json::from_slice(&line).ok().as_ref().and_then(Request::from_event));
+            // A killed server may leave half a line, and a watch is logged more than once.
+            if let Ok(event) = serde_json::from_slice::<Value>(&line)
+                && ids.insert(event["auditID"].to_string())
+            {
+                requests.push(Request::from_event(&event));
+            }
             line.clear();
         }
         requests.iter().filter(|request| wanted(request)).cloned().collect()
