@@ -1,5 +1,6 @@
 //! The admission webhooks. Handlers have no side effects, deny only what is provably wrong, and name every cause.
 
+mod addons;
 mod bindings;
 mod body;
 mod lookups;
@@ -57,6 +58,8 @@ pub fn hooks(settings: &Settings) -> Vec<Hook> {
 
 fn hooks_of(controller: Controller, settings: &Settings) -> Vec<Hook> {
     match controller {
+        Controller::AddonLabels => vec![Hook::new(registration::addons::validate_addon(), addons::validate)],
+        Controller::NestedReadiness => Vec::new(),
         Controller::ResourceSets => {
             use registration::resource_sets as entries;
             let scope = &settings.sets;

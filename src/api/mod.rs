@@ -6,6 +6,7 @@ pub mod fleet;
 pub mod kind;
 pub mod marks;
 pub mod member;
+pub mod nested;
 pub mod object;
 pub mod ocm;
 pub mod selector;

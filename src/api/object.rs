@@ -171,6 +171,42 @@ impl Object {
         Ok(self.decode::<Body<T>>()?.status.unwrap_or_default())
     }
 
+    /// The `status` of a condition; `None` if it is absent or the conditions are unreadable.
+    pub fn condition_status(&self, r#type: &str) -> Option<String> {
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Status {
+            conditions: Vec<Brief>,
+        }
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Brief {
+            r#type: String,
+            status: String,
+        }
+        let conditions = self.status::<Status>().ok()?.conditions;
+        conditions.into_iter().find(|condition| condition.r#type == r#type).map(|condition| condition.status)
+    }
+
+    pub fn without_body(self) -> Self {
+        Self { body: "{}".into(), ..self }
+    }
+
+    /// Keeps the metadata that has no maps or lists, and the status of one condition.
+    pub fn with_only_condition(self, r#type: &str) -> Self {
+        let condition = self.condition_status(r#type).map(|status| json!({"type": r#type, "status": status}));
+        let metadata = Metadata {
+            labels: BTreeMap::new(),
+            annotations: BTreeMap::new(),
+            finalizers: Vec::new(),
+            owner_references: Vec::new(),
+            ..self.metadata
+        };
+        // Copied to its exact size: shrinking the larger buffer in place would leave a hole beside each object.
+        let body = json!({"status": {"conditions": condition.as_slice()}}).to_string().as_str().into();
+        Self { metadata, body }
+    }
+
     /// The whole object, for expressions. It lacks what [`Metadata`] does not keep, so it is not for writing back.
     pub fn to_value(&self, kind: &Kind) -> Value {
         let mut value = self.decode::<Value>().unwrap_or_default();
@@ -223,6 +259,15 @@ mod tests {
         .unwrap();
         assert_eq!(object.metadata.annotations, BTreeMap::from([("kept".into(), "yes".into())]));
         assert_eq!(object.decode::<Value>().unwrap(), json!({"spec": {"replicas": 2}}));
+    }
+
+    #[test]
+    fn an_object_cut_to_one_condition_keeps_its_identity_and_little_else() {
+        let conditions = json!([{"type": "A", "status": "True"}, {"type": "B", "status": "False", "message": "long"}]);
+        let object = json!({"metadata": {"uid": "1", "labels": {"a": "b"}}, "status": {"conditions": conditions}});
+        let cut = serde_json::from_value::<Object>(object).unwrap().with_only_condition("B");
+        assert_eq!(cut.metadata, Metadata { uid: "1".into(), ..Metadata::default() });
+        assert_eq!(cut.status::<Value>().unwrap(), json!({"conditions": [{"type": "B", "status": "False"}]}));
     }
 
     #[test]

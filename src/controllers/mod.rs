@@ -1,5 +1,7 @@
 //! The controllers, and what they share. Each observes, plans with pure functions, acts and reports.
 
+mod addon_labels;
+mod nested_readiness;
 mod resource_sets;
 
 use std::{
@@ -25,6 +27,10 @@ static RUNNING: Gauges<1> =
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
 pub enum Controller {
+    /// Label each ManagedCluster with the state of its add-ons
+    AddonLabels,
+    /// Mark a NestedCluster ready once its control plane is
+    NestedReadiness,
     /// Apply Cluster API's ClusterResourceSets
     ResourceSets,
 }
@@ -32,6 +38,8 @@ pub enum Controller {
 impl Controller {
     pub fn name(self) -> &'static str {
         match self {
+            Self::AddonLabels => "addon-labels",
+            Self::NestedReadiness => "nested-readiness",
             Self::ResourceSets => "resource-sets",
         }
     }
@@ -48,6 +56,8 @@ impl Controller {
 
     fn run(self, context: Arc<Context>) -> BoxFuture<'static, ()> {
         match self {
+            Self::AddonLabels => addon_labels::run(context).boxed(),
+            Self::NestedReadiness => nested_readiness::run(context).boxed(),
             Self::ResourceSets => resource_sets::run(context).boxed(),
         }
     }

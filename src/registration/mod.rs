@@ -1,5 +1,6 @@
 //! Which requests the API server sends to the webhooks, and keeping it so.
 
+pub mod addons;
 mod entry;
 mod keeper;
 pub mod resource_sets;

@@ -2,6 +2,7 @@
 //!
 //! Nothing here does I/O, so one input gives one answer wherever it is asked.
 
+pub mod addon;
 pub mod cause;
 pub mod duration;
 pub mod expression;

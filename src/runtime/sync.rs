@@ -54,7 +54,7 @@ fn report(state: &State, error: ApiError) {
 
 async fn list_and_follow(client: &Client, state: &State) -> Result<std::convert::Infallible, ApiError> {
     let mut listed = BTreeMap::new();
-    let keep = |object: Object| drop(listed.insert(object.key(), Arc::new(object)));
+    let keep = |object: Object| drop(listed.insert(object.key(), Arc::new(state.spec.trim(object))));
     let mut version = client.list_each(&state.spec, keep).await?;
     let missed = state.store.write().replace(listed, &version);
     state.health.send_replace(Health { listed: true, error: None });
@@ -97,7 +97,7 @@ fn take_line(state: &State, line: &[u8]) -> Result<String, ApiError> {
     if line.r#type == "ERROR" {
         return Err(ApiError::Refused(serde_json::from_str(line.object.get()).map_err(undecodable)?));
     }
-    let object: Object = serde_json::from_str(line.object.get()).map_err(undecodable)?;
+    let object = state.spec.trim(serde_json::from_str(line.object.get()).map_err(undecodable)?);
     let (version, keep) = (object.metadata.resource_version.clone(), state.spec.keeps(&object.metadata));
     let change = match line.r#type {
         "ADDED" | "MODIFIED" => state.store.write().apply(object, keep),

@@ -44,6 +44,8 @@ pub struct WatchSpec {
 pub enum Detail {
     Whole,
     Metadata,
+    /// Only what identifies an object, whether it is being deleted, and the status of this one condition.
+    Condition(&'static str),
     /// Announces every change, but stores only the metadata of objects that a ClusterResourceSet owns.
     Notices,
 }
@@ -71,6 +73,19 @@ impl WatchSpec {
         Self { detail: Detail::Metadata, ..self }
     }
 
+    pub fn condition_only(self, r#type: &'static str) -> Self {
+        Self { detail: Detail::Condition(r#type), ..self }
+    }
+
+    /// Drops what the watch does not store of an object that arrived whole.
+    pub(super) fn trim(&self, object: Object) -> Object {
+        match self.detail {
+            Detail::Whole | Detail::Notices => object,
+            Detail::Metadata => object.without_body(),
+            Detail::Condition(r#type) => object.with_only_condition(r#type),
+        }
+    }
+
     /// The collection's address, ready for more query parameters.
     pub(super) fn path(&self) -> Result<String, ApiError> {
         let mut path = collection_path(&self.kind, &self.namespace)? + "?";
@@ -85,14 +100,14 @@ impl WatchSpec {
 
     pub(super) fn accept_for_list(&self) -> &'static str {
         match self.detail {
-            Detail::Whole => "application/json",
+            Detail::Whole | Detail::Condition(_) => "application/json",
             _ => "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json",
         }
     }
 
     pub(super) fn accept_for_watch(&self) -> &'static str {
         match self.detail {
-            Detail::Whole => "application/json",
+            Detail::Whole | Detail::Condition(_) => "application/json",
             _ => "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json",
         }
     }
@@ -212,7 +227,7 @@ impl Watch {
         let state = &self.0.state;
         if state.spec.covers(&written.metadata) {
             let keep = state.spec.keeps(&written.metadata);
-            let change = state.store.write().note(written, keep);
+            let change = state.store.write().note(state.spec.trim(written), keep);
             state.announce(change);
         }
     }

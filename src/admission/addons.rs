@@ -1,0 +1,14 @@
+//! Admission of ManagedClusterAddOns. It only warns: an add-on works without its label.
+
+use std::sync::Arc;
+
+use super::{
+    lookups::Lookups,
+    review::{Malformed, Request, Verdict},
+};
+use crate::rules::addon::label_key;
+
+pub async fn validate(_: Arc<Lookups>, request: Request) -> Result<Verdict, Malformed> {
+    let fault = request.object["metadata"]["name"].as_str().and_then(|name| label_key(name).err());
+    Ok(Verdict { warnings: fault.iter().map(ToString::to_string).collect(), ..Verdict::default() })
+}

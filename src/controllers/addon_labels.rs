@@ -1,0 +1,94 @@
+//! Keeps a label on each ManagedCluster for each of its add-ons.
+//!
+//! One pass writes all of a cluster's labels in one patch. Nothing is written before both watches have listed, and a
+//! label is removed only after a live list, since placements and Deliveries withdraw work when it goes.
+
+use std::{sync::Arc, time::Duration};
+
+use serde_json::json;
+
+use super::{Context, Controller};
+use crate::{
+    api::{
+        Key, Metadata, Object,
+        ocm::{ADDON, ADDON_AVAILABLE, MANAGED_CLUSTER},
+    },
+    rules::addon::{label_changes, label_key},
+    runtime::{ApiError, Outcome, Queue, Runner, Served, Watch, WatchSpec, events::Severity},
+};
+
+/// How long a change waits for others to share its patch.
+const BURST: Duration = Duration::from_millis(500);
+
+struct Labeller {
+    context: Arc<Context>,
+    clusters: Watch,
+    addons: Watch,
+}
+
+pub(super) async fn run(context: Arc<Context>) {
+    context.catalog.follow([MANAGED_CLUSTER, ADDON], |served| run_with(context.clone(), served)).await;
+}
+
+async fn run_with(context: Arc<Context>, served: [Option<Served>; 2]) {
+    let [Some(clusters), Some(addons)] = served else { return };
+    let clusters = context.hub.watch(WatchSpec::all(clusters.kind).metadata_only());
+    let addons = context.hub.watch(WatchSpec::all(addons.kind).condition_only(ADDON_AVAILABLE));
+    tokio::join!(clusters.listed(), addons.listed());
+
+    let queue = Queue::default();
+    let (for_clusters, for_addons) = (queue.clone(), queue.clone());
+    let _subscriptions = [
+        clusters.on_change(move |change| {
+            if change.alters(|cluster| &cluster.metadata.labels) {
+                for_clusters.add_after(change.key.clone(), BURST);
+            }
+        }),
+        addons.on_change(move |change| for_addons.add_after(Key::cluster_scoped(&change.key.namespace), BURST)),
+    ];
+    let labeller = Arc::new(Labeller { context, clusters, addons });
+    let _running = Controller::AddonLabels.running();
+    Runner::new("addon-labels").run(&queue, |key| labeller.clone().pass(key)).await;
+}
+
+impl Labeller {
+    async fn pass(self: Arc<Self>, key: Key) -> Result<Outcome, ApiError> {
+        let Some(cluster) = self.clusters.get(&key).filter(|cluster| !cluster.metadata.is_deleting()) else {
+            return Ok(Outcome::Done);
+        };
+        let addons = self.addons.in_namespace(&key.name);
+        self.report_unfit_names(&addons);
+        let outcome = Outcome::of_write(self.label(&cluster.metadata, &addons).await);
+        if let Err(refusal @ ApiError::Refused(_)) = &outcome {
+            let message = format!("Cannot update the add-on labels, and will try again: {refusal}");
+            let kind = self.clusters.kind();
+            self.context.events.publish(kind, &cluster.metadata, Severity::Warning, "AddOnLabelsFailed", &message);
+        }
+        outcome
+    }
+
+    async fn label(&self, cluster: &Metadata, cached: &[Arc<Object>]) -> Result<(), ApiError> {
+        let hub = &self.context.hub;
+        let mut changes = label_changes(&cluster.labels, cached.iter().map(Arc::as_ref));
+        // With a broken watch, the label may be upstream's newer word rather than a stale one.
+        if changes.values().any(|value| value.is_none() || self.addons.error().is_some()) {
+            let live = hub.list(&WatchSpec::all(self.addons.kind().clone()).in_namespace(&cluster.name)).await?;
+            changes = label_changes(&cluster.labels, &live);
+        }
+        if !changes.is_empty() {
+            let patch = json!({"metadata": {"uid": cluster.uid, "labels": changes}});
+            self.clusters.note(hub.patch(self.clusters.kind(), cluster, patch).await?);
+            tracing::debug!(cluster = cluster.name, changed = changes.len(), "add-on labels updated");
+        }
+        Ok(())
+    }
+
+    fn report_unfit_names(&self, addons: &[Arc<Object>]) {
+        for addon in addons.iter().map(|addon| &addon.metadata).filter(|addon| !addon.is_deleting()) {
+            if let Err(cause) = label_key(&addon.name) {
+                let (kind, message) = (self.addons.kind(), cause.to_string());
+                self.context.events.publish(kind, addon, Severity::Warning, "AddOnNameTooLong", &message);
+            }
+        }
+    }
+}
