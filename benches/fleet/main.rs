@@ -2,6 +2,7 @@
 //!
 //! To add a workload, write a module and list it in [`WORKLOADS`].
 
+mod addon_labels;
 mod fan_out;
 mod measure;
 
@@ -12,8 +13,11 @@ const HUBTENDER: &str = env!("CARGO_BIN_EXE_hubtender");
 
 type Workload = (&'static str, fn() -> Result<Measurement>);
 
-const WORKLOADS: &[Workload] =
-    &[("fan-out, ApplyOnce", || fan_out::run("ApplyOnce")), ("fan-out, Reconcile", || fan_out::run("Reconcile"))];
+const WORKLOADS: &[Workload] = &[
+    ("add-on labels", addon_labels::run),
+    ("fan-out, ApplyOnce", || fan_out::run("ApplyOnce")),
+    ("fan-out, Reconcile", || fan_out::run("Reconcile")),
+];
 
 fn main() -> Result<()> {
     let filter = std::env::args().skip(1).find(|arg| !arg.starts_with('-')).unwrap_or_default();

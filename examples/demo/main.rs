@@ -3,6 +3,8 @@
 //! With `--playground` the clusters and the service stay up afterwards. To add a chapter, write a module and list it
 //! in [`CHAPTERS`].
 
+mod addon_labels;
+mod nested_readiness;
 mod resource_sets;
 mod stage;
 
@@ -15,6 +17,8 @@ const CHAPTERS: &[Chapter] = &[
     ("A ClusterResourceSet reaches every matching cluster", resource_sets::deliver),
     ("A change to its source follows", resource_sets::change),
     ("Mistakes are denied, with every cause", resource_sets::deny),
+    ("A ManagedCluster shows its add-ons as labels", addon_labels::label),
+    ("A NestedCluster becomes ready with its control plane", nested_readiness::become_ready),
 ];
 
 fn main() -> Result<()> {

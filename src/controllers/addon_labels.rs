@@ -58,7 +58,7 @@ impl Labeller {
         };
         let addons = self.addons.in_namespace(&key.name);
         self.report_unfit_names(&addons);
-        let outcome = Outcome::of_write(self.label(&cluster.metadata, &addons).await);
+        let outcome = self.label(&cluster.metadata, &addons).await.or_else(|error| Outcome::of_write(Err(error)));
         if let Err(refusal @ ApiError::Refused(_)) = &outcome {
             let message = format!("Cannot update the add-on labels, and will try again: {refusal}");
             let kind = self.clusters.kind();
@@ -67,20 +67,23 @@ impl Labeller {
         outcome
     }
 
-    async fn label(&self, cluster: &Metadata, cached: &[Arc<Object>]) -> Result<(), ApiError> {
+    async fn label(&self, cluster: &Metadata, addons: &[Arc<Object>]) -> Result<Outcome, ApiError> {
         let hub = &self.context.hub;
-        let mut changes = label_changes(&cluster.labels, cached.iter().map(Arc::as_ref));
-        // With a broken watch, the label may be upstream's newer word rather than a stale one.
-        if changes.values().any(|value| value.is_none() || self.addons.error().is_some()) {
+        let cached = label_changes(&cluster.labels, addons.iter().map(Arc::as_ref));
+        // With a broken watch, a label that differs may be upstream's newer word rather than a stale one.
+        let changes = if cached.values().any(|value| value.is_none() || self.addons.error().is_some()) {
             let live = hub.list(&WatchSpec::all(self.addons.kind().clone()).in_namespace(&cluster.name)).await?;
-            changes = label_changes(&cluster.labels, &live);
-        }
+            label_changes(&cluster.labels, &live)
+        } else {
+            cached.clone()
+        };
         if !changes.is_empty() {
             let patch = json!({"metadata": {"uid": cluster.uid, "labels": changes}});
             self.clusters.note(hub.patch(self.clusters.kind(), cluster, patch).await?);
             tracing::debug!(cluster = cluster.name, changed = changes.len(), "add-on labels updated");
         }
-        Ok(())
+        // A watch that is behind may never announce an add-on that only the live list saw.
+        Ok(if changes == cached { Outcome::Done } else { Outcome::Retry })
     }
 
     fn report_unfit_names(&self, addons: &[Arc<Object>]) {

@@ -26,6 +26,7 @@
 //! | `TESTBED_TIMEOUT` | `90` | seconds before a wait fails |
 //! | `TESTBED_KEEP` | | when set, the scratch folder with every log is kept |
 
+pub mod addons;
 mod api;
 mod audit;
 pub mod binaries;

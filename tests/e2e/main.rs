@@ -3,7 +3,9 @@
 //! This is the only integration test binary, so that the servers start once. Add a module per feature, and begin each
 //! test with a [`world::Scene`].
 
+mod addon_labels;
 mod admission;
+mod nested_readiness;
 mod resource_sets;
 mod service;
 mod world;

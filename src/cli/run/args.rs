@@ -41,10 +41,10 @@ pub struct Args {
     /// Keeps two hubs' marks apart in a member that both reach
     #[arg(long, env = "HUBTENDER_HUB_NAME", default_value = "hub", value_parser = dns_label, value_name = "NAME")]
     hub_name: String,
-    /// Serve only the sets in this namespace
+    /// Serve only the sets and NestedClusters in this namespace
     #[arg(long, env = "HUBTENDER_WATCH_NAMESPACE", value_parser = dns_label, value_name = "NAME")]
     watch_namespace: Option<String>,
-    /// Serve only the sets whose cluster.x-k8s.io/watch-filter label has this value
+    /// Serve only the sets and NestedClusters whose cluster.x-k8s.io/watch-filter label has this value
     #[arg(long, env = "HUBTENDER_WATCH_FILTER", value_parser = label_value, value_name = "VALUE")]
     watch_filter: Option<String>,
     #[command(flatten)]
