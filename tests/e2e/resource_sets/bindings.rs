@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use testbed::capi::{Capi, hash};
 use testbed::{ControlPlane, User, crds, in_parallel};
 
-use crate::world::{MEMBERS, Scene, World, entry, owners, sets_in};
+use crate::world::{MEMBERS, Scene, World, entry, owners, reference_to, sets_in};
 
 const IDENTITY: &str = "hubtender.dev/cluster-identity";
 
@@ -25,7 +25,7 @@ fn a_binding_and_the_sources_have_cluster_apis_shape() {
     let bindings = json!([{"clusterResourceSetName": "addons", "resources": [resource]}]);
     assert_eq!(binding["spec"], json!({"clusterName": "edge", "bindings": bindings}));
 
-    let owner = json!([{"apiVersion": set["apiVersion"], "kind": set["kind"], "name": "addons", "uid": set["metadata"]["uid"]}]);
+    let owner = json!([reference_to(&set)]);
     assert_eq!(binding["metadata"]["ownerReferences"], owner);
     scene.sources().wait("settings", "is owned", |source| source["metadata"]["ownerReferences"] == owner);
     assert_eq!(binding["metadata"]["labels"]["hubtender.dev/parent-uid"], cluster["metadata"]["uid"]);
@@ -206,7 +206,7 @@ fn an_old_binding_gets_its_cluster_name_from_its_owner() {
     let cluster = scene.cluster("edge", 0);
     let mut binding = scene.binding("edge", json!([]));
     binding["spec"] = json!({"bindings": [{"clusterResourceSetName": "theirs"}]});
-    binding["metadata"]["ownerReferences"] = json!([{"apiVersion": cluster["apiVersion"], "kind": "Cluster", "name": "edge", "uid": cluster["metadata"]["uid"]}]);
+    binding["metadata"]["ownerReferences"] = json!([reference_to(&cluster)]);
     scene.hub().create(&binding).unwrap();
     scene.bindings().wait("edge", "names its cluster and has no owner", |binding| {
         binding["spec"]["clusterName"] == "edge" && owners(binding).is_empty()

@@ -24,7 +24,9 @@ fn success_is_written_in_both_shapes_and_other_conditions_stay() {
     let scene = Scene::shared();
     scene.put_marker("settings", "1");
     scene.apply_once("addons", &["settings"]);
-    let theirs = json!({"type": "Paused", "status": "True", "reason": "Paused", "message": "by us", "lastTransitionTime": "2024-01-01T00:00:00Z"});
+    let since = "2024-01-01T00:00:00Z";
+    let theirs =
+        json!({"type": "Paused", "status": "True", "reason": "Paused", "message": "a", "lastTransitionTime": since});
     scene.sets().patch_status("addons", &json!({"conditions": [theirs]})).unwrap();
     scene.cluster("edge-0", 0);
     scene.cluster("edge-1", 1);

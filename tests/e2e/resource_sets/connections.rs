@@ -131,7 +131,8 @@ fn nothing_is_applied_until_the_kubernetes_service_exists() {
     let scene = Scene::shared();
     let member = ControlPlane::start("young").unwrap();
     member.api().create_namespace(&scene.ns).unwrap();
-    let service = json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "a", "namespace": "default"}, "spec": {"ports": [{"port": 1}]}});
+    let (metadata, spec) = (json!({"name": "a", "namespace": "default"}), json!({"ports": [{"port": 1}]}));
+    let service = json!({"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": spec});
     // The API server would make its Service again at once.
     let ban = Ban::start(member.api(), ("default", "services"), &["CREATE"], |api| api.create(&service));
     member.api().objects("v1", "Service").within("default").delete("kubernetes").unwrap();

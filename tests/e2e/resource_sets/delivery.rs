@@ -4,7 +4,7 @@ use serde_json::json;
 use testbed::capi::resources;
 use testbed::{User, in_parallel};
 
-use crate::world::{MEMBERS, Scene, entry, owners};
+use crate::world::{MEMBERS, Scene, entry, owners, reference_to};
 
 #[test]
 fn both_kinds_of_source_reach_every_matching_cluster() {
@@ -89,7 +89,7 @@ fn a_source_wakes_every_set_that_lists_it_and_not_only_its_owners() {
     scene.wait_reason("addons", "RetrievingResourceFailed", &["settings"]);
     let other = scene.hub().create(&scene.unmanaged_set("other", &["settings"])).unwrap();
     let mut source = scene.config_map("settings", json!({"payload": scene.marker("settings", "1")}));
-    source["metadata"]["ownerReferences"] = json!([{"apiVersion": other["apiVersion"], "kind": other["kind"], "name": "other", "uid": other["metadata"]["uid"]}]);
+    source["metadata"]["ownerReferences"] = json!([reference_to(&other)]);
     scene.hub().create(&source).unwrap();
     scene.wait_marker(0, "settings", "1");
     scene.sources().wait("settings", "has both owners", |source| owners(source) == ["addons", "other"]);

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use testbed::capi::hash;
 
-use crate::world::{FINALIZER, MANAGED, MEMBERS, PAUSED, Scene, entry, owners, sets_in};
+use crate::world::{FINALIZER, MANAGED, MEMBERS, PAUSED, Scene, entry, owners, reference_to, sets_in};
 
 /// Leaves things as Cluster API would after applying each `(set, strategy)`, whose source and object have its name.
 fn as_upstream_left_it(scene: &Scene, sets: &[(&str, &str)]) -> Value {
@@ -18,9 +18,7 @@ fn as_upstream_left_it(scene: &Scene, sets: &[(&str, &str)]) -> Value {
         set["spec"]["strategy"] = json!(strategy);
         set["metadata"]["finalizers"] = json!([FINALIZER]);
         let set = hub.create(&set).unwrap();
-        references.push(
-            json!({"apiVersion": set["apiVersion"], "kind": set["kind"], "name": name, "uid": set["metadata"]["uid"]}),
-        );
+        references.push(reference_to(&set));
         let (hash, time) = (hash(&object.to_string()), "2024-01-01T00:00:00Z");
         let resource =
             json!({"kind": "ConfigMap", "name": name, "applied": true, "hash": hash, "lastAppliedTime": time});

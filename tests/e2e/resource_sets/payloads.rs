@@ -11,7 +11,12 @@ fn the_hash_is_cluster_apis() {
     let scene = Scene::shared();
     scene.cluster("edge", 0);
     let namespace = |name| format!("apiVersion: v1\nkind: Namespace\nmetadata:\n  name: {name}\n");
-    let data = json!({"b.yaml": namespace("b"), "9.yaml": namespace("nine"), "Z.yaml": namespace("z"), "10.yaml": namespace("ten")});
+    let data = json!({
+        "b.yaml": namespace("b"),
+        "9.yaml": namespace("nine"),
+        "Z.yaml": namespace("z"),
+        "10.yaml": namespace("ten"),
+    });
     scene.hub().create(&scene.config_map("many", data)).unwrap();
     scene.hub().create(&scene.secret("one", &namespace("s"))).unwrap();
     scene.apply_once("addons", &["many", "Secret/one"]);
@@ -73,6 +78,7 @@ fn one_pass_is_enough_whatever_the_order_of_sources_and_keys() {
     let (inner, group) = (format!("{}-inner", scene.ns), format!("{}.example.org", scene.ns));
     let widget =
         json!({"apiVersion": format!("{group}/v1"), "kind": "Widget", "metadata": {"name": "one", "namespace": inner}});
+    let schema = json!({"openAPIV3Schema": {"type": "object"}});
     let definition = json!({
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
@@ -81,12 +87,13 @@ fn one_pass_is_enough_whatever_the_order_of_sources_and_keys() {
             "group": group,
             "scope": "Namespaced",
             "names": {"kind": "Widget", "plural": "widgets"},
-            "versions": [{"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": {"type": "object"}}}],
+            "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
         },
     });
     let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": inner}});
     scene.put_source("first", &widget.to_string());
-    let keys = json!({"a": scene.marker("map", "1").replace(&scene.ns, &inner), "b": definition.to_string(), "c": namespace.to_string()});
+    let map = scene.marker("map", "1").replace(&scene.ns, &inner);
+    let keys = json!({"a": map, "b": definition.to_string(), "c": namespace.to_string()});
     scene.hub().create(&scene.config_map("second", keys)).unwrap();
     scene.apply_once("addons", &["first", "second"]);
     scene.wait_applied("addons", 1);

@@ -117,7 +117,8 @@ fn reconcile_does_the_same_for_a_manifest_with_duplicate_env_names() {
 fn reconcile_drops_a_key_that_left_string_data() {
     let scene = Scene::shared();
     scene.cluster("edge", 0);
-    let secret = |keys: Value| json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "login", "namespace": scene.ns}, "stringData": keys});
+    let metadata = json!({"name": "login", "namespace": scene.ns});
+    let secret = |keys: Value| json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": keys});
     scene.put_source("login", &secret(json!({"stays": "1", "goes": "1"})).to_string());
     scene.reconcile("addons", &["login"]);
     scene.wait_applied("addons", 1);
@@ -133,7 +134,8 @@ fn reconcile_accepts_an_unchanged_job_and_keeps_a_services_address() {
     let fixed = format!(
         "apiVersion: batch/v1\nkind: Job\nmetadata: {{name: setup, namespace: {ns}}}\n\
          spec: {{template: {{spec: {{restartPolicy: Never, containers: [{{name: a, image: a}}]}}}}}}\n---\n\
-         apiVersion: v1\nkind: Service\nmetadata: {{name: web, namespace: {ns}}}\nspec: {{ports: [{{port: 80}}]}}\n---\n"
+         apiVersion: v1\nkind: Service\nmetadata: {{name: web, namespace: {ns}}}\n\
+         spec: {{ports: [{{port: 80}}]}}\n---\n"
     );
     scene.put_source("settings", &(fixed.clone() + &scene.marker("version", "1")));
     scene.reconcile("addons", &["settings"]);

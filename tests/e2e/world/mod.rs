@@ -11,7 +11,7 @@ use testbed::{ControlPlane, Service, crds, in_parallel};
 
 pub use policy::Ban;
 pub use scene::Scene;
-pub use sets::{FINALIZER, MANAGED, PAUSED, entry, owners, sets_in};
+pub use sets::{FINALIZER, MANAGED, PAUSED, entry, owners, reference_to, sets_in};
 
 pub const HUBTENDER: &str = env!("CARGO_BIN_EXE_hubtender");
 

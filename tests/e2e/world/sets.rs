@@ -144,6 +144,12 @@ pub fn sets_in(binding: &Value) -> Vec<&str> {
     sorted(&binding["spec"]["bindings"], "clusterResourceSetName")
 }
 
+/// A plain owner reference to a stored object.
+pub fn reference_to(owner: &Value) -> Value {
+    let (name, uid) = (&owner["metadata"]["name"], &owner["metadata"]["uid"]);
+    json!({"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": name, "uid": uid})
+}
+
 /// The names of an object's owners, sorted.
 pub fn owners(object: &Value) -> Vec<&str> {
     sorted(&object["metadata"]["ownerReferences"], "name")
