@@ -4,6 +4,7 @@ mod addons;
 mod bindings;
 mod body;
 mod lookups;
+mod members;
 mod resource_sets;
 mod review;
 mod routes;
@@ -60,6 +61,9 @@ fn hooks_of(controller: Controller, settings: &Settings) -> Vec<Hook> {
     match controller {
         Controller::AddonLabels => vec![Hook::new(registration::addons::validate_addon(), addons::validate)],
         Controller::NestedReadiness => Vec::new(),
+        Controller::Members => {
+            vec![Hook::new(registration::members::validate(&settings.sets.share), members::validate)]
+        }
         Controller::ResourceSets => {
             use registration::resource_sets as entries;
             let scope = &settings.sets;

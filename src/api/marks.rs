@@ -10,5 +10,7 @@ pub const PAUSED: &str = "hubtender.dev/paused";
 pub const CLUSTER_IDENTITY: &str = "hubtender.dev/cluster-identity";
 /// Annotation: the version of whatever hubtender stores in this object.
 pub const FORMAT: &str = "hubtender.dev/format";
+/// Annotation on the Member of a Cluster API Cluster: what it has from that Cluster, as versioned JSON.
+pub const MIRRORED: &str = "hubtender.dev/mirrored";
 /// The value of Cluster API's pause annotation that marks a handover rather than a user's pause.
 pub const HANDOVER: &str = "hubtender";

@@ -18,6 +18,7 @@ pub const MEMBER: CustomKind = CustomKind { group: "hubtender.dev", kind: "Membe
     kind = "Member",
     namespaced,
     category = "hubtender",
+    label("clusterctl.cluster.x-k8s.io", ""),
     status = "MemberStatus",
     doc = "A cluster that the hub can reach. Deleting a Member leaves everything in its cluster.",
     printcolumn = r#"{"name": "Ready", "type": "string", "jsonPath": ".status.conditions[?(@.type=='Ready')].status"}"#,

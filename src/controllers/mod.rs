@@ -1,6 +1,7 @@
 //! The controllers, and what they share. Each observes, plans with pure functions, acts and reports.
 
 mod addon_labels;
+mod members;
 mod nested_readiness;
 mod resource_sets;
 
@@ -33,6 +34,8 @@ pub enum Controller {
     NestedReadiness,
     /// Apply Cluster API's ClusterResourceSets
     ResourceSets,
+    /// Keep a Member for each Cluster API Cluster, and report on every Member
+    Members,
 }
 
 impl Controller {
@@ -41,6 +44,7 @@ impl Controller {
             Self::AddonLabels => "addon-labels",
             Self::NestedReadiness => "nested-readiness",
             Self::ResourceSets => "resource-sets",
+            Self::Members => "members",
         }
     }
 
@@ -59,6 +63,7 @@ impl Controller {
             Self::AddonLabels => addon_labels::run(context).boxed(),
             Self::NestedReadiness => nested_readiness::run(context).boxed(),
             Self::ResourceSets => resource_sets::run(context).boxed(),
+            Self::Members => members::run(context).boxed(),
         }
     }
 }

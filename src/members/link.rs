@@ -1,6 +1,9 @@
 //! The connection to one member, kept up in the background so that no pass ever waits on a dead cluster.
+//!
+//! While a link is only observed, its connection is closed between probes.
 
 use std::{
+    convert::Infallible,
     sync::{Arc, LazyLock},
     time::Duration,
 };
@@ -21,7 +24,7 @@ use super::{
     pool::{KubeconfigRef, SecretNotices},
 };
 use crate::{
-    api::{Kind, Object},
+    api::{Kind, Object, condition::shortened},
     runtime::{
         ApiError, Client,
         listeners::{Listeners, Subscription},
@@ -31,7 +34,11 @@ use crate::{
 
 /// Probes overlap, so a cluster that comes up is found within this even while earlier probes hang.
 const PROBE_WHILE_DOWN: Duration = Duration::from_secs(3);
-const PROBE_WHILE_UP: Duration = Duration::from_secs(60);
+const PROBE_WHILE_UP: Duration = Duration::from_secs(30);
+/// How long after a probe an unused connection stays open, since a new cluster is usually needed at once.
+const LINGER: Duration = Duration::from_secs(15);
+/// For what a member says of itself, which ends up in objects on the hub.
+const FACT_LIMIT: usize = 128;
 /// The least time between probes, however many failed calls ask for one.
 const PROBE_SPACING: Duration = Duration::from_millis(250);
 
@@ -49,6 +56,7 @@ pub struct Reached {
     pub client: Client,
     /// As of the last probe; see [`read_identity`].
     pub identity: Option<String>,
+    pub version: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -68,7 +76,10 @@ pub enum Unreachable {
 }
 
 #[derive(Clone)]
-pub struct Link(pub(super) Arc<Running>);
+pub struct Link {
+    pub(super) running: Arc<Running>,
+    _use: Option<Arc<()>>,
+}
 
 pub(super) struct Running {
     shared: Arc<Shared>,
@@ -77,17 +88,41 @@ pub(super) struct Running {
 
 struct Shared {
     kubeconfig: KubeconfigRef,
-    state: Mutex<(LinkState, Raised)>,
+    current: Mutex<Current>,
+    /// Each link that uses the connection holds a clone.
+    users: Arc<()>,
     listeners: Listeners<()>,
     secret_changed: Notify,
     doubted: Notify,
 }
 
+struct Current {
+    state: LinkState,
+    is_closed: bool,
+    _counted: Raised,
+}
+
 impl Link {
+    pub(super) fn observing(running: Arc<Running>) -> Self {
+        Self { running, _use: None }
+    }
+
+    /// Keeps the connection open. A closed one is opened by a probe first, so that its users do not each open one.
+    pub(super) fn in_use(self) -> Self {
+        let shared = &self.running.shared;
+        let mut current = shared.current.lock();
+        if current.is_closed {
+            *current = Current::of(LinkState::Connecting);
+            self.doubt();
+        }
+        Self { _use: Some(shared.users.clone()), running: self.running.clone() }
+    }
+
     pub(super) fn open(hub: Client, secrets: Arc<SecretNotices>, kubeconfig: KubeconfigRef) -> Self {
         let shared = Arc::new(Shared {
             kubeconfig,
-            state: Mutex::new(counted(LinkState::Connecting)),
+            current: Mutex::new(Current::of(LinkState::Connecting)),
+            users: Arc::default(),
             listeners: Listeners::default(),
             secret_changed: Notify::new(),
             doubted: Notify::new(),
@@ -97,25 +132,25 @@ impl Link {
             secrets.watch.listed().await;
             for_task.keep_connected(&hub).await;
         });
-        Self(Arc::new(Running { shared, _task: AbortOnDropHandle::new(task) }))
+        Self::observing(Arc::new(Running { shared, _task: AbortOnDropHandle::new(task) }))
     }
 
     pub fn state(&self) -> LinkState {
-        self.0.shared.state.lock().0.clone()
+        self.running.shared.current.lock().state.clone()
     }
 
-    /// Calls back when the link goes up or down, or its cause, kubeconfig or identity changes.
+    /// Calls back when the link goes up or down, or its cause, kubeconfig, identity or version changes.
     pub fn on_change(&self, callback: impl Fn() + Send + Sync + 'static) -> Subscription {
-        self.0.shared.listeners.add(move |()| callback())
+        self.running.shared.listeners.add(move |()| callback())
     }
 
     /// Asks for a probe soon, after a call has failed or shown another identity.
     pub fn doubt(&self) {
-        self.0.shared.doubted.notify_one();
+        self.running.shared.doubted.notify_one();
     }
 
     pub(super) fn reload(&self) {
-        self.0.shared.secret_changed.notify_one();
+        self.running.shared.secret_changed.notify_one();
     }
 }
 
@@ -123,17 +158,19 @@ impl Link {
 pub async fn read_identity(client: &Client) -> Result<Option<String>, ApiError> {
     match client.get_path::<Object>("/api/v1/namespaces/kube-system".into()).await {
         Err(error) if error.code() == Some(403) && !error.to_string().contains("system:anonymous") => Ok(None),
-        namespace => Ok(Some(namespace?.metadata.uid)),
+        namespace => Ok(Some(shortened(&namespace?.metadata.uid, FACT_LIMIT))),
     }
 }
 
-fn counted(state: LinkState) -> (LinkState, Raised) {
-    let label = match state {
-        LinkState::Connecting => "connecting",
-        LinkState::Up(_) => "up",
-        LinkState::Down(_) => "down",
-    };
-    (state, Raised::new(LINKS.get_or_create_owned(&[("state", label)])))
+impl Current {
+    fn of(state: LinkState) -> Self {
+        let label = match state {
+            LinkState::Connecting => "connecting",
+            LinkState::Up(_) => "up",
+            LinkState::Down(_) => "down",
+        };
+        Self { state, is_closed: false, _counted: Raised::new(LINKS.get_or_create_owned(&[("state", label)])) }
+    }
 }
 
 impl Shared {
@@ -144,7 +181,7 @@ impl Shared {
         loop {
             content = tokio::select! {
                 next = self.next_kubeconfig(hub, &content) => next,
-                never = self.serve(&content) => never,
+                never = self.serve(&content) => match never {},
             };
         }
     }
@@ -179,64 +216,95 @@ impl Shared {
         BASE64_STANDARD.decode(encoded).map_err(|_| Unreachable::BadKubeconfig(at(), KubeconfigError::Syntax.into()))
     }
 
-    async fn serve<Never>(&self, content: &Result<Vec<u8>, Unreachable>) -> Never {
-        let client = content.clone().and_then(|content| {
-            let unusable = |error| Unreachable::BadKubeconfig(self.kubeconfig.clone(), Box::new(error));
-            let config = kubeconfig::parse(&content).map_err(unusable)?;
+    async fn serve(&self, content: &Result<Vec<u8>, Unreachable>) -> Infallible {
+        let unusable = |error| Unreachable::BadKubeconfig(self.kubeconfig.clone(), Box::new(error));
+        let connect = || {
+            let config = kubeconfig::parse(content.as_ref().map_err(Clone::clone)?).map_err(unusable)?;
             // The cause is dropped because it can quote key material.
             Client::new(config, "member")
                 .map_err(|_| unusable(KubeconfigError::Malformed("certificate, key or TLS name")))
-        });
-        match client {
+        };
+        match connect() {
             Ok(client) => {
                 // The old connection may lead to another cluster, so it is not used meanwhile.
                 self.publish(LinkState::Connecting);
-                self.probe(&client).await;
+                self.probe(client, || connect().ok()).await
             }
-            Err(cause) => self.publish(LinkState::Down(cause)),
+            Err(cause) => {
+                self.publish(LinkState::Down(cause));
+                std::future::pending().await
+            }
         }
-        std::future::pending().await
     }
 
-    async fn probe(&self, client: &Client) {
+    async fn probe(&self, mut client: Client, unconnected: impl Fn() -> Option<Client>) -> Infallible {
         let mut probes = FuturesUnordered::new();
-        let (mut next, mut started, mut published) = (Instant::now(), Instant::now(), None);
+        let (mut next, mut started, mut may_be_open) = (Instant::now(), Instant::now(), false);
         loop {
             tokio::select! {
                 () = sleep_until(next) => {
                     started = Instant::now();
                     next = started + PROBE_WHILE_DOWN;
-                    probes.push(read_identity(client));
+                    probes.push(reach(client.clone()));
                 }
                 () = self.doubted.notified() => next = next.min(started + PROBE_SPACING),
-                Some(result) = probes.next() => {
-                    if result.is_ok() {
+                Some(state) = probes.next() => {
+                    may_be_open = matches!(state, LinkState::Up(_));
+                    if may_be_open {
                         probes.clear();
                         next = Instant::now() + PROBE_WHILE_UP.mul_f64(1.0 - fastrand::f64() / 5.0);
                     }
-                    if published.as_ref() != Some(&result) {
-                        published = Some(result.clone());
-                        self.publish(match result {
-                            Ok(identity) => LinkState::Up(Reached { client: client.clone(), identity }),
-                            Err(error) if error.code() == Some(401) => LinkState::Down(Unreachable::Unauthorized),
-                            Err(error) => LinkState::Down(Unreachable::Server(error)),
-                        });
-                    }
+                    self.publish(state);
+                }
+                () = sleep(LINGER), if may_be_open && probes.is_empty() => {
+                    may_be_open = false;
+                    client = self.close_if_unused(&unconnected).unwrap_or(client);
                 }
             }
         }
     }
 
+    /// Swaps the client for one with no connection yet, which the next probe or user opens.
+    fn close_if_unused(&self, unconnected: impl Fn() -> Option<Client>) -> Option<Client> {
+        let mut current = self.current.lock();
+        let LinkState::Up(reached) = &mut current.state else { return None };
+        if Arc::strong_count(&self.users) > 1 {
+            return None;
+        }
+        let client = unconnected()?;
+        reached.client = client.clone();
+        current.is_closed = true;
+        Some(client)
+    }
+
     fn publish(&self, state: LinkState) {
+        let before = std::mem::replace(&mut *self.current.lock(), Current::of(state.clone()));
         let secret = &self.kubeconfig.secret;
-        match &state {
-            LinkState::Connecting => {}
-            LinkState::Up(_) => tracing::info!(kubeconfig = %secret, "member reached"),
-            LinkState::Down(cause) => {
+        match (&before.state, &state) {
+            (LinkState::Up(old), LinkState::Up(new))
+                if (&old.identity, &old.version) == (&new.identity, &new.version) =>
+            {
+                return;
+            }
+            (LinkState::Down(old), LinkState::Down(new)) if old == new => return,
+            (_, LinkState::Connecting) => {}
+            (_, LinkState::Up(_)) => tracing::info!(kubeconfig = %secret, "member reached"),
+            (_, LinkState::Down(cause)) => {
                 tracing::warn!(kubeconfig = %secret, cause = cause.to_string(), "member not reached")
             }
         }
-        *self.state.lock() = counted(state);
         self.listeners.notify(&());
+    }
+}
+
+async fn reach(client: Client) -> LinkState {
+    match read_identity(&client).await {
+        Ok(identity) => {
+            let version = client.get_path::<Value>("/version".into()).await.unwrap_or_default();
+            let version = version["gitVersion"].as_str().map(|version| shortened(version, FACT_LIMIT));
+            LinkState::Up(Reached { client, identity, version })
+        }
+        Err(error) if error.code() == Some(401) => LinkState::Down(Unreachable::Unauthorized),
+        Err(error) => LinkState::Down(Unreachable::Server(error)),
     }
 }

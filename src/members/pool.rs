@@ -57,16 +57,21 @@ impl Pool {
 
     /// Joins the link for a kubeconfig, or opens it. It closes when the last handle is dropped.
     pub fn link(&self, kubeconfig: &KubeconfigRef) -> Link {
+        self.observe(kubeconfig).in_use()
+    }
+
+    /// As [`Pool::link`], for reading the state only: it does not keep the connection open.
+    pub fn observe(&self, kubeconfig: &KubeconfigRef) -> Link {
         let mut links = self.links.lock();
         if let Some(running) = links.get(kubeconfig).and_then(Weak::upgrade) {
-            return Link(running);
+            return Link::observing(running);
         }
         // Sweeping only at powers of two keeps opening a whole fleet linear.
         if links.len().is_power_of_two() {
             links.retain(|_, link| link.strong_count() > 0);
         }
         let link = Link::open(self.hub.clone(), self.secret_notices(), kubeconfig.clone());
-        links.insert(kubeconfig.clone(), Arc::downgrade(&link.0));
+        links.insert(kubeconfig.clone(), Arc::downgrade(&link.running));
         link
     }
 
@@ -89,9 +94,9 @@ fn affected(links: &Links, event: &WatchEvent) -> Vec<Link> {
         WatchEvent::Changed(change) => links
             .range(KubeconfigRef { secret: change.key.clone(), key: String::new() }..)
             .take_while(|(kubeconfig, _)| kubeconfig.secret == change.key)
-            .filter_map(|(_, link)| link.upgrade().map(Link))
+            .filter_map(|(_, link)| link.upgrade().map(Link::observing))
             .collect(),
-        WatchEvent::Listed => links.values().filter_map(Weak::upgrade).map(Link).collect(),
+        WatchEvent::Listed => links.values().filter_map(Weak::upgrade).map(Link::observing).collect(),
         WatchEvent::Failed => Vec::new(),
     }
 }

@@ -3,6 +3,7 @@
 pub mod addons;
 mod entry;
 mod keeper;
+pub mod members;
 pub mod resource_sets;
 
 pub use entry::{Entry, NamedKindEntries, Phase};

@@ -8,6 +8,7 @@ pub mod duration;
 pub mod expression;
 pub mod hash;
 pub mod manifest;
+pub mod member;
 pub mod names;
 pub mod patch;
 pub mod resource_set;

@@ -1,9 +1,9 @@
-//! JSON patches for mutating webhooks. They only add, so fields that we do not know cannot be lost.
+//! Patches that name only what changes, so that fields we do not know cannot be lost.
 
 use json_patch::{AddOperation, Patch, PatchOperation, jsonptr::PointerBuf};
 use serde_json::{Value, json};
 
-/// Builds a patch against one object. Asking for what is there already adds nothing.
+/// Builds a mutating webhook's JSON patch, which only adds. Asking for what is there already adds nothing.
 pub struct Additions {
     /// The object with the patch so far applied.
     object: Value,
@@ -46,6 +46,16 @@ impl Additions {
     }
 }
 
+/// The merge patch that turns `old` into `new`; empty if two maps are equal. Neither may hold a null.
+pub fn merge_patch(old: &Value, new: &Value) -> Value {
+    let (Value::Object(old), Value::Object(new)) = (old, new) else { return new.clone() };
+    let removed = old.keys().filter(|name| !new.contains_key(*name)).map(|name| (name.clone(), Value::Null));
+    let changed = new.iter().filter(|(name, value)| old.get(*name) != Some(value));
+    let changed =
+        changed.map(|(name, value)| (name.clone(), merge_patch(old.get(name).unwrap_or(&Value::Null), value)));
+    removed.chain(changed).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::{collection, option, prelude::*};
@@ -67,6 +77,11 @@ mod tests {
         })
     }
 
+    fn trees() -> impl Strategy<Value = Value> {
+        let leaf = prop_oneof![Just(json!(1)), Just(json!("x")), Just(json!([1]))];
+        leaf.prop_recursive(3, 16, 3, |inner| collection::btree_map("[abc]", inner, 0..3).prop_map(|map| json!(map)))
+    }
+
     fn patch_for(object: &Value, key: &str) -> Patch {
         let mut additions = Additions::to(object.clone());
         additions.set(&["metadata", "labels", key], "x".into());
@@ -76,6 +91,13 @@ mod tests {
 
     proptest! {
         #![proptest_config(crate::rules::seeded())]
+
+        #[test]
+        fn a_merge_patch_leads_from_old_to_new(old in trees(), new in trees()) {
+            let mut patched = old.clone();
+            json_patch::merge(&mut patched, &merge_patch(&old, &new));
+            prop_assert_eq!(patched, new);
+        }
 
         #[test]
         fn a_patch_adds_what_was_asked_and_nothing_else_and_only_once(object in objects(), key in "[a~/01]{1,3}") {
