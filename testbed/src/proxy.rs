@@ -31,6 +31,7 @@ pub enum Mode {
 pub struct Proxy {
     port: Port,
     mode: watch::Sender<Mode>,
+    /// Each open connection holds a clone, and so does the accept loop.
     connections: Arc<AtomicUsize>,
     task: JoinHandle<io::Result<()>>,
 }
@@ -64,6 +65,11 @@ impl Proxy {
         self.connections.load(Ordering::Relaxed)
     }
 
+    /// How many of them are open now.
+    pub fn open_connections(&self) -> usize {
+        Arc::strong_count(&self.connections).saturating_sub(2)
+    }
+
     /// Changes what it does from now on.
     pub fn set_mode(&self, mode: Mode) {
         self.mode.send_replace(mode);
@@ -83,8 +89,9 @@ impl Link {
         loop {
             let (client, _) = listener.accept().await?;
             connections.fetch_add(1, Ordering::Relaxed);
-            let link = self.clone();
+            let (link, counted) = (self.clone(), connections.clone());
             open.spawn(async move {
+                let _counted = counted;
                 tokio::select! {
                     () = link.reaches(Mode::Refuse) => {}
                     _ = link.relay(client) => {}
