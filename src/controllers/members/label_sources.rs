@@ -46,7 +46,7 @@ impl LabelSources {
     pub async fn follow(&self, context: &Context, changed: impl Fn(Option<&str>) + Send + Sync + 'static) {
         let changed = &Arc::new(changed);
         let following = context.catalog.follow([self.custom_kind()], |[served]| async move {
-            let watch = served.map(|served| context.hub.watch(WatchSpec::all(served.kind)));
+            let watch = served.map(|served| context.hub.watch(WatchSpec::all(served.kind).metadata_only()));
             let notify = changed.clone();
             let _subscription = watch.as_ref().map(|watch| {
                 watch.on_event(move |event| match event {
