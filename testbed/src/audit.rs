@@ -46,7 +46,9 @@ pub struct Request {
 impl Request {
     /// Whether it tried to change something, successfully or not.
     pub fn is_write(&self) -> bool {
+        // An access review is a question, although it is sent as a create.
         matches!(self.verb.as_str(), "create" | "update" | "patch" | "delete" | "deletecollection")
+            && !self.resource.ends_with("accessreviews")
     }
 
     fn from_event(event: &Value) -> Self {

@@ -5,6 +5,7 @@
 
 mod addon_labels;
 mod admission;
+mod members;
 mod nested_readiness;
 mod resource_sets;
 mod service;

@@ -44,6 +44,9 @@ fn a_restart_writes_nothing_and_opens_one_watch_per_kind() {
     scene.reconcile("kept", &["kept"]);
     scene.wait_applied("once", 2);
     scene.wait_applied("kept", 2);
+    for name in ["edge-0", "edge-1"] {
+        crate::members::wait_state(&scene, name, "Reachable");
+    }
     let other = Scene::within(scene.world.clone());
     other.cluster("edge", 0);
     assert!(scene.service().terminate().success());
