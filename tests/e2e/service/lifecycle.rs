@@ -58,7 +58,9 @@ fn a_restart_writes_nothing_and_opens_one_watch_per_kind() {
     other.settle("edge");
 
     let since = on_hub().split_off(before.0);
-    let writes: Vec<_> = since.iter().filter(|request| request.is_write() && request.namespace != other.ns).collect();
+    // An access review is a create that stores nothing, and has no namespace to tell whose it is.
+    let stored = since.iter().filter(|request| request.is_write() && request.resource != "subjectaccessreviews");
+    let writes: Vec<_> = stored.filter(|request| request.namespace != other.ns).collect();
     assert!(writes.is_empty(), "{writes:#?}");
     assert_eq!([0, 1].map(|member| scene.member_writes(member)), before.1);
 
