@@ -12,5 +12,7 @@ pub const CLUSTER_IDENTITY: &str = "hubtender.dev/cluster-identity";
 pub const FORMAT: &str = "hubtender.dev/format";
 /// Annotation on the Member of a Cluster API Cluster: what it has from that Cluster, as versioned JSON.
 pub const MIRRORED: &str = "hubtender.dev/mirrored";
+/// Annotation on an installation's Lease: its replicas must do nothing.
+pub const UNINSTALLED: &str = "hubtender.dev/uninstalled";
 /// The value of Cluster API's pause annotation that marks a handover rather than a user's pause.
 pub const HANDOVER: &str = "hubtender";

@@ -3,8 +3,10 @@
 mod crds;
 mod health;
 mod hub;
+mod installation;
 mod logging;
 mod run;
+mod uninstall;
 
 use std::process::ExitCode;
 
@@ -24,12 +26,15 @@ enum Command {
     Run(Box<run::Args>),
     /// Print hubtender's own CustomResourceDefinitions
     Crds,
+    /// Stop the controllers, remove the webhooks, and take hubtender's finalizers and annotations off every object
+    Uninstall(Box<uninstall::Args>),
 }
 
 /// Runs the `hubtender` command with the process's arguments. Exits 0 on success, 1 on failure and 2 on bad usage.
 pub fn main() -> ExitCode {
     let result: Result<(), Box<dyn std::error::Error>> = match Cli::parse().command {
         Command::Run(args) => block_on(run::run(*args)),
+        Command::Uninstall(args) => block_on(uninstall::run(*args)),
         Command::Crds => crds::print(),
     };
     match result {

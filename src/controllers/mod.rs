@@ -12,6 +12,7 @@ use std::{
 
 use futures::{FutureExt, future::BoxFuture};
 
+pub use self::resource_sets::finish_set_deletion;
 use crate::{
     members::Pool,
     registration::NamedKindEntries,

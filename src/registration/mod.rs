@@ -2,9 +2,13 @@
 
 pub mod addons;
 mod entry;
+mod installation;
 mod keeper;
 pub mod members;
 pub mod resource_sets;
+mod trust;
 
 pub use entry::{Entry, NamedKindEntries, Phase};
-pub use keeper::Registration;
+pub use installation::{Configuration, Installation};
+pub use keeper::{Address, Duty, Registration, Trust};
+pub use trust::stored_entries;

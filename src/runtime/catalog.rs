@@ -115,6 +115,12 @@ impl Catalog {
     }
 }
 
+/// One live look, for a command that does not stay to watch.
+pub async fn served_now(hub: &Client, kind: &CustomKind) -> Result<Option<Kind>, ApiError> {
+    let (crds, key) = (Kind::of::<CustomResourceDefinition>(), Key::cluster_scoped(kind.crd_name()));
+    Ok(hub.get::<Definition>(&crds, &key).await?.and_then(|crd| crd.served(kind)).map(|served| served.kind))
+}
+
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Definition {

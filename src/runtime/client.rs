@@ -5,6 +5,7 @@ use std::{fmt::Write, sync::Arc, time::Duration};
 use bytes::Bytes;
 use http::{Method, StatusCode, header};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
+use k8s_openapi::api::core::v1::Namespace;
 use kube::client::Body;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Deserialize, de::DeserializeOwned, de::IgnoredAny};
@@ -129,6 +130,17 @@ impl Client {
 
     pub async fn create<T: DeserializeOwned>(&self, kind: &Kind, namespace: &str, body: &Value) -> Result<T, ApiError> {
         self.write(Method::POST, collection_path(kind, namespace)?, JSON, body).await
+    }
+
+    /// As [`Client::create`], making the namespace first if it is missing.
+    pub async fn create_with_namespace(&self, kind: &Kind, namespace: &str, body: &Value) -> Result<Object, ApiError> {
+        match self.create(kind, namespace, body).await {
+            Err(error) if error.is_absent(namespace) => {
+                self.create::<Object>(&Kind::of::<Namespace>(), "", &json!({"metadata": {"name": namespace}})).await?;
+                self.create(kind, namespace, body).await
+            }
+            result => result,
+        }
     }
 
     /// Replaces an object, unless it has changed since the `resourceVersion` in `body`.

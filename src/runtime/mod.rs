@@ -6,6 +6,7 @@ pub mod access;
 pub mod catalog;
 pub mod client;
 pub mod discovery;
+pub mod election;
 pub mod error;
 pub mod events;
 pub mod listeners;

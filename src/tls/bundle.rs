@@ -1,85 +1,85 @@
-//! Issues and judges a CA with its serving pair. No I/O.
+//! The content of the self-signed Secret, and the step that comes next. No I/O.
+//!
+//! A rotation has three steps: trust a new authority beside the old, serve its pair, and stop trusting the old. The
+//! last two each wait until the step before has settled, so no client ever meets a pair that it does not trust.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, time::Duration};
 
-use rcgen::{
-    BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose,
-    PKCS_ECDSA_P256_SHA256,
-};
-use rustls::{
-    RootCertStore, ServerConfig,
-    client::{WebPkiServerVerifier, danger::ServerCertVerifier},
-    pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime, pem::PemObject},
-};
-use time::{Duration, OffsetDateTime};
+use time::OffsetDateTime;
 
-use super::TlsError;
-use crate::runtime::transport::crypto_provider;
+use super::pair::{Loaded, Pair, validity};
 
-const LIFETIME: Duration = Duration::days(3650);
-/// A certificate with less than this left is replaced at start.
-const RENEW_BEFORE: Duration = Duration::days(365);
-/// The API server's clock may be behind ours.
-const BACKDATE: Duration = Duration::hours(1);
+const PEM_END: &str = "-----END CERTIFICATE-----\n";
 
-/// Everything in the certificate Secret, as PEM.
-#[derive(Clone, Default, PartialEq, Eq)]
-pub struct Bundle {
-    pub ca_cert: String,
-    pub ca_key: String,
-    pub cert: String,
-    pub key: String,
+#[derive(Clone)]
+pub struct Policy {
+    pub host: String,
+    pub lifetime: Duration,
+    /// How long the API servers and the other replicas get to notice each step.
+    pub overlap: Duration,
 }
 
-fn parameters(common_name: &str, hosts: &[String], now: OffsetDateTime) -> Result<CertificateParams, rcgen::Error> {
-    let mut parameters = CertificateParams::new(hosts)?;
-    parameters.distinguished_name.push(DnType::CommonName, common_name);
-    (parameters.not_before, parameters.not_after) = (now - BACKDATE, now + LIFETIME);
-    parameters.use_authority_key_identifier_extension = true;
-    Ok(parameters)
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct Bundle {
+    /// Every authority to trust, as PEM.
+    pub ca: String,
+    pub current: Pair,
+    /// Empty unless it waits for its authority to be trusted.
+    pub next: Pair,
 }
 
 impl Bundle {
-    pub fn issue(hosts: &[String], now: OffsetDateTime) -> Result<Self, rcgen::Error> {
-        let (ca_key, key) =
-            (KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?, KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?);
-        let mut ca = parameters("hubtender webhook CA", &[], now)?;
-        ca.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
-        ca.key_usages = vec![KeyUsagePurpose::KeyCertSign];
-        let mut leaf = parameters("hubtender webhook", hosts, now)?;
-        leaf.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
-        Ok(Self {
-            ca_cert: ca.self_signed(&ca_key)?.pem(),
-            cert: leaf.signed_by(&key, &Issuer::from_params(&ca, &ca_key))?.pem(),
-            ca_key: ca_key.serialize_pem(),
-            key: key.serialize_pem(),
+    pub fn usable(&self, host: &str, now: OffsetDateTime) -> Option<Loaded> {
+        self.current.trusted(&self.ca, host, now)
+    }
+
+    /// Whether a rotation is under way.
+    pub fn is_rotating(&self) -> bool {
+        self.next != Pair::default() || self.ca.matches(PEM_END).count() > 1
+    }
+
+    /// What to store instead, if anything, and why. `served` is the last usable bundle that this replica saw.
+    pub fn step(
+        &self,
+        served: &Self,
+        has_settled: bool,
+        policy: &Policy,
+        now: OffsetDateTime,
+    ) -> Result<Option<(Self, &'static str)>, rcgen::Error> {
+        let host = &policy.host;
+        let has_next = self.next.trusted(&self.ca, host, now).is_some();
+        Ok(match self.usable(host, now) {
+            // The API server trusts what is being served, so a lost Secret is replaced by rotation too.
+            None if served.usable(host, now).is_some() => Some((served.staged(policy, now)?, "restored")),
+            None if has_next => Some((self.clone().promoted(), "switched")),
+            None => Some((self.staged(policy, now)?.promoted(), "issued")),
+            Some(_) if has_next => has_settled.then(|| (self.clone().promoted(), "switched")),
+            Some(loaded) if loaded.renew_at() <= now || self.next != Pair::default() => {
+                Some((self.staged(policy, now)?, "renewing"))
+            }
+            Some(_) if has_settled => {
+                let issuer = self.authorities(now).find(|ca| self.current.trusted(ca, host, now).is_some());
+                let retired = issuer.map(|ca| Self { ca: ca.into(), ..self.clone() });
+                retired.filter(|retired| retired != self).map(|retired| (retired, "retired the old CA"))
+            }
+            Some(_) => None,
         })
     }
 
-    /// Whether a client that trusts the CA would accept the pair for each host, well into the future.
-    pub fn serves(&self, hosts: &[String], now: OffsetDateTime) -> bool {
-        let verify = || {
-            let mut roots = RootCertStore::empty();
-            roots.add_parsable_certificates(CertificateDer::pem_slice_iter(self.ca_cert.as_bytes()).flatten());
-            let verifier = WebPkiServerVerifier::builder_with_provider(roots.into(), crypto_provider()).build().ok()?;
-            let leaf = CertificateDer::from_pem_slice(self.cert.as_bytes()).ok()?;
-            let later = UnixTime::since_unix_epoch((now + RENEW_BEFORE - OffsetDateTime::UNIX_EPOCH).unsigned_abs());
-            for host in hosts {
-                verifier.verify_server_cert(&leaf, &[], &ServerName::try_from(host.as_str()).ok()?, &[], later).ok()?;
-            }
-            self.server_config().ok()
-        };
-        verify().is_some()
+    fn staged(&self, policy: &Policy, now: OffsetDateTime) -> Result<Self, rcgen::Error> {
+        // Names are only ever added, or replicas with different ones would replace each other's certificate for ever.
+        let hosts: BTreeSet<_> = self.current.hosts().into_iter().chain([policy.host.clone()]).collect();
+        let (ca, next) = Pair::issue(&Vec::from_iter(hosts), now, policy.lifetime)?;
+        Ok(Self { ca: self.authorities(now).chain([ca.as_str()]).collect(), current: self.current.clone(), next })
     }
 
-    pub fn server_config(&self) -> Result<Arc<ServerConfig>, TlsError> {
-        let chain = CertificateDer::pem_slice_iter(self.cert.as_bytes()).collect::<Result<_, _>>()?;
-        let mut config = ServerConfig::builder_with_provider(crypto_provider())
-            .with_safe_default_protocol_versions()?
-            .with_no_client_auth()
-            .with_single_cert(chain, PrivateKeyDer::from_pem_slice(self.key.as_bytes())?)?;
-        config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
-        Ok(Arc::new(config))
+    fn promoted(self) -> Self {
+        Self { ca: self.ca, current: self.next, next: Pair::default() }
+    }
+
+    fn authorities(&self, now: OffsetDateTime) -> impl Iterator<Item = &str> {
+        let is_in_date = move |ca: &&str| validity(ca).is_some_and(|(_, not_after)| not_after > now);
+        self.ca.split_inclusive(PEM_END).filter(|ca| ca.ends_with(PEM_END)).filter(is_in_date)
     }
 }
 
@@ -87,15 +87,72 @@ impl Bundle {
 mod tests {
     use super::*;
 
+    const DAY: Duration = Duration::from_hours(24);
+
+    fn step_as(host: &str, stored: &Bundle, served: &Bundle, has_settled: bool, day: u32) -> Option<Bundle> {
+        let policy = Policy { host: host.into(), lifetime: 90 * DAY, overlap: Duration::ZERO };
+        stored.step(served, has_settled, &policy, on(day)).unwrap().map(|(bundle, _)| bundle)
+    }
+
+    fn step(stored: &Bundle, has_settled: bool, day: u32) -> Option<Bundle> {
+        step_as("here", stored, &Bundle::default(), has_settled, day)
+    }
+
+    fn on(day: u32) -> OffsetDateTime {
+        OffsetDateTime::UNIX_EPOCH + (20_000 + day) * DAY
+    }
+
+    fn first() -> Bundle {
+        step(&Bundle::default(), false, 0).unwrap()
+    }
+
+    fn trusts(truster: &Bundle, server: &Bundle, day: u32) -> bool {
+        server.current.trusted(&truster.ca, "here", on(day)).is_some()
+    }
+
     #[test]
-    fn a_bundle_is_kept_only_while_it_is_whole_and_fits() {
-        let (hosts, now) = (["localhost".to_owned(), "127.0.0.1".to_owned()], OffsetDateTime::now_utc());
-        let (bundle, other) = (Bundle::issue(&hosts, now).unwrap(), Bundle::issue(&hosts, now).unwrap());
-        assert!(bundle.serves(&hosts, now));
-        assert!(!bundle.serves(&["elsewhere".into()], now));
-        assert!(!bundle.serves(&hosts, now + LIFETIME - Duration::days(1)));
-        assert!(!Bundle { key: other.key, ..bundle.clone() }.serves(&hosts, now));
-        assert!(!Bundle { ca_cert: other.ca_cert, ..bundle }.serves(&hosts, now));
-        assert!(!Bundle::default().serves(&hosts, now));
+    fn each_step_of_a_rotation_waits_and_works_with_the_one_before() {
+        let old = first();
+        assert!(step(&old, true, 59).is_none());
+        let staged = step(&old, false, 60).unwrap();
+        assert!(staged.current == old.current && step(&staged, false, 60).is_none());
+        let switched = step(&staged, true, 60).unwrap();
+        assert!(trusts(&staged, &switched, 60) && trusts(&switched, &old, 60) && !trusts(&old, &switched, 60));
+        assert!(step(&switched, false, 60).is_none());
+        let retired = step(&switched, true, 60).unwrap();
+        assert!(trusts(&retired, &switched, 60) && !trusts(&retired, &old, 60));
+        assert!(!retired.is_rotating() && step(&retired, true, 60).is_none());
+    }
+
+    #[test]
+    fn an_expired_or_corrupt_bundle_is_replaced_at_once() {
+        let (good, other) = (first(), first());
+        let wrong_key = Bundle { current: Pair { key: other.current.key, ..good.current.clone() }, ..good.clone() };
+        let junk = Bundle { ca: "junk".into(), ..good.clone() };
+        for (stored, day) in [(wrong_key, 0), (junk, 0), (Bundle { ca: other.ca, ..good.clone() }, 0), (good, 91)] {
+            assert!(stored.usable("here", on(day)).is_none());
+            assert!(step(&stored, false, day).unwrap().usable("here", on(day)).is_some());
+        }
+    }
+
+    #[test]
+    fn a_waiting_pair_takes_over_from_an_expired_one() {
+        let staged = step(&first(), false, 60).unwrap();
+        assert!(step(&staged, false, 91).unwrap().current == staged.next);
+    }
+
+    #[test]
+    fn a_lost_secret_keeps_the_served_pair_until_a_new_one_is_trusted() {
+        let served = first();
+        let restored = step_as("here", &Bundle::default(), &served, false, 1).unwrap();
+        assert!(restored.current == served.current && restored.is_rotating());
+    }
+
+    #[test]
+    fn replicas_with_different_hosts_settle_on_one_certificate() {
+        let ours = first();
+        let theirs = step_as("127.0.0.1", &ours, &Bundle::default(), false, 0).unwrap();
+        assert!(step_as("here", &theirs, &ours, false, 0).is_none());
+        assert_eq!(theirs.current.hosts(), ["127.0.0.1", "here"]);
     }
 }

@@ -32,6 +32,9 @@ struct State {
 }
 
 impl Service {
+    /// An item of `args` that leaves `--webhook-url` out, so that the process expects a Service in front of it.
+    pub const IN_CLUSTER: &str = "--webhook-url=";
+
     /// Runs `binary` against `hub` as [`User::Hubtender`], with its webhooks registered, and waits until it is ready.
     ///
     /// An item of `args` such as `HUBTENDER_X=y` sets a variable. A flag in `args` replaces the testbed's own.
@@ -175,13 +178,16 @@ impl Service {
             ("--kubeconfig", self.kubeconfig.display().to_string()),
             ("--webhook-bind", self.webhook_address().to_string()),
             ("--http-bind", self.http_address().to_string()),
+            // A killed leader's Lease would hold up every restart.
+            ("--leader-elect", "false".to_owned()),
+            ("--shutdown-delay", "0s".to_owned()),
             ("--webhook-url", format!("https://{}", self.webhook_address())),
         ] {
             if !args.iter().any(|arg| arg.split('=').next() == Some(flag)) {
                 command.args([flag, &value]);
             }
         }
-        for arg in &args {
+        for arg in args.iter().filter(|arg| *arg != Self::IN_CLUSTER) {
             match arg.split_once('=') {
                 Some((key, value)) if key.starts_with("HUBTENDER_") => command.env(key, value),
                 _ => command.arg(arg),

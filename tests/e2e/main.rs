@@ -7,6 +7,7 @@ mod addon_labels;
 mod admission;
 mod members;
 mod nested_readiness;
+mod operations;
 mod resource_sets;
 mod service;
 mod world;

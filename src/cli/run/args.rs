@@ -1,25 +1,25 @@
 //! The flags of `hubtender run`.
 
-use std::{collections::BTreeSet, net::SocketAddr, time::Duration};
-
-use clap::ValueEnum;
+use std::{net::SocketAddr, ops::RangeInclusive, path::PathBuf, time::Duration};
 
 use crate::{
-    cli::{hub::HubArgs, logging::LogArgs},
-    controllers::{Controller, Settings},
-    rules::{
-        names::{check_dns_label, check_label_value},
-        resource_set::{SetScope, Share, Takeover},
+    cli::{
+        hub::HubArgs,
+        installation::{InstallationArgs, dns_label},
+        logging::LogArgs,
     },
+    controllers::Settings,
 };
+
+const SECOND: Duration = Duration::from_secs(1);
+const HOUR: Duration = Duration::from_hours(1);
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
     pub hub: HubArgs,
-    /// Holds the certificate Secret [default: the pod's, else hubtender-system]
-    #[arg(long, env = "HUBTENDER_NAMESPACE", value_parser = dns_label, value_name = "NAME")]
-    pub namespace: Option<String>,
+    #[command(flatten)]
+    pub installation: InstallationArgs,
     /// Where the webhooks listen, with TLS
     #[arg(long, env = "HUBTENDER_WEBHOOK_BIND", default_value = "127.0.0.1:9443", value_name = "ADDRESS")]
     pub webhook_bind: SocketAddr,
@@ -29,24 +29,33 @@ pub struct Args {
     /// Run outside the cluster: create the webhook configurations, pointing at this URL
     #[arg(long, env = "HUBTENDER_WEBHOOK_URL", value_parser = webhook_url, value_name = "URL")]
     pub webhook_url: Option<WebhookUrl>,
-    /// The controllers to run, each once its CRDs exist [default: all]
-    #[arg(long, env = "HUBTENDER_CONTROLLERS", value_enum, value_delimiter = ',', value_name = "NAMES")]
-    controllers: Vec<Controller>,
-    /// Which ClusterResourceSets to take over from Cluster API
-    #[arg(long, env = "HUBTENDER_CLUSTER_RESOURCE_SETS", value_enum, default_value_t, value_name = "WHICH")]
-    cluster_resource_sets: Takeover,
+    /// The port of the Service through which the API server reaches the webhooks
+    #[arg(long, env = "HUBTENDER_WEBHOOK_SERVICE_PORT", default_value_t = 443, value_parser = clap::value_parser!(u16).range(1..), value_name = "PORT")]
+    pub webhook_service_port: u16,
+    /// Serve and reload tls.crt and tls.key from here [default: a self-signed certificate]
+    #[arg(long, env = "HUBTENDER_CERT_DIR", value_name = "DIRECTORY")]
+    pub cert_dir: Option<PathBuf>,
+    /// How long a self-signed certificate is valid; it is renewed with a third left
+    #[arg(long, env = "HUBTENDER_CERT_LIFETIME", default_value = "365d", value_parser = within(10 * SECOND..=87_600 * HOUR), value_name = "DURATION")]
+    pub cert_lifetime: Duration,
+    /// How long the old and new self-signed CA are both trusted, before and after the certificate changes
+    #[arg(long, env = "HUBTENDER_CERT_OVERLAP", default_value = "5m", value_parser = within(SECOND..=24 * HOUR), value_name = "DURATION")]
+    pub cert_overlap: Duration,
+    /// Run the controllers only while holding the Lease; turn it off only for a lone replica
+    #[arg(long, env = "HUBTENDER_LEADER_ELECT", default_value_t = true, default_missing_value = "true", num_args = 0..=1, action = clap::ArgAction::Set, value_name = "BOOL")]
+    pub leader_elect: bool,
+    /// How long the other replicas wait for a silent leader, which stops working after two thirds of it
+    #[arg(long, env = "HUBTENDER_LEASE_DURATION", default_value = "15s", value_parser = within(3 * SECOND..=HOUR), value_name = "DURATION")]
+    pub lease_duration: Duration,
+    /// How long to keep serving after SIGTERM has made the replica unready
+    #[arg(long, env = "HUBTENDER_SHUTDOWN_DELAY", default_value = "2s", value_parser = within(Duration::ZERO..=HOUR), value_name = "DURATION")]
+    pub shutdown_delay: Duration,
     /// How long a Binding is kept when its Cluster is absent and was not seen to go, as during a restore
     #[arg(long, env = "HUBTENDER_ORPHANED_BINDING_GRACE", default_value = "5m", value_parser = humantime::parse_duration, value_name = "DURATION")]
     orphaned_binding_grace: Duration,
     /// Keeps two hubs' marks apart in a member that both reach
     #[arg(long, env = "HUBTENDER_HUB_NAME", default_value = "hub", value_parser = dns_label, value_name = "NAME")]
     hub_name: String,
-    /// Serve only the sets and NestedClusters in this namespace
-    #[arg(long, env = "HUBTENDER_WATCH_NAMESPACE", value_parser = dns_label, value_name = "NAME")]
-    watch_namespace: Option<String>,
-    /// Serve only the sets and NestedClusters whose cluster.x-k8s.io/watch-filter label has this value
-    #[arg(long, env = "HUBTENDER_WATCH_FILTER", value_parser = label_value, value_name = "VALUE")]
-    watch_filter: Option<String>,
     #[command(flatten)]
     pub log: LogArgs,
 }
@@ -59,24 +68,21 @@ pub struct WebhookUrl {
 
 impl Args {
     pub fn settings(&self) -> Settings {
-        let enabled = if self.controllers.is_empty() { Controller::value_variants() } else { &self.controllers };
-        let filter = self.watch_filter.clone().filter(|filter| !filter.is_empty());
-        let share = Share { namespace: self.watch_namespace.clone().unwrap_or_default(), filter };
         Settings {
-            enabled: enabled.iter().copied().collect::<BTreeSet<_>>().into_iter().collect(),
+            enabled: self.installation.controllers(),
             hub_name: self.hub_name.clone(),
-            sets: SetScope { share, takeover: self.cluster_resource_sets },
+            sets: self.installation.sets(),
             orphaned_binding_grace: self.orphaned_binding_grace,
         }
     }
 }
 
-fn dns_label(text: &str) -> Result<String, String> {
-    check_dns_label(text).map(|()| text.into())
-}
-
-fn label_value(text: &str) -> Result<String, String> {
-    check_label_value(text).map(|()| text.into())
+fn within(range: RangeInclusive<Duration>) -> impl Fn(&str) -> Result<Duration, String> + Clone {
+    move |text| {
+        let duration = humantime::parse_duration(text).map_err(|error| error.to_string())?;
+        let (least, most) = (humantime::format_duration(*range.start()), range.end().as_secs() / HOUR.as_secs());
+        range.contains(&duration).then_some(duration).ok_or_else(|| format!("it must be between {least} and {most}h"))
+    }
 }
 
 fn webhook_url(text: &str) -> Result<WebhookUrl, String> {

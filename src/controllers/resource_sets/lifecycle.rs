@@ -13,13 +13,13 @@ use super::{
 };
 use crate::{
     api::{
-        Key, Metadata, Object,
+        Key, Kind, Metadata, Object,
         capi::{self, DELETE_FOR_MOVE, RESOURCE_SET_FINALIZER, ResourceSetSpec},
         marks,
     },
     controllers::Context,
     rules::resource_set::{is_paused, missing_marks},
-    runtime::{ApiError, Change, Outcome, Queue, Runner, Watch, WatchSpec, events::Severity},
+    runtime::{ApiError, Change, Client, Outcome, Queue, Runner, Watch, WatchSpec, events::Severity},
 };
 
 const CONCURRENT_BINDINGS: usize = 16;
@@ -131,15 +131,9 @@ impl Lifecycle {
             );
             return Ok(());
         }
-        // The target of a move may still be reading the Bindings here.
-        if !is_moving(metadata) {
-            let spec: ResourceSetSpec = set.spec().map_err(|_| ApiError::Undecodable)?;
-            owners::disown_unlisted(&self.context.hub, metadata, &spec.resources).await?;
-            self.leave_bindings(&metadata.namespace, |record| record.remove(&metadata.name)).await?;
-        }
-        let others: Vec<_> =
-            metadata.finalizers.iter().filter(|finalizer| *finalizer != RESOURCE_SET_FINALIZER).collect();
-        self.patch(metadata, json!({"metadata": {"finalizers": others}})).await
+        drop(self.binding_writes.write().await);
+        self.sets.note(let_go(&self.context.hub, self.sets.kind(), self.bindings.as_ref(), set).await?);
+        Ok(())
     }
 
     async fn clean_up_after_departed(&self, key: &Key) -> Result<(), ApiError> {
@@ -156,22 +150,11 @@ impl Lifecycle {
                     record.remove(&key.name);
                 }
             };
-            self.leave_bindings(&key.namespace, leave).await?;
+            drop(self.binding_writes.write().await);
+            leave_bindings(&self.context.hub, self.bindings.as_ref(), &key.namespace, leave).await?;
         }
         self.forced_out.lock().retain(|_, remembered| !Arc::ptr_eq(remembered, &set));
         Ok(())
-    }
-
-    /// Edits every Binding in a live list, whether or not its Cluster still matches. One failure stops no other.
-    async fn leave_bindings(&self, namespace: &str, edit: impl Fn(&mut Record) + Sync) -> Result<(), ApiError> {
-        let Some(bindings) = &self.bindings else { return Ok(()) };
-        drop(self.binding_writes.write().await);
-        let (hub, edit) = (&self.context.hub, &edit);
-        let live = hub.list(&WatchSpec::all(bindings.kind().clone()).in_namespace(namespace)).await?;
-        let leave =
-            |seen: Object| async move { binding::update(hub, bindings, &seen.key(), Some(Arc::new(seen)), edit).await };
-        let results: Vec<_> = stream::iter(live).map(leave).buffer_unordered(CONCURRENT_BINDINGS).collect().await;
-        results.into_iter().collect()
     }
 
     async fn patch(&self, set: &Metadata, patch: Value) -> Result<(), ApiError> {
@@ -184,6 +167,43 @@ impl Lifecycle {
             self.context.events.publish(self.sets.kind(), &set.metadata, severity, reason, message);
         }
     }
+}
+
+/// Cleans up after a deleted set and takes the finalizer off, where no controller runs.
+pub async fn finish_set_deletion(
+    hub: &Client,
+    sets: &Kind,
+    bindings: Option<Kind>,
+    set: &Object,
+) -> Result<(), ApiError> {
+    let bindings = bindings.map(|kind| hub.watch(WatchSpec::all(kind).in_namespace(&set.metadata.namespace)));
+    let_go(hub, sets, bindings.as_ref(), set).await.map(drop)
+}
+
+async fn let_go(hub: &Client, sets: &Kind, bindings: Option<&Watch>, set: &Object) -> Result<Object, ApiError> {
+    let metadata = &set.metadata;
+    // The target of a move may still be reading the Bindings here.
+    if !is_moving(metadata) {
+        let spec: ResourceSetSpec = set.spec().map_err(|_| ApiError::Undecodable)?;
+        owners::disown_unlisted(hub, metadata, &spec.resources).await?;
+        leave_bindings(hub, bindings, &metadata.namespace, |record| record.remove(&metadata.name)).await?;
+    }
+    hub.patch(sets, metadata, metadata.removing_finalizer(RESOURCE_SET_FINALIZER)).await
+}
+
+/// Edits every Binding in a live list, whether or not its Cluster still matches. One failure stops no other.
+async fn leave_bindings(
+    hub: &Client,
+    bindings: Option<&Watch>,
+    namespace: &str,
+    edit: impl Fn(&mut Record) + Sync,
+) -> Result<(), ApiError> {
+    let (Some(bindings), edit) = (bindings, &edit) else { return Ok(()) };
+    let live = hub.list(&WatchSpec::all(bindings.kind().clone()).in_namespace(namespace)).await?;
+    let leave =
+        |seen: Object| async move { binding::update(hub, bindings, &seen.key(), Some(Arc::new(seen)), edit).await };
+    let results: Vec<_> = stream::iter(live).map(leave).buffer_unordered(CONCURRENT_BINDINGS).collect().await;
+    results.into_iter().collect()
 }
 
 fn is_moving(set: &Metadata) -> bool {

@@ -23,6 +23,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 use parking_lot::Mutex;
 use tokio::{sync::RwLock, time::Instant};
 
+pub use self::lifecycle::finish_set_deletion;
 use self::{deliver::Attendance, lifecycle::Lifecycle, reaper::Reaper, set::Set};
 use super::{Context, Controller};
 use crate::{

@@ -1,0 +1,114 @@
+//! The flags that say which installation is meant and what it serves. `run` and `uninstall` share them.
+
+use std::collections::BTreeSet;
+
+use clap::ValueEnum;
+
+use super::hub::Hub;
+use crate::{
+    controllers::Controller,
+    registration::Installation,
+    rules::{
+        hash::sha256_hex,
+        names::{check_dns_label, check_label_value},
+        resource_set::{SetScope, Share, Takeover},
+    },
+};
+
+const DEFAULT_NAME: &str = "hubtender";
+const DEFAULT_NAMESPACE: &str = "hubtender-system";
+/// The controllers whose work can be split between installations.
+const SPLIT: [&str; 3] = ["resource-sets", "deliveries", "nested-readiness"];
+
+#[derive(clap::Args, Default)]
+pub struct InstallationArgs {
+    /// Names the Lease, Secret, Service and webhook configurations [default: hubtender, with a suffix made from
+    /// --watch-namespace and --watch-filter]
+    #[arg(long, env = "HUBTENDER_NAME", value_parser = dns_label, value_name = "NAME")]
+    name: Option<String>,
+    /// Holds the Lease, the certificate Secret and the Service [default: the pod's, else hubtender-system]
+    #[arg(long, env = "HUBTENDER_NAMESPACE", value_parser = dns_label, value_name = "NAME")]
+    namespace: Option<String>,
+    /// The controllers, each of which runs once its CRDs exist [default: all; with --watch-namespace or --watch-filter,
+    /// only those that they split]
+    #[arg(long, env = "HUBTENDER_CONTROLLERS", value_enum, value_delimiter = ',', value_name = "NAMES")]
+    controllers: Vec<Controller>,
+    /// Which ClusterResourceSets are taken over from Cluster API
+    #[arg(long, env = "HUBTENDER_CLUSTER_RESOURCE_SETS", value_enum, default_value_t, value_name = "WHICH")]
+    cluster_resource_sets: Takeover,
+    /// Only the sets, Deliveries and nested clusters in this namespace
+    #[arg(long, env = "HUBTENDER_WATCH_NAMESPACE", value_parser = dns_label, value_name = "NAME")]
+    watch_namespace: Option<String>,
+    /// Only the sets, Deliveries and nested clusters whose cluster.x-k8s.io/watch-filter label has this value
+    #[arg(long, env = "HUBTENDER_WATCH_FILTER", value_parser = label_value, value_name = "VALUE")]
+    watch_filter: Option<String>,
+}
+
+impl InstallationArgs {
+    pub fn installation(&self, hub: &Hub) -> Installation {
+        let namespace = self.namespace.as_ref().or(hub.pod_namespace.as_ref());
+        Installation { name: self.name(), namespace: namespace.map_or(DEFAULT_NAMESPACE, String::as_str).into() }
+    }
+
+    pub fn sets(&self) -> SetScope {
+        let filter = self.watch_filter.clone().filter(|filter| !filter.is_empty());
+        let share = Share { namespace: self.watch_namespace.clone().unwrap_or_default(), filter };
+        SetScope { share, takeover: self.cluster_resource_sets }
+    }
+
+    pub fn controllers(&self) -> Vec<Controller> {
+        let all: BTreeSet<_> = Controller::value_variants().iter().copied().collect();
+        all.into_iter().filter(|controller| self.runs(controller.name())).collect()
+    }
+
+    /// Whether the installation has the controller of this name.
+    pub fn runs(&self, controller: &str) -> bool {
+        if self.controllers.is_empty() {
+            return self.suffix().is_none() || SPLIT.contains(&controller);
+        }
+        self.controllers.iter().any(|enabled| enabled.name() == controller)
+    }
+
+    fn name(&self) -> String {
+        self.name.clone().unwrap_or_else(|| format!("{DEFAULT_NAME}{}", self.suffix().unwrap_or_default()))
+    }
+
+    /// `None` for an installation that serves the whole hub.
+    fn suffix(&self) -> Option<String> {
+        let Share { namespace, filter } = self.sets().share;
+        let parts = [namespace, filter.unwrap_or_default()];
+        parts.iter().any(|part| !part.is_empty()).then(|| format!("-{:.8}", sha256_hex(&parts)))
+    }
+}
+
+pub fn dns_label(text: &str) -> Result<String, String> {
+    check_dns_label(text).map(|()| text.into())
+}
+
+fn label_value(text: &str) -> Result<String, String> {
+    check_label_value(text).map(|()| text.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn split(namespace: Option<&str>, filter: Option<&str>) -> InstallationArgs {
+        let (watch_namespace, watch_filter) = (namespace.map(Into::into), filter.map(Into::into));
+        InstallationArgs { watch_namespace, watch_filter, ..InstallationArgs::default() }
+    }
+
+    #[test]
+    fn each_share_of_a_hub_has_a_stable_name_of_its_own() {
+        assert_eq!(split(None, Some("")).name(), "hubtender");
+        assert_eq!(split(Some("a"), None).name(), "hubtender-6aa98e17");
+        assert_ne!(split(Some("a"), None).name(), split(None, Some("a")).name());
+        assert_eq!(InstallationArgs { name: Some("blue".into()), ..split(Some("a"), None) }.name(), "blue");
+    }
+
+    #[test]
+    fn a_share_runs_only_the_controllers_that_can_be_split() {
+        assert!(split(None, None).runs("cleanup"));
+        assert!(split(None, Some("a")).runs("deliveries") && !split(None, Some("a")).runs("cleanup"));
+    }
+}

@@ -1,0 +1,133 @@
+//! `hubtender uninstall`: stops the replicas, empties the webhook configurations, then takes our marks off.
+//!
+//! In that order nothing is put back. It can be repeated, one failure stops nothing else, and it deletes nothing that
+//! a user has not already asked to delete.
+
+mod marks;
+mod parents;
+mod sweep;
+
+use std::io::Write;
+
+use serde_json::json;
+
+use self::sweep::Sweep;
+use super::{
+    hub::{HubArgs, HubError},
+    installation::InstallationArgs,
+};
+use crate::{
+    api::Object,
+    registration::{Configuration, Installation, stored_entries},
+    runtime::{ApiError, Client},
+};
+
+/// A sweep that changed something is followed by another, for writes that were under way when the replicas stopped.
+const SWEEPS: usize = 5;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    hub: HubArgs,
+    #[command(flatten)]
+    installation: InstallationArgs,
+    /// Print what would change, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum UninstallError {
+    #[error(transparent)]
+    Hub(#[from] HubError),
+    #[error("cannot stop the replicas through Lease {0}: {1}")]
+    Stop(String, ApiError),
+    #[error("cannot empty {0}: {1}")]
+    Webhooks(String, ApiError),
+    #[error("a replica is still writing {0}; pass the --name and --namespace that it runs with")]
+    StillRunning(String),
+    #[error("marks keep coming back, so some hubtender still serves these objects; pass the flags that it runs with")]
+    MarksReturn,
+    #[error("some marks remain; mend the causes and run this again:\n  {}", .0.join("\n  "))]
+    Incomplete(Vec<String>),
+}
+
+pub async fn run(args: Args) -> Result<(), UninstallError> {
+    let hub = args.hub.connect().await?;
+    let (installation, hub) = (args.installation.installation(&hub), hub.client);
+    args.stop_replicas(&hub, &installation).await?;
+    for configuration in installation.configurations() {
+        if empty(&hub, &configuration, args.dry_run).await? {
+            args.report(&describe(&configuration), "remove every entry");
+        }
+    }
+    let swept = args.remove_marks(&hub).await;
+    for configuration in installation.configurations() {
+        if !args.dry_run && empty(&hub, &configuration, true).await? {
+            return Err(UninstallError::StillRunning(describe(&configuration)));
+        }
+    }
+    swept?;
+    say(if args.dry_run {
+        "Dry run: nothing was changed."
+    } else {
+        "Uninstalled. The CRDs and your objects are kept."
+    });
+    Ok(())
+}
+
+impl Args {
+    async fn stop_replicas(&self, hub: &Client, installation: &Installation) -> Result<(), UninstallError> {
+        if !self.dry_run {
+            match installation.mark_uninstalled(hub).await {
+                // No replica outlives its namespace.
+                Err(error) if error.is_absent(&installation.namespace) => return Ok(()),
+                result => result.map_err(|error| UninstallError::Stop(installation.lease().to_string(), error))?,
+            }
+        }
+        self.report(&format!("Lease {}", installation.lease()), "stop the controllers");
+        Ok(())
+    }
+
+    async fn remove_marks(&self, hub: &Client) -> Result<(), UninstallError> {
+        for round in 0..SWEEPS {
+            let tally = Sweep::new(hub, self, round == 0).run().await;
+            if !tally.failures.is_empty() {
+                return Err(UninstallError::Incomplete(tally.failures));
+            }
+            if self.dry_run || (round > 0 && tally.changed == 0) {
+                return Ok(());
+            }
+        }
+        Err(UninstallError::MarksReturn)
+    }
+
+    fn report(&self, object: &str, change: &str) {
+        say(&format!("{object}: {}{change}", if self.dry_run { "would " } else { "" }));
+    }
+}
+
+/// A closed pipe must not stop the work halfway.
+fn say(line: &str) {
+    let _ = writeln!(std::io::stdout(), "{line}");
+}
+
+fn describe(configuration: &Configuration) -> String {
+    format!("{} {}", configuration.kind.kind, configuration.key)
+}
+
+/// Says whether it had entries.
+async fn empty(hub: &Client, configuration: &Configuration, dry_run: bool) -> Result<bool, UninstallError> {
+    let failed = |error| UninstallError::Webhooks(describe(configuration), error);
+    loop {
+        let live = hub.get::<Object>(&configuration.kind, &configuration.key).await.map_err(failed)?;
+        let Some(live) = live.filter(|live| !stored_entries(live).is_empty()) else { return Ok(false) };
+        if dry_run {
+            return Ok(true);
+        }
+        match hub.patch(&configuration.kind, &live.metadata, json!({"webhooks": null})).await {
+            Err(error) if error.is_conflict() => {}
+            result => return result.map(|_| true).map_err(failed),
+        }
+    }
+}

@@ -1,0 +1,6 @@
+//! Running in production: certificates, several replicas, and uninstalling.
+
+mod certificates;
+mod installed;
+mod replicas;
+mod uninstall;
