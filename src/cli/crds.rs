@@ -1,11 +1,13 @@
 //! `hubtender crds`
 
-use std::io::Write;
+use super::{
+    exit::{Exit, Outcome},
+    output,
+};
 
-pub fn print() -> Result<(), Box<dyn std::error::Error>> {
-    let mut out = std::io::stdout().lock();
+pub fn print() -> Outcome {
     for definition in crate::api::definitions() {
-        write!(out, "---\n{}", serde_saphyr::to_string(&definition)?)?;
+        output::print_verbatim(&format!("---\n{}", serde_saphyr::to_string(&definition)?))?;
     }
-    Ok(())
+    Ok(Exit::Success)
 }

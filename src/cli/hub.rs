@@ -8,7 +8,7 @@ use crate::runtime::{Client, transport::TransportError};
 
 #[derive(clap::Args)]
 pub struct HubArgs {
-    /// The hub's kubeconfig [default: the pod's account, else $KUBECONFIG or ~/.kube/config]
+    /// The hub's kubeconfig [default: $KUBECONFIG, else the pod's account, else ~/.kube/config]
     #[arg(long, env = "HUBTENDER_KUBECONFIG", value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
     /// The kubeconfig's context [default: its current one]
@@ -40,19 +40,28 @@ pub struct Hub {
     pub client: Client,
     /// Set when running in a pod of the hub.
     pub pod_namespace: Option<String>,
+    /// The namespace of the kubeconfig's context, or of the pod.
+    pub default_namespace: String,
 }
 
 impl HubArgs {
     pub async fn connect(&self) -> Result<Hub, HubError> {
-        if let (None, None, Ok(config)) = (&self.kubeconfig, &self.context, Config::incluster()) {
-            let pod_namespace = Some(config.default_namespace.clone());
-            return Ok(Hub { client: Client::new(config, "hub")?, pod_namespace });
+        // As for kubectl, $KUBECONFIG wins over the pod's account: a CI job's pod is seldom on the hub.
+        let is_named = self.kubeconfig.is_some()
+            || self.context.is_some()
+            || std::env::var_os("KUBECONFIG").is_some_and(|paths| !paths.is_empty());
+        if let (false, Ok(config)) = (is_named, Config::incluster()) {
+            return Hub::new(Some(config.default_namespace.clone()), config);
         }
         let file = self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from)?;
         let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
-        Ok(Hub {
-            client: Client::new(Config::from_custom_kubeconfig(file, &options).await?, "hub")?,
-            pod_namespace: None,
-        })
+        Hub::new(None, Config::from_custom_kubeconfig(file, &options).await?)
+    }
+}
+
+impl Hub {
+    fn new(pod_namespace: Option<String>, config: Config) -> Result<Self, HubError> {
+        let default_namespace = config.default_namespace.clone();
+        Ok(Self { client: Client::new(config, "hub")?, pod_namespace, default_namespace })
     }
 }

@@ -1,20 +1,27 @@
 //! The command line: one file for each command.
 
+mod completions;
 mod crds;
+mod exit;
+mod flags;
 mod health;
 mod hub;
 mod installation;
 mod logging;
+mod output;
 mod run;
+mod target;
 mod uninstall;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+
+use self::exit::Outcome;
 
 /// Admission webhooks and controllers for multi-cluster Kubernetes hubs
 #[derive(Parser)]
-#[command(name = "hubtender", version)]
+#[command(name = "hubtender", version, after_help = exit::HELP)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -26,33 +33,38 @@ enum Command {
     Run(Box<run::Args>),
     /// Print hubtender's own CustomResourceDefinitions
     Crds,
+    /// Print a shell's completion script
+    Completions(completions::Args),
     /// Stop the controllers, remove the webhooks, and take hubtender's finalizers and annotations off every object
     Uninstall(Box<uninstall::Args>),
 }
 
-/// Runs the `hubtender` command with the process's arguments. Exits 0 on success, 1 on failure and 2 on bad usage.
+/// Runs the `hubtender` command with the process's arguments. `hubtender --help` lists the exit codes.
 pub fn main() -> ExitCode {
-    let result: Result<(), Box<dyn std::error::Error>> = match Cli::parse().command {
-        Command::Run(args) => block_on(run::run(*args)),
-        Command::Uninstall(args) => block_on(uninstall::run(*args)),
+    exit::finish(match parse().command {
+        Command::Run(args) => block_on(async { exit::of_service(run::run(*args).await) }),
+        Command::Uninstall(args) => block_on(async { exit::of_service(uninstall::run(*args).await) }),
         Command::Crds => crds::print(),
-    };
-    match result {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("error: {error}");
-            ExitCode::FAILURE
-        }
-    }
+        Command::Completions(args) => completions::run(&args, Cli::command()),
+    })
 }
 
-fn block_on<E: std::error::Error + 'static>(
-    command: impl Future<Output = Result<(), E>>,
-) -> Result<(), Box<dyn std::error::Error>> {
+/// How the user called us: kubectl runs a plugin under the name `kubectl-hubtender`.
+fn program() -> &'static str {
+    let path = std::path::PathBuf::from(std::env::args_os().next().unwrap_or_default());
+    if path.file_stem().is_some_and(|name| name == "kubectl-hubtender") { "kubectl hubtender" } else { "hubtender" }
+}
+
+fn parse() -> Cli {
+    let matches = Cli::command().bin_name(program()).get_matches();
+    Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
+}
+
+fn block_on(command: impl Future<Output = Outcome>) -> Outcome {
     // The work is mostly waiting, and each thread costs memory on a large node.
     let threads = std::thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, 4));
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?;
-    let result = runtime.block_on(command);
+    let outcome = runtime.block_on(command);
     runtime.shutdown_background();
-    Ok(result?)
+    outcome
 }

@@ -6,7 +6,10 @@ use k8s_openapi::api::{apps, batch, core, networking, policy, rbac, scheduling, 
 use parking_lot::Mutex;
 use serde::Deserialize;
 
-use super::{ApiError, Client, client::version_path};
+use super::{
+    ApiError, Client,
+    client::{escape, version_path},
+};
 use crate::api::Kind;
 
 /// Stable kinds that fill most payloads. Knowing them saves a round trip for each group and cluster.
@@ -49,7 +52,34 @@ struct Resource {
     namespaced: bool,
 }
 
+#[derive(Deserialize)]
+struct Group {
+    /// The preferred one comes first.
+    versions: Vec<GroupVersion>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct GroupVersion {
+    group_version: String,
+}
+
 impl Client {
+    /// Looks a kind up in the most preferred version of its group that has it.
+    pub async fn discover_in_group(&self, group: &str, kind: &str) -> Result<Option<Kind>, ApiError> {
+        let versions = match self.get_path::<Group>(format!("/apis/{}", escape(group))).await {
+            Err(error) if error.code() == Some(404) => return Ok(None),
+            group => group?.versions,
+        };
+        for version in versions {
+            match self.discover(&version.group_version, kind).await {
+                Err(ApiError::UnknownKind { .. }) => {}
+                found => return found.map(Some),
+            }
+        }
+        Ok(None)
+    }
+
     /// Looks a kind up. A miss is never remembered, since its CRD may be on the way.
     pub async fn discover(&self, api_version: &str, kind: &str) -> Result<Kind, ApiError> {
         if let Some(common) = COMMON.iter().find(|common| common.kind == kind && common.api_version == api_version) {

@@ -31,6 +31,7 @@ mod api;
 mod audit;
 pub mod binaries;
 pub mod capi;
+pub mod cli;
 mod control_plane;
 pub mod crds;
 mod etcd;

@@ -3,6 +3,8 @@
 //! A wrong operator, key or value still decodes, so that it can be reported and cannot fail a whole list. It never
 //! widens a selection: a selector with an invalid requirement matches nothing.
 
+mod parse;
+
 use std::collections::BTreeMap;
 
 use super::cause::Cause;

@@ -1,5 +1,6 @@
 //! The servers that tests run against, and each test's own corner of them.
 
+mod cli;
 mod policy;
 mod scene;
 mod sets;
@@ -9,6 +10,7 @@ use std::sync::{Arc, LazyLock};
 use testbed::capi::Capi;
 use testbed::{ControlPlane, Service, crds, in_parallel};
 
+pub use cli::offline;
 pub use policy::Ban;
 pub use scene::Scene;
 pub use sets::{FINALIZER, MANAGED, PAUSED, entry, owners, reference_to, sets_in};

@@ -1,0 +1,122 @@
+//! All that commands print. Renderers are pure functions that give [`Line`]s, and only this module writes them.
+//!
+//! A line cannot hold a control character, so text from a cluster cannot move the cursor or forge a row. Colour
+//! appears only on a terminal, and never under `NO_COLOR`. A closed pipe is a quiet [`Failure::ClosedPipe`].
+
+mod line;
+mod progress;
+mod table;
+mod tree;
+
+use std::io::{self, IsTerminal, Write};
+
+use serde::Serialize;
+
+pub use self::{
+    line::{Line, Tone},
+    progress::{Progress, bar},
+    table::Table,
+    tree::Tree,
+};
+use super::exit::Failure;
+
+pub fn has_colour(stream: &impl IsTerminal) -> bool {
+    is_interactive(stream) && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+}
+
+/// Whether the cursor can be moved.
+pub fn is_interactive(stream: &impl IsTerminal) -> bool {
+    stream.is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
+}
+
+/// The columns and rows of standard output, if it is a terminal.
+pub fn screen() -> Option<(usize, usize)> {
+    terminal_size::terminal_size_of(io::stdout()).map(|(width, height)| (width.0.into(), height.0.into()))
+}
+
+/// Lines as one text.
+pub fn render(lines: &[Line], has_colour: bool) -> String {
+    lines.iter().map(|line| line.render(has_colour) + "\n").collect()
+}
+
+pub fn print(lines: &[Line]) -> Result<(), Failure> {
+    print_verbatim(&render(lines, has_colour(&io::stdout())))
+}
+
+/// One line on standard error.
+pub fn note(line: &Line) {
+    let _ = writeln!(io::stderr(), "{}", line.render(has_colour(&io::stderr())));
+}
+
+pub fn print_json(data: &impl Serialize) -> Result<(), Failure> {
+    print_verbatim(&(escape_in_json(&serde_json::to_string_pretty(data)?) + "\n"))
+}
+
+pub fn print_yaml(data: &impl Serialize) -> Result<(), Failure> {
+    let yaml = serde_saphyr::to_string(data)?;
+    // JSON is YAML too, and has an escape for whatever the YAML writer left bare.
+    if yaml.contains(|c| c != '\n' && line::is_unsafe(c)) { print_json(data) } else { print_verbatim(&yaml) }
+}
+
+/// For text that holds nothing from a cluster or a file.
+pub fn print_verbatim(text: &str) -> Result<(), Failure> {
+    let mut out = io::stdout().lock();
+    out.write_all(text.as_bytes()).and_then(|()| out.flush()).map_err(|error| match error.kind() {
+        io::ErrorKind::BrokenPipe => Failure::ClosedPipe,
+        _ => Failure::Unable(format!("cannot write the output: {error}")),
+    })
+}
+
+/// JSON's own escapes stop at U+001F.
+fn escape_in_json(json: &str) -> String {
+    let mut escaped = String::with_capacity(json.len());
+    for c in json.chars() {
+        if c != '\n' && line::is_unsafe(c) {
+            escaped += &format!("\\u{:04x}", u32::from(c));
+        } else {
+            escaped.push(c);
+        }
+    }
+    escaped
+}
+
+/// `1 member`, `2 members`.
+pub fn counted(count: usize, noun: &str) -> String {
+    match (count, noun.strip_suffix('y')) {
+        (1, _) => format!("1 {noun}"),
+        (_, Some(stem)) if !stem.ends_with('e') => format!("{count} {stem}ies"),
+        _ => format!("{count} {noun}s"),
+    }
+}
+
+/// The first few names, and how many more there are.
+pub fn some_of(names: &[impl AsRef<str>], limit: usize) -> String {
+    let shown = names.iter().take(limit).map(AsRef::as_ref).collect::<Vec<_>>().join(", ");
+    match names.len().saturating_sub(limit) {
+        0 => shown,
+        rest => format!("{shown} and {rest} more"),
+    }
+}
+
+/// A span of seconds as kubectl shows an age.
+pub fn span(seconds: i64) -> String {
+    match seconds.max(0) {
+        seconds @ ..120 => format!("{seconds}s"),
+        seconds @ ..7_200 => format!("{}m", seconds / 60),
+        seconds @ ..172_800 => format!("{}h", seconds / 3_600),
+        seconds => format!("{}d", seconds / 86_400),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn json_keeps_its_meaning_and_loses_its_control_characters() {
+        let text = "a\u{9b}2J\u{202e}\u{1b}é";
+        let json = escape_in_json(&serde_json::to_string(text).unwrap());
+        assert_eq!(json, r#""a\u009b2J\u202e\u001bé""#);
+        assert_eq!(serde_json::from_str::<String>(&json).unwrap(), text);
+    }
+}

@@ -1,0 +1,124 @@
+//! `KIND/NAME` arguments. A kind is written as kubectl takes it: singular, plural or short, with or without its group.
+
+use std::{fmt, str::FromStr};
+
+use super::exit::Failure;
+use crate::{
+    api::{CustomKind, Key, Kind, Object, capi, fleet, member, nested, ocm},
+    runtime::Client,
+};
+
+const fn ours(kind: &'static str, plural: &'static str) -> CustomKind {
+    CustomKind { group: member::MEMBER.group, kind, plural }
+}
+
+/// The kinds that hubtender serves. They win over another group's kind of the same name.
+const KNOWN: [(CustomKind, &[&str]); 10] = [
+    (member::MEMBER, &[]),
+    (ours("Delivery", "deliveries"), &["dlv"]),
+    (ours("ChildSync", "childsyncs"), &["sync"]),
+    (ours("CleanupPolicy", "cleanuppolicies"), &[]),
+    (capi::RESOURCE_SET, &["crs", "set"]),
+    (capi::BINDING, &[]),
+    (capi::CLUSTER, &["cl"]),
+    (nested::NESTED_CLUSTER, &["nc"]),
+    (fleet::MEMBER_CLUSTER, &[]),
+    (ocm::MANAGED_CLUSTER, &["mcl"]),
+];
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Target {
+    /// In lower case, and not yet looked up.
+    pub kind: String,
+    pub name: String,
+}
+
+impl FromStr for Target {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let parts = text.split_once('/').filter(|(kind, name)| !kind.is_empty() && !name.is_empty());
+        match parts {
+            Some((_, name)) if name.contains('/') => Err("write KIND/NAME, and give the namespace with -n".into()),
+            Some((kind, name)) => Ok(Self { kind: kind.to_lowercase(), name: name.into() }),
+            None => Err("write KIND/NAME, as in delivery/cni".into()),
+        }
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.kind, self.name)
+    }
+}
+
+impl Target {
+    /// The kind, if it is one that hubtender serves.
+    pub fn known(&self) -> Option<CustomKind> {
+        let (word, group) = self.word_and_group();
+        let named = |(kind, short): &(CustomKind, &[&str])| {
+            group.is_none_or(|group| group == kind.group)
+                && (word.eq_ignore_ascii_case(kind.kind) || word == kind.plural || short.contains(&word))
+        };
+        KNOWN.into_iter().find(named).map(|(kind, _)| kind)
+    }
+
+    pub fn word_and_group(&self) -> (&str, Option<&str>) {
+        self.kind.split_once('.').map_or((&self.kind, None), |(word, group)| (word, Some(group)))
+    }
+
+    /// The name, for a command that takes only one kind.
+    pub fn name_of(&self, kind: &CustomKind) -> Result<&str, Failure> {
+        if self.known().as_ref() == Some(kind) {
+            return Ok(&self.name);
+        }
+        let wanted = kind.kind.to_lowercase();
+        Err(Failure::Usage(format!("this command takes {wanted}/NAME, not {self}")))
+    }
+}
+
+/// How the hub serves a kind, if it does. It needs no right to read CRDs.
+pub async fn served(hub: &Client, kind: &CustomKind) -> Result<Option<Kind>, Failure> {
+    let found = hub.discover_in_group(kind.group, kind.kind).await;
+    found.map_err(|error| Failure::Unable(format!("cannot ask the hub for {}: {error}", kind.crd_name())))
+}
+
+/// As [`served`], for a kind that the command cannot do without.
+pub async fn required(hub: &Client, kind: &CustomKind) -> Result<Kind, Failure> {
+    let missing = || Failure::Unable(format!("the hub has no CRD {}; check --context", kind.crd_name()));
+    served(hub, kind).await?.ok_or_else(missing)
+}
+
+/// Reads an object that must exist. The namespace is ignored for a cluster-scoped kind.
+pub async fn fetch(hub: &Client, kind: &Kind, namespace: &str, name: &str) -> Result<Object, Failure> {
+    let place = if kind.namespaced { format!(" in namespace {namespace}; name another with -n") } else { "".into() };
+    match hub.get(kind, &Key::new(namespace, name)).await {
+        Ok(Some(object)) => Ok(object),
+        Ok(None) => Err(Failure::Unable(format!("there is no {} {name}{place}", kind.kind))),
+        Err(error) => Err(Failure::Unable(format!("cannot read {} {name}: {error}", kind.kind))),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn known(text: &str) -> Option<CustomKind> {
+        text.parse::<Target>().unwrap().known()
+    }
+
+    #[test]
+    fn a_kind_has_many_spellings() {
+        for kind in ["crs", "ClusterResourceSet", "clusterresourcesets", "clusterresourceset.addons.cluster.x-k8s.io"] {
+            assert_eq!(known(&format!("{kind}/a")), Some(capi::RESOURCE_SET), "{kind}");
+        }
+        assert_eq!(known("clusters.example.org/a"), None);
+    }
+
+    #[test]
+    fn a_target_has_exactly_two_parts() {
+        for (text, hint) in [("cni", "as in"), ("/a", "as in"), ("crs/", "as in"), ("crs/fleet/a", "with -n")] {
+            assert!(text.parse::<Target>().unwrap_err().contains(hint), "{text}");
+        }
+    }
+}
