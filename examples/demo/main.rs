@@ -4,6 +4,7 @@
 //! in [`CHAPTERS`].
 
 mod addon_labels;
+mod cleanup;
 mod nested_readiness;
 mod resource_sets;
 mod stage;
@@ -19,6 +20,7 @@ const CHAPTERS: &[Chapter] = &[
     ("Mistakes are denied, with every cause", resource_sets::deny),
     ("A ManagedCluster shows its add-ons as labels", addon_labels::label),
     ("A NestedCluster becomes ready with its control plane", nested_readiness::become_ready),
+    ("A departed Fleet member is released", cleanup::release),
 ];
 
 fn main() -> Result<()> {

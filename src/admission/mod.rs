@@ -3,6 +3,7 @@
 mod addons;
 mod bindings;
 mod body;
+mod cleanup;
 mod lookups;
 mod members;
 mod resource_sets;
@@ -60,6 +61,7 @@ pub fn hooks(settings: &Settings) -> Vec<Hook> {
 fn hooks_of(controller: Controller, settings: &Settings) -> Vec<Hook> {
     match controller {
         Controller::AddonLabels => vec![Hook::new(registration::addons::validate_addon(), addons::validate)],
+        Controller::Cleanup => vec![Hook::new(registration::cleanup::validate_policy(), cleanup::validate)],
         Controller::NestedReadiness => Vec::new(),
         Controller::Members => {
             vec![Hook::new(registration::members::validate(&settings.sets.share), members::validate)]

@@ -1,6 +1,7 @@
 //! Our resource types, and the fields we use of upstream's.
 
 pub mod capi;
+pub mod cleanup_policy;
 pub mod condition;
 pub mod fleet;
 pub mod kind;
@@ -19,5 +20,5 @@ pub use object::{Key, Metadata, Object, OwnerReference};
 
 /// Our own CRDs, never upstream's.
 pub fn definitions() -> Vec<CustomResourceDefinition> {
-    vec![member::Member::crd()]
+    vec![cleanup_policy::CleanupPolicy::crd(), member::Member::crd()]
 }

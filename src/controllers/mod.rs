@@ -1,6 +1,7 @@
 //! The controllers, and what they share. Each observes, plans with pure functions, acts and reports.
 
 mod addon_labels;
+mod cleanup;
 mod members;
 mod nested_readiness;
 mod resource_sets;
@@ -31,6 +32,8 @@ static RUNNING: Gauges<1> =
 pub enum Controller {
     /// Label each ManagedCluster with the state of its add-ons
     AddonLabels,
+    /// Remove the finalizers that a departed cluster left stuck
+    Cleanup,
     /// Mark a NestedCluster ready once its control plane is
     NestedReadiness,
     /// Apply Cluster API's ClusterResourceSets
@@ -43,6 +46,7 @@ impl Controller {
     pub fn name(self) -> &'static str {
         match self {
             Self::AddonLabels => "addon-labels",
+            Self::Cleanup => "cleanup",
             Self::NestedReadiness => "nested-readiness",
             Self::ResourceSets => "resource-sets",
             Self::Members => "members",
@@ -62,6 +66,7 @@ impl Controller {
     fn run(self, context: Arc<Context>) -> BoxFuture<'static, ()> {
         match self {
             Self::AddonLabels => addon_labels::run(context).boxed(),
+            Self::Cleanup => cleanup::run(context).boxed(),
             Self::NestedReadiness => nested_readiness::run(context).boxed(),
             Self::ResourceSets => resource_sets::run(context).boxed(),
             Self::Members => members::run(context).boxed(),
@@ -72,6 +77,7 @@ impl Controller {
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub enabled: Vec<Controller>,
+    pub force_delete_wait: Duration,
     pub hub_name: String,
     pub sets: SetScope,
     pub orphaned_binding_grace: Duration,

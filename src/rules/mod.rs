@@ -4,6 +4,7 @@
 
 pub mod addon;
 pub mod cause;
+pub mod cleanup;
 pub mod duration;
 pub mod expression;
 pub mod hash;

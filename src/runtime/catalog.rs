@@ -89,7 +89,7 @@ impl Catalog {
         let mut all = [const { None }; N];
         for (served, kind) in all.iter_mut().zip(wanted) {
             *served = loop {
-                match self.resolve(kind).await {
+                match self.resolve(kind.group, kind.kind, kind.plural).await {
                     Ok(served) => break served,
                     Err(error) => tracing::warn!(crd = kind.crd_name(), %error, "cannot read a CRD; retrying"),
                 }
@@ -99,8 +99,13 @@ impl Catalog {
         all
     }
 
-    async fn resolve(&self, kind: &CustomKind) -> Result<Option<Served>, ApiError> {
-        let key = Key::cluster_scoped(kind.crd_name());
+    /// A kind that a user named, at the version that the hub stores: a write through another can drop fields.
+    pub async fn stored_version(&self, named: Kind) -> Result<Kind, ApiError> {
+        Ok(self.resolve(named.group(), &named.kind, &named.plural).await?.map_or(named, |served| served.kind))
+    }
+
+    async fn resolve(&self, group: &str, kind: &str, plural: &str) -> Result<Option<Served>, ApiError> {
+        let key = Key::cluster_scoped(format!("{plural}.{group}"));
         let Some(watched) = self.crds.get(&key) else { return Ok(None) };
         let mut fetched = self.fetched.lock().await;
         if let Some(known) =
@@ -109,7 +114,7 @@ impl Catalog {
             return Ok(known.served.clone());
         }
         let Some(definition) = self.hub.get::<Definition>(self.crds.kind(), &key).await? else { return Ok(None) };
-        let served = definition.served(kind);
+        let served = definition.served(group, kind, plural);
         fetched.insert(key, Fetched { resource_version: definition.metadata.resource_version, served: served.clone() });
         Ok(served)
     }
@@ -118,7 +123,11 @@ impl Catalog {
 /// One live look, for a command that does not stay to watch.
 pub async fn served_now(hub: &Client, kind: &CustomKind) -> Result<Option<Kind>, ApiError> {
     let (crds, key) = (Kind::of::<CustomResourceDefinition>(), Key::cluster_scoped(kind.crd_name()));
-    Ok(hub.get::<Definition>(&crds, &key).await?.and_then(|crd| crd.served(kind)).map(|served| served.kind))
+    Ok(hub
+        .get::<Definition>(&crds, &key)
+        .await?
+        .and_then(|crd| crd.served(kind.group, kind.kind, kind.plural))
+        .map(|served| served.kind))
 }
 
 #[derive(Default, Deserialize)]
@@ -166,16 +175,16 @@ struct Schema<T> {
 }
 
 impl Definition {
-    fn served(&self, kind: &CustomKind) -> Option<Served> {
+    fn served(&self, group: &str, kind: &str, plural: &str) -> Option<Served> {
         Condition::find(&self.status.conditions, "Established").filter(|condition| condition.status == "True")?;
         let version =
             self.spec.versions.iter().filter(|version| version.served).max_by_key(|version| version.storage)?;
         let status = version.schema.root.properties.get("status");
         Some(Served {
             kind: Kind {
-                api_version: format!("{}/{}", kind.group, version.name),
-                kind: kind.kind.into(),
-                plural: kind.plural.into(),
+                api_version: format!("{group}/{}", version.name),
+                kind: kind.into(),
+                plural: plural.into(),
                 namespaced: self.spec.scope == "Namespaced",
             },
             status_fields: status.map(|status| status.properties.keys().cloned().collect()).unwrap_or_default(),

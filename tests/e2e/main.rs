@@ -5,6 +5,7 @@
 
 mod addon_labels;
 mod admission;
+mod cleanup;
 mod cli;
 mod members;
 mod nested_readiness;

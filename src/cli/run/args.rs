@@ -53,6 +53,9 @@ pub struct Args {
     /// How long a Binding is kept when its Cluster is absent and was not seen to go, as during a restore
     #[arg(long, env = "HUBTENDER_ORPHANED_BINDING_GRACE", default_value = "5m", value_parser = humantime::parse_duration, value_name = "DURATION")]
     orphaned_binding_grace: Duration,
+    /// How long a Fleet MemberCluster must have been deleting before its EndpointSliceImports lose their finalizers
+    #[arg(long, env = "HUBTENDER_FORCE_DELETE_WAIT_TIME", default_value = "15m", value_parser = within(Duration::ZERO..=Duration::from_hours(24 * 365)), value_name = "DURATION")]
+    force_delete_wait_time: Duration,
     /// Keeps two hubs' marks apart in a member that both reach
     #[arg(long, env = "HUBTENDER_HUB_NAME", default_value = "hub", value_parser = dns_label, value_name = "NAME")]
     hub_name: String,
@@ -70,6 +73,7 @@ impl Args {
     pub fn settings(&self) -> Settings {
         Settings {
             enabled: self.installation.controllers(),
+            force_delete_wait: self.force_delete_wait_time,
             hub_name: self.hub_name.clone(),
             sets: self.installation.sets(),
             orphaned_binding_grace: self.orphaned_binding_grace,

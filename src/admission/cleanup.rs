@@ -1,0 +1,92 @@
+//! Admission of CleanupPolicies. A policy acts with our rights, so its author must hold the same ones: unlike any
+//! other lookup, a check of rights that cannot be made is a denial.
+
+use std::sync::Arc;
+
+use futures::future::join_all;
+use tokio::time::timeout;
+
+use super::{
+    lookups::{LOOKUP_TIMEOUT, Lookups},
+    review::{Malformed, Request, Verdict},
+};
+use crate::{
+    api::{Kind, cleanup_policy::CleanupPolicySpec, kind::group_of},
+    rules::{
+        cause::Cause,
+        cleanup::{FLEET, Rule, Scopes},
+    },
+    runtime::{
+        ApiError, Client,
+        access::{Right, User},
+    },
+};
+
+/// A kind that the policy names, and what its author must be able to do with it.
+struct Named {
+    field: String,
+    verb: &'static str,
+    group: String,
+    found: Result<Kind, ApiError>,
+}
+
+pub async fn validate(lookups: Arc<Lookups>, request: Request) -> Result<Verdict, Malformed> {
+    let policy = request.new_state::<CleanupPolicySpec>()?;
+    let (hub, spec) = (&lookups.hub, policy.spec);
+    let owner = look_up(hub, "spec.owner".into(), "list", &spec.owner.api_version, &spec.owner.kind);
+    let targets = spec.targets.iter().enumerate();
+    let targets =
+        targets.map(|(at, it)| look_up(hub, format!("spec.targets[{at}]"), "patch", &it.api_version, &it.kind));
+    let (owner, targets) = tokio::join!(owner, join_all(targets));
+
+    let scope = |named: &Named| named.found.as_ref().ok().map(|kind| kind.namespaced);
+    let scopes = Scopes { owner: scope(&owner), targets: targets.iter().map(scope).collect() };
+    let compiled = tokio::task::spawn_blocking(move || Rule::compile(&spec, &scopes)).await;
+    let compiled = compiled.unwrap_or_else(|_| Err(vec![Cause::new("spec", "could not be checked; try again")]));
+    let namespace = compiled.as_ref().ok().and_then(Rule::fixed_namespace).unwrap_or_default().to_owned();
+    let mut verdict = match compiled {
+        Ok(rule) => Verdict { warnings: rule.warnings(), ..Verdict::default() },
+        Err(causes) => causes.into(),
+    };
+    let needs = || [(&owner, "")].into_iter().chain(targets.iter().map(|target| (target, namespace.as_str())));
+    let checks: Vec<_> = needs().map(|(named, within)| check_right(hub, &request.user_info, named, within)).collect();
+    verdict.causes.extend(join_all(checks).await.into_iter().flatten());
+    for (named, _) in needs() {
+        if let Err(error) = &named.found {
+            verdict.warnings.push(format!("{}: the policy does nothing for now, because {error}", named.field));
+        }
+    }
+    if policy.metadata.name == FLEET && request.old_object.is_null() {
+        verdict.warnings.push("metadata.name: a policy named fleet replaces the built-in Fleet cleanup".into());
+    }
+    Ok(verdict)
+}
+
+async fn look_up(hub: &Client, field: String, verb: &'static str, api_version: &str, kind: &str) -> Named {
+    Named { field, verb, group: group_of(api_version).into(), found: in_time(hub.discover(api_version, kind)).await }
+}
+
+async fn check_right(hub: &Client, author: &User, named: &Named, namespace: &str) -> Option<Cause> {
+    let (right, note) = match &named.found {
+        Ok(kind) => (Right::new(named.verb, kind, namespace), String::new()),
+        // Its plural and scope are unknown, so only a right to the whole group is sure to cover it.
+        Err(error) => {
+            let (group, resource) = (named.group.clone(), "*".into());
+            let right = Right { verb: named.verb, group, resource, namespace: String::new(), name: String::new() };
+            (right, format!(" (the whole group is needed because {error})"))
+        }
+    };
+    let message = match in_time(hub.missing_rights(Some(author), vec![right.clone()])).await {
+        Ok(missing) if missing.is_empty() => return None,
+        Ok(_) => {
+            let reach = if right.namespace.is_empty() { " across the hub" } else { "" };
+            format!("{} may not {right}{reach}{note}; a policy's author needs {}", author.username, right.rule())
+        }
+        Err(error) => format!("cannot check that {} may {right}: {error}; try again", author.username),
+    };
+    Some(Cause::new(&named.field, message))
+}
+
+async fn in_time<T>(call: impl Future<Output = Result<T, ApiError>>) -> Result<T, ApiError> {
+    timeout(LOOKUP_TIMEOUT, call).await.unwrap_or(Err(ApiError::Timeout(LOOKUP_TIMEOUT.as_secs())))
+}

@@ -1,0 +1,96 @@
+//! What needs a hub of its own: late CRDs, restarts, a policy named fleet, and too few rights. One test, one server.
+
+use testbed::{ControlPlane, capi::Capi};
+
+use super::*;
+use crate::world::HUBTENDER;
+
+#[test]
+fn cleanup_follows_crds_restarts_replacement_and_rights() {
+    let world = World::on(ControlPlane::start("hub").unwrap(), Capi::from_env(), WAIT);
+    world.service.wait_controller("cleanup", false);
+    for group in ["fleet", "fleet-networking"] {
+        crds::install(world.hub.api(), &crds::group(group).unwrap()).unwrap();
+    }
+    a_deletion_that_began_while_it_was_down_is_finished_by_the_next_leader(&Member::join(&world, "down"));
+    crds::install(world.hub.api(), &crds::own(HUBTENDER.as_ref()).unwrap()).unwrap();
+    let member = Member::join(&world, "replaced");
+    an_invalid_policy_named_fleet_stops_the_built_in_one(&member);
+    a_restart_writes_nothing(&member);
+    a_missing_right_is_shown_until_it_is_granted(&member);
+}
+
+fn a_deletion_that_began_while_it_was_down_is_finished_by_the_next_leader(member: &Member) {
+    member.import("a");
+    member.world.service.kill();
+    let deleted = member.leave();
+    member.world.service.restart_with(&["--force-delete-wait-time", "1h", "--leader-elect=true"]).unwrap();
+    wait_event(member.api(), "down", "CleanupScheduled", &[&deadline(&deleted, 3600).to_string()]);
+    assert_eq!(member.writes(), []);
+    assert!(member.world.service.terminate().success());
+    member.world.service.restart_with(&[WAIT, &["--leader-elect=true"]].concat()).unwrap();
+    member.wait_released("a");
+}
+
+fn an_invalid_policy_named_fleet_stops_the_built_in_one(member: &Member) {
+    let (api, service) = (member.api(), &member.world.service);
+    service.kill();
+    api.objects("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration").delete("").unwrap();
+    let invalid = merged(example("fleet").remove(0), json!({"spec": {"after": "soon", "dryRun": false}}));
+    testbed::retry("the policy is stored unchecked", || api.create(&invalid));
+    member.import("a");
+    member.leave();
+    service.restart_with(&["--force-delete-wait-time", "0s"]).unwrap();
+    assert_mentions(&wait_ready(api, "fleet", "Invalid")["status"].to_string(), &["spec.after"]);
+    policies(api).patch("fleet", &json!({"spec": {"after": "0s", "dryRun": true}})).unwrap();
+    wait_state(api, "fleet", "replaced", "DryRun");
+    wait_state(api, "fleet", "down", "DryRun");
+    assert_eq!(member.writes(), []);
+}
+
+fn a_restart_writes_nothing(member: &Member) {
+    let version = || policies(member.api()).get("fleet").unwrap()["metadata"]["resourceVersion"].clone();
+    let (before, service) = (version(), &member.world.service);
+    service.restart().unwrap();
+    for runner in ["owners", "status"] {
+        let series = format!("hubtender_passes_total{{runner=\"cleanup/{runner}\",result=\"success\"}}");
+        eventually("passes have run", || service.metric(&series), |passes| *passes >= Some(2.0));
+    }
+    assert_eq!(version(), before);
+}
+
+fn a_missing_right_is_shown_until_it_is_granted(member: &Member) {
+    let (api, world) = (member.api(), &member.world);
+    let allow = |name, verbs: &[&str], groups: &[&str]| {
+        grant(api, name, json!({"verbs": verbs, "apiGroups": groups, "resources": ["*"]}));
+    };
+    allow(
+        "own",
+        &["*"],
+        &["", "hubtender.dev", "apiextensions.k8s.io", "admissionregistration.k8s.io", "coordination.k8s.io"],
+    );
+    allow("review", &["create"], &["authorization.k8s.io"]);
+    allow("follow", &["list", "watch"], &["cluster.kubernetes-fleet.io"]);
+    let kubeconfig = world.hub.kubeconfig_path(User::Unprivileged);
+    world.service.restart_with(&[WAIT, &["--kubeconfig", kubeconfig.to_str().unwrap()]].concat()).unwrap();
+    policies(api).patch("fleet", &json!({"spec": {"dryRun": false}})).unwrap();
+    let missing = wait_ready(api, "fleet", "MissingPermission")["status"]["missingPermissions"].to_string();
+    assert_mentions(&missing, &["get memberclusters", "patch endpointsliceimports"]);
+
+    let wait_blocked = |by: &str| {
+        let message = || wait_state(api, "fleet", "replaced", "Blocked")["message"].to_string();
+        eventually("the cause is shown", message, |message| message.contains(by));
+        assert_eq!(finalizers(&member.imports, "a"), json!([HOLD]));
+    };
+    wait_blocked("cannot read the owner");
+    allow("confirm", &["get"], &["cluster.kubernetes-fleet.io"]);
+    wait_blocked("cannot list endpointsliceimports");
+    allow("release", &["list", "watch", "patch"], &["networking.fleet.azure.com"]);
+    member.wait_released("a");
+
+    policies(api).patch("fleet", &json!({"spec": {"dryRun": true}})).unwrap();
+    wait_ready(api, "fleet", "DryRun");
+    member.import("b");
+    policies(api).delete("fleet").unwrap();
+    member.wait_released("b");
+}
