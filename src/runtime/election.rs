@@ -30,7 +30,7 @@ use crate::api::{
 };
 
 const RETRY: Duration = Duration::from_millis(500);
-const RELEASE_TIMEOUT: Duration = Duration::from_secs(3);
+const RELEASE_TIMEOUT: Duration = Duration::from_secs(8);
 
 static LEADER: LazyLock<Gauge> =
     LazyLock::new(|| metrics::register("leader", "1 while this replica runs the controllers"));

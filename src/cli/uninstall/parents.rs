@@ -72,7 +72,7 @@ impl Sweep<'_> {
             }
         };
         let selected = all.filter(|member| member.matches(&members.selector) != Some(false));
-        stream::iter(selected).for_each_concurrent(CONCURRENCY, |member| visit(member)).await;
+        stream::iter(selected).for_each_concurrent(CONCURRENCY, visit).await;
         Ok(())
     }
 

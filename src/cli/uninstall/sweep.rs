@@ -152,7 +152,7 @@ impl<'a> Sweep<'a> {
                 failed => self.check(&name, failed),
             }
         };
-        stream::iter(objects).for_each_concurrent(CONCURRENCY, |object| strip(object)).await;
+        stream::iter(objects).for_each_concurrent(CONCURRENCY, strip).await;
     }
 
     fn changed(&self, object: &str, change: &str) {
