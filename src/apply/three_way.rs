@@ -29,7 +29,8 @@ impl<'a> Owners<'a> {
 
 pub fn merge(live: &Value, manifest: &Value, ownership: &Ownership) -> Value {
     let (ours, others) = (ownership.ours(), ownership.others());
-    merge_value(live, manifest, Owners { ours: Some(&ours), others: Some(&others) })
+    // Owning nothing, as in an object with no `managedFields`, is not owning all of it as one atomic value.
+    merge_value(live, manifest, Owners { ours: Some(&ours).filter(|ours| !ours.is_empty()), others: Some(&others) })
 }
 
 fn merge_value(live: &Value, manifest: &Value, owners: Owners) -> Value {
@@ -132,6 +133,13 @@ mod tests {
             merge(&live, &json!({"set": 2, "new": 2}), &ownership(&ours, &others)),
             json!({"a": {"shared": 1, "theirs": 1}, "default": 1, "set": 2, "new": 2})
         );
+    }
+
+    #[test]
+    fn an_object_with_no_record_of_owners_loses_nothing() {
+        let live = json!({"metadata": {"resourceVersion": "7", "finalizers": ["theirs"]}, "data": {"a": 1, "b": 1}});
+        let merged = merge(&live, &json!({"metadata": {}, "data": {"a": 2}}), &Ownership::of(&live, "us"));
+        assert_eq!(merged, json!({"metadata": live["metadata"], "data": {"a": 2, "b": 1}}));
     }
 
     #[test]

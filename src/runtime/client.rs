@@ -245,6 +245,8 @@ impl Client {
 
 pub(super) fn transport_error(error: &dyn std::error::Error) -> ApiError {
     let text = with_causes(error);
+    // rustls goes on to tell the time, which would make each probe a new cause, and so a new status write.
+    let text = text.split_once(": verification time ").map_or(text.as_str(), |(cause, _)| cause);
     let text = text.trim_start_matches("ServiceError: ").replace("client error (Connect)", "cannot connect");
     ApiError::Transport(text)
 }
@@ -339,6 +341,17 @@ mod tests {
             object_path(&Kind::of::<ClusterRole>(), &Key::new("ignored", "system:a?b")).unwrap(),
             "/apis/rbac.authorization.k8s.io/v1/clusterroles/system%3Aa%3Fb"
         );
+    }
+
+    #[test]
+    fn an_expired_certificate_is_the_same_cause_at_any_time() {
+        let at = |seconds| rustls::pki_types::UnixTime::since_unix_epoch(Duration::from_secs(seconds));
+        let cause = |now| {
+            let expired = rustls::CertificateError::ExpiredContext { time: at(now), not_after: at(1) };
+            transport_error(&std::io::Error::other(rustls::Error::from(expired)))
+        };
+        assert_eq!(cause(2), cause(3));
+        assert!(cause(2).to_string().contains("certificate expired"));
     }
 
     #[test]

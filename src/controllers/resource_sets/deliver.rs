@@ -11,6 +11,7 @@ use super::{
     Delivering,
     binding::{self, Record},
     condition::{Failure, Reason},
+    interruption, is_terminating,
     plan::{self, Due},
     set::{Set, SourceState},
 };
@@ -111,6 +112,11 @@ async fn visit(shared: &Delivering, cluster: &Metadata, matched: &[Matched<'_>],
     };
     let mut identity = reached.identity;
     let has_work = matched.iter().any(|(set, sources)| !plan::due(set, sources, &record).is_empty());
+    // A namespace's Bindings can go before its sets and Clusters, which must not be read as "never applied".
+    if has_work && record.spec.bindings.is_empty() && is_terminating(&shared.context.hub, &cluster.namespace).await {
+        visit.fail_all(matched, Reason::WaitingForCluster, "its namespace is being deleted".into());
+        return visit;
+    }
     if has_work || record.predates(cluster) || record.is_of_another_cluster(identity.as_deref()) {
         match confirm_ready(&reached.client).await {
             Ok(live) if live == identity => {}
@@ -128,7 +134,10 @@ async fn visit(shared: &Delivering, cluster: &Metadata, matched: &[Matched<'_>],
     record.describe(cluster, identity.as_deref());
     visit.reached = Some(identity);
     let hub_name = &shared.context.settings.hub_name;
-    let applying = matched.iter().map(|matched| apply_set(&reached.client, hub_name, matched, &record));
+    let applying = matched.iter().map(|matched| {
+        let interrupted = interruption::wait(shared, matched.0.metadata(), cluster, &link);
+        apply_set(&reached.client, hub_name, matched, &record, interrupted)
+    });
     for ((set, _), (attempts, failure)) in matched.iter().zip(join_all(applying).await) {
         visit.attempts.insert(set.metadata().uid.clone(), attempts);
         if let Some((message, error)) = failure {
@@ -175,19 +184,27 @@ async fn apply_set(
     hub_name: &str,
     (set, sources): &Matched<'_>,
     record: &Record,
+    interrupted: impl Future<Output = ()>,
 ) -> (Vec<SourceEntry>, Option<(String, ApplyError)>) {
     let due = plan::due(set, sources, record);
     let (origins, objects): (Vec<&Due>, Vec<&Desired>) =
         due.iter().flat_map(|due| due.objects.unwrap_or_default().iter().map(move |object| (due, object))).unzip();
     let client = client.with_field_manager(&field_manager(hub_name, &set.metadata().name));
     let mode = if set.reconciles() { Mode::Converge } else { Mode::CreateMissing };
-    let results = apply::apply_all(&client, &objects, mode, record.entry(set.metadata()).is_some()).await;
+    let applying = apply::apply_all(&client, &objects, mode, record.entry(set.metadata()).is_some());
+    let (is_finished, results) = tokio::select! {
+        biased;
+        () = interrupted, if !objects.is_empty() => (false, Vec::new()),
+        results = applying => (true, results),
+    };
     let failed: Vec<_> =
         results.into_iter().enumerate().filter_map(|(index, result)| Some((index, result.err()?))).collect();
 
     let entry = |due: &Due| SourceEntry {
         source: due.source.clone(),
-        applied: due.objects.is_some() && failed.iter().all(|(index, _)| origins[*index].source != due.source),
+        applied: is_finished
+            && due.objects.is_some()
+            && failed.iter().all(|(index, _)| origins[*index].source != due.source),
         hash: due.objects.map(|_| due.hash.to_owned()),
         last_applied_time: Some(whole_seconds(Timestamp::now())),
     };

@@ -1,6 +1,6 @@
 //! A set's marks, from takeover to release: backfill what the webhook missed, hand back, and clean up on deletion.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use futures::{StreamExt, stream};
 use parking_lot::Mutex;
@@ -9,7 +9,7 @@ use tokio::sync::RwLock;
 
 use super::{
     binding::{self, Record},
-    owners,
+    is_terminating, owners,
 };
 use crate::{
     api::{
@@ -23,6 +23,8 @@ use crate::{
 };
 
 const CONCURRENT_BINDINGS: usize = 16;
+/// How often a set that is both paused and deleted looks at its namespace. That is too rare to be worth a watch.
+const NAMESPACE_RECHECK: Duration = Duration::from_secs(15);
 
 pub struct Lifecycle {
     context: Arc<Context>,
@@ -78,6 +80,7 @@ impl Lifecycle {
             }
         };
         match result.await {
+            Ok(()) if self.is_held_by_pause(&key) => Ok(Outcome::After(NAMESPACE_RECHECK)),
             Ok(()) => Ok(Outcome::Done),
             Err(error) if error.is_conflict() || error.is_absent(&key.name) => Ok(Outcome::Retry),
             Err(error) => {
@@ -90,6 +93,13 @@ impl Lifecycle {
                 Err(error)
             }
         }
+    }
+
+    fn is_held_by_pause(&self, key: &Key) -> bool {
+        let is_held = |set: &Metadata| set.is_deleting() && is_paused(set) && set.has_finalizer(RESOURCE_SET_FINALIZER);
+        self.sets
+            .get(key)
+            .is_some_and(|set| self.context.settings.sets.manages(&set.metadata) && is_held(&set.metadata))
     }
 
     async fn backfill(&self, set: &Object) -> Result<(), ApiError> {
@@ -122,7 +132,8 @@ impl Lifecycle {
         if !metadata.has_finalizer(RESOURCE_SET_FINALIZER) {
             return Ok(());
         }
-        if is_paused(metadata) && !is_moving(metadata) {
+        if is_paused(metadata) && !is_moving(metadata) && !is_terminating(&self.context.hub, &metadata.namespace).await
+        {
             self.publish(
                 &set.key(),
                 Severity::Warning,

@@ -10,6 +10,7 @@
 mod binding;
 mod condition;
 mod deliver;
+mod interruption;
 mod lifecycle;
 mod owners;
 mod plan;
@@ -20,6 +21,7 @@ mod triggers;
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
+use k8s_openapi::api::core::v1::Namespace;
 use parking_lot::Mutex;
 use tokio::{sync::RwLock, time::Instant};
 
@@ -28,11 +30,11 @@ use self::{deliver::Attendance, lifecycle::Lifecycle, reaper::Reaper, set::Set};
 use super::{Context, Controller};
 use crate::{
     api::{
-        Key,
+        Key, Kind, Object,
         capi::{BINDING, CLUSTER, RESOURCE_SET},
     },
     apply::sources::Sources,
-    runtime::{Backoff, Queue, Runner, Served, Watch, WatchSpec},
+    runtime::{Backoff, Client, Queue, Runner, Served, Watch, WatchSpec},
 };
 
 /// A pass mostly waits on its member, and may hold thousands of objects.
@@ -102,6 +104,12 @@ async fn run_with(context: Arc<Context>, [sets, bindings, clusters]: [Option<Ser
         DELIVER.run(&delivering.cluster_queue, |key| deliver::pass(delivering.clone(), key)),
         Runner::new("resource-sets/status").run(&delivering.report_queue, |key| report::pass(delivering.clone(), key)),
     );
+}
+
+/// Whether a live read shows that a namespace of the hub is being deleted. A failed read does not.
+async fn is_terminating(hub: &Client, namespace: &str) -> bool {
+    let live = hub.get::<Object>(&Kind::of::<Namespace>(), &Key::cluster_scoped(namespace)).await;
+    live.ok().flatten().is_some_and(|namespace| namespace.metadata.is_deleting())
 }
 
 impl Delivering {

@@ -10,8 +10,8 @@ use super::{
 };
 use crate::{
     api::{
-        Metadata, OwnerReference,
-        capi::{SourceKind, SourceRef},
+        Metadata, Object, OwnerReference,
+        capi::{ResourceSetSpec, SourceKind, SourceRef},
     },
     runtime::{ApiError, Client, Watch, WatchSpec, watch::kind_of_source},
 };
@@ -31,7 +31,13 @@ pub async fn reconcile(
         let mut owners = loaded.metadata.owner_references.clone();
         put_owner(&mut owners, OwnerReference::plain(shared.sets.kind(), set.metadata()));
         if is_in_use && owners != loaded.metadata.owner_references {
-            let written = write(hub, shared.sources.watch(source.kind), &loaded.metadata, &owners).await;
+            // A reference to a set that has gone, as with `--cascade=orphan`, would have the source collected.
+            let written = match hub.get::<Object>(shared.sets.kind(), &set.metadata().key()).await {
+                Ok(Some(live)) if still_lists(&live, set.metadata(), source) => {
+                    write(hub, shared.sources.watch(source.kind), &loaded.metadata, &owners).await
+                }
+                read => read.map(drop),
+            };
             errors.extend(written.err().map(|error| (source.clone(), error)));
         }
     }
@@ -45,8 +51,8 @@ pub async fn reconcile(
         }
     }
     let failure = |(source, error): (SourceRef, ApiError)| {
-        let shown = if source.kind == SourceKind::Secret { error.clone().without_values() } else { error.clone() };
-        let message = format!("{source}: cannot update its owner references: {shown}");
+        let message =
+            format!("{source}: cannot update its owner references: {}", fit_to_show(source.kind, error.clone()));
         (!error.is_conflict()).then_some(Failure { reason: Reason::ApplyFailed, message })
     };
     errors.into_iter().map(failure).collect()
@@ -59,11 +65,23 @@ pub async fn disown_unlisted(hub: &Client, set: &Metadata, listed: &[SourceRef])
             let source = SourceRef { kind, name: owned.metadata.name.clone() };
             if let Some(owners) = without_set(&owned.metadata, &source, set, listed) {
                 hub.patch(&kind_of_source(kind), &owned.metadata, json!({"metadata": {"ownerReferences": owners}}))
-                    .await?;
+                    .await
+                    .map_err(|error| fit_to_show(kind, error))?;
             }
         }
     }
     Ok(())
+}
+
+fn still_lists(live: &Object, seen: &Metadata, source: &SourceRef) -> bool {
+    live.metadata.uid == seen.uid
+        && !live.metadata.is_deleting()
+        && live.spec::<ResourceSetSpec>().is_ok_and(|spec| spec.resources.contains(source))
+}
+
+/// Another webhook's refusal of a Secret can quote it.
+fn fit_to_show(kind: SourceKind, error: ApiError) -> ApiError {
+    if kind == SourceKind::Secret { error.without_values() } else { error }
 }
 
 /// The owners that an object should have, if the set owns it without listing it.
@@ -84,4 +102,23 @@ async fn write(hub: &Client, watch: &Watch, seen: &Metadata, owners: &[OwnerRefe
     let written = hub.patch(watch.kind(), seen, json!({"metadata": {"ownerReferences": owners}})).await;
     watch.note(written?);
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_source_is_owned_only_by_the_live_set_that_lists_it() {
+        let seen = Metadata { uid: "1".into(), ..Metadata::default() };
+        let owns = |metadata, listed: &str| {
+            let live = json!({"metadata": metadata, "spec": {"resources": [{"kind": "ConfigMap", "name": listed}]}});
+            let source = SourceRef { kind: SourceKind::ConfigMap, name: "a".into() };
+            still_lists(&serde_json::from_str(&live.to_string()).unwrap(), &seen, &source)
+        };
+        assert!(owns(json!({"uid": "1"}), "a"));
+        assert!(!owns(json!({"uid": "1"}), "b"));
+        assert!(!owns(json!({"uid": "2"}), "a"));
+        assert!(!owns(json!({"uid": "1", "deletionTimestamp": "2024-01-01T00:00:00Z"}), "a"));
+    }
 }

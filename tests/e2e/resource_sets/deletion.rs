@@ -134,3 +134,26 @@ fn a_namespace_with_sets_in_it_can_be_deleted() {
     namespaces.wait_gone(&scene.ns);
     assert!(scene.delivered(0).exists("settings"));
 }
+
+#[test]
+fn a_terminating_namespace_applies_nothing_again_and_is_not_held_by_a_paused_set() {
+    // With no controller manager, the test plays the namespace controller, in the worst order.
+    let scene = Scene::own(&[]);
+    scene.cluster("edge", 0);
+    scene.put_marker("settings", "1");
+    scene.apply_once("addons", &["settings"]);
+    scene.wait_applied("addons", 1);
+    scene.delivered(0).delete("settings").unwrap();
+    let mut paused = scene.set("paused", &["settings"]);
+    paused["metadata"]["annotations"] = json!({"hubtender.dev/paused": "true"});
+    scene.hub().create(&paused).unwrap();
+    scene.sets().delete("paused").unwrap();
+    let events = || json!(scene.on_hub("v1", "Event").list().unwrap()).to_string();
+    eventually("the deletion is held", events, |events| events.contains("deletion waits"));
+
+    scene.on_hub("v1", "Namespace").delete(&scene.ns).unwrap();
+    scene.bindings().delete("edge").unwrap();
+    scene.wait_false("addons", &["edge: its namespace is being deleted"]);
+    assert!(!scene.delivered(0).exists("settings"));
+    scene.sets().wait_gone("paused");
+}

@@ -6,6 +6,7 @@ mod connections;
 mod deletion;
 mod delivery;
 mod handover;
+mod interruptions;
 mod pausing;
 mod payloads;
 mod secrecy;

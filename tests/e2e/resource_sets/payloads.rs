@@ -156,3 +156,44 @@ fn assert_network_agent(member: &ControlPlane) {
         pod["containers"][0]["env"].as_array().unwrap().iter().map(|variable| &variable["value"]).collect();
     assert_eq!(env, ["${POD_CIDR}", "first", "second"]);
 }
+
+#[test]
+fn real_add_ons_that_cluster_api_created_lose_only_what_the_manifest_stops_naming() {
+    let scene = Scene::shared();
+    let member = ControlPlane::start("taken-over").unwrap();
+    let (mut objects, mut before) = (Vec::new(), Vec::new());
+    for (_, text) in crds::payloads().unwrap() {
+        // The testbed reads YAML 1.2.
+        objects.extend(testbed::parse_yaml(&text.replace(": 0644", ": 420").replace(": yes", ": true")).unwrap());
+    }
+    objects.sort_by_key(|object| !matches!(object["kind"].as_str(), Some("Namespace" | "CustomResourceDefinition")));
+    for object in &objects {
+        let mut older = object.clone();
+        older["metadata"]["labels"]["goes"] = json!("1");
+        testbed::retry("its kind is served", || member.api().with_manager("manager").create(&older));
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        let kind = member.api().objects(&text(&object["apiVersion"]), &text(&object["kind"]));
+        let theirs = json!({"metadata": {"labels": {"theirs": "1"}}});
+        let kind = kind.within(&text(&object["metadata"]["namespace"]));
+        before.push(kind.patch(&text(&object["metadata"]["name"]), &theirs).unwrap());
+    }
+    scene.cluster_at("edge", &member.kubeconfig(User::Hubtender));
+    let applied = json!({"kind": "ConfigMap", "name": "all", "applied": true, "hash": hash("older")});
+    let entries = json!([{"clusterResourceSetName": "addons", "resources": [applied]}]);
+    scene.hub().create(&scene.binding("edge", entries)).unwrap();
+    scene.put_source("all", &json!(objects).to_string());
+    scene.reconcile("addons", &["all"]);
+    scene.wait_applied("addons", 1);
+
+    for mut expected in before {
+        let mut live = member.api().refresh(&expected).unwrap();
+        expected["metadata"]["labels"].as_object_mut().unwrap().remove("goes");
+        for object in [&mut live, &mut expected] {
+            object["status"].take();
+            for field in ["managedFields", "resourceVersion"] {
+                object["metadata"][field].take();
+            }
+        }
+        assert_eq!(live, expected);
+    }
+}
