@@ -15,3 +15,11 @@ mod runtime;
 mod tls;
 
 pub use cli::main;
+
+/// Takes a ChildSync's decisions in Rust, where expressions do not suffice.
+pub mod child_sync {
+    pub use crate::{
+        cli::main_with,
+        rules::child_sync::decisions::{Decisions, Error, Parent},
+    };
+}

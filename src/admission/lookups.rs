@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use parking_lot::RwLock;
 
 use crate::{
-    api::{Key, Object, capi::CLUSTER},
+    api::{CustomKind, Key, Object, capi::CLUSTER, child_sync::CHILD_SYNC},
     controllers::{Controller, Settings},
     runtime::{Catalog, Client, Watch, WatchSpec},
 };
@@ -17,28 +17,46 @@ pub struct Lookups {
     pub(super) hub: Client,
     pub(super) settings: Settings,
     clusters: RwLock<Option<Watch>>,
+    child_syncs: RwLock<Option<Watch>>,
 }
 
 impl Lookups {
     pub fn new(hub: &Client, settings: &Settings) -> Arc<Self> {
-        Arc::new(Self { hub: hub.clone(), settings: settings.clone(), clusters: RwLock::default() })
+        Arc::new(Self {
+            hub: hub.clone(),
+            settings: settings.clone(),
+            clusters: RwLock::default(),
+            child_syncs: RwLock::default(),
+        })
     }
 
     /// Keeps the watches that handlers read, on every replica. The controllers share them.
     pub async fn keep_current(&self, catalog: &Catalog) {
-        if !self.settings.enabled.contains(&Controller::ResourceSets) {
+        tokio::join!(
+            self.keep(catalog, Controller::ResourceSets, CLUSTER, &self.clusters),
+            self.keep(catalog, Controller::ChildSync, CHILD_SYNC, &self.child_syncs),
+        );
+    }
+
+    async fn keep(&self, catalog: &Catalog, needed_by: Controller, kind: CustomKind, slot: &RwLock<Option<Watch>>) {
+        if !self.settings.enabled.contains(&needed_by) {
             return std::future::pending().await;
         }
-        let following = catalog.follow([CLUSTER], |[served]| async move {
-            *self.clusters.write() = None;
+        let following = catalog.follow([kind], |[served]| async move {
+            *slot.write() = None;
             if let Some(served) = served {
                 let watch =
                     self.hub.watch(WatchSpec::all(served.kind).in_namespace(&self.settings.sets.share.namespace));
                 watch.listed().await;
-                *self.clusters.write() = Some(watch);
+                *slot.write() = Some(watch);
             }
         });
         following.await;
+    }
+
+    /// The ChildSyncs that are known.
+    pub(super) fn child_syncs(&self) -> Vec<Arc<Object>> {
+        self.child_syncs.read().as_ref().map(Watch::all).unwrap_or_default()
     }
 
     /// The namespace's Clusters, if they are known.

@@ -3,6 +3,7 @@
 mod addons;
 mod bindings;
 mod body;
+mod child_sync;
 mod cleanup;
 mod lookups;
 mod members;
@@ -62,6 +63,7 @@ fn hooks_of(controller: Controller, settings: &Settings) -> Vec<Hook> {
     match controller {
         Controller::AddonLabels => vec![Hook::new(registration::addons::validate_addon(), addons::validate)],
         Controller::Cleanup => vec![Hook::new(registration::cleanup::validate_policy(), cleanup::validate)],
+        Controller::ChildSync => child_sync::hooks(),
         Controller::NestedReadiness => Vec::new(),
         Controller::Members => {
             vec![Hook::new(registration::members::validate(&settings.sets.share), members::validate)]

@@ -1,6 +1,7 @@
 //! Our resource types, and the fields we use of upstream's.
 
 pub mod capi;
+pub mod child_sync;
 pub mod cleanup_policy;
 pub mod condition;
 pub mod fleet;
@@ -20,5 +21,5 @@ pub use object::{Key, Metadata, Object, OwnerReference};
 
 /// Our own CRDs, never upstream's.
 pub fn definitions() -> Vec<CustomResourceDefinition> {
-    vec![cleanup_policy::CleanupPolicy::crd(), member::Member::crd()]
+    vec![child_sync::ChildSync::crd(), cleanup_policy::CleanupPolicy::crd(), member::Member::crd()]
 }

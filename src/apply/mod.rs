@@ -8,5 +8,6 @@ mod ownership;
 pub mod sources;
 mod three_way;
 
+pub use converge::converge;
 pub use desired::Desired;
 pub use engine::{ApplyError, Mode, apply_all};

@@ -18,6 +18,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use self::exit::Outcome;
+use crate::rules::child_sync::decisions::{Decisions, Implementations};
 
 /// Admission webhooks and controllers for multi-cluster Kubernetes hubs
 #[derive(Parser)]
@@ -41,8 +42,17 @@ enum Command {
 
 /// Runs the `hubtender` command with the process's arguments. `hubtender --help` lists the exit codes.
 pub fn main() -> ExitCode {
+    main_with([])
+}
+
+/// As [`main`], with [`Decisions`] that a ChildSync can name in `spec.decidedBy`.
+pub fn main_with(decisions: impl IntoIterator<Item = (&'static str, Box<dyn Decisions>)>) -> ExitCode {
+    let implementations = Implementations(decisions.into_iter().map(|(name, it)| (name.into(), it.into())).collect());
     exit::finish(match parse().command {
-        Command::Run(args) => block_on(async { exit::of_service(run::run(*args).await) }),
+        Command::Run(mut args) => {
+            args.implementations = implementations;
+            block_on(async { exit::of_service(run::run(*args).await) })
+        }
         Command::Uninstall(args) => block_on(async { exit::of_service(uninstall::run(*args).await) }),
         Command::Crds => crds::print(),
         Command::Completions(args) => completions::run(&args, Cli::command()),

@@ -1,6 +1,7 @@
 //! The controllers, and what they share. Each observes, plans with pure functions, acts and reports.
 
 mod addon_labels;
+mod child_sync;
 mod cleanup;
 mod members;
 mod nested_readiness;
@@ -34,6 +35,8 @@ pub enum Controller {
     AddonLabels,
     /// Remove the finalizers that a departed cluster left stuck
     Cleanup,
+    /// Keep a child, in any cluster, for each parent that a ChildSync names
+    ChildSync,
     /// Mark a NestedCluster ready once its control plane is
     NestedReadiness,
     /// Apply Cluster API's ClusterResourceSets
@@ -47,6 +50,7 @@ impl Controller {
         match self {
             Self::AddonLabels => "addon-labels",
             Self::Cleanup => "cleanup",
+            Self::ChildSync => "child-sync",
             Self::NestedReadiness => "nested-readiness",
             Self::ResourceSets => "resource-sets",
             Self::Members => "members",
@@ -67,6 +71,7 @@ impl Controller {
         match self {
             Self::AddonLabels => addon_labels::run(context).boxed(),
             Self::Cleanup => cleanup::run(context).boxed(),
+            Self::ChildSync => child_sync::run(context).boxed(),
             Self::NestedReadiness => nested_readiness::run(context).boxed(),
             Self::ResourceSets => resource_sets::run(context).boxed(),
             Self::Members => members::run(context).boxed(),
@@ -79,6 +84,7 @@ pub struct Settings {
     pub enabled: Vec<Controller>,
     pub force_delete_wait: Duration,
     pub hub_name: String,
+    pub implementations: crate::rules::child_sync::decisions::Implementations,
     pub sets: SetScope,
     pub orphaned_binding_grace: Duration,
 }

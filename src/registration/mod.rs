@@ -1,6 +1,7 @@
 //! Which requests the API server sends to the webhooks, and keeping it so.
 
 pub mod addons;
+pub mod child_sync;
 pub mod cleanup;
 mod entry;
 mod installation;

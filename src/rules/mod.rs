@@ -4,6 +4,7 @@
 
 pub mod addon;
 pub mod cause;
+pub mod child_sync;
 pub mod cleanup;
 pub mod duration;
 pub mod expression;

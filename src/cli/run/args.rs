@@ -9,6 +9,7 @@ use crate::{
         logging::LogArgs,
     },
     controllers::Settings,
+    rules::child_sync::decisions::Implementations,
 };
 
 const SECOND: Duration = Duration::from_secs(1);
@@ -61,6 +62,8 @@ pub struct Args {
     hub_name: String,
     #[command(flatten)]
     pub log: LogArgs,
+    #[arg(skip)]
+    pub implementations: Implementations,
 }
 
 #[derive(Clone)]
@@ -75,6 +78,7 @@ impl Args {
             enabled: self.installation.controllers(),
             force_delete_wait: self.force_delete_wait_time,
             hub_name: self.hub_name.clone(),
+            implementations: self.implementations.clone(),
             sets: self.installation.sets(),
             orphaned_binding_grace: self.orphaned_binding_grace,
         }

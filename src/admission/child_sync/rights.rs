@@ -1,0 +1,95 @@
+//! A ChildSync acts with our rights, so its author must hold those that it uses on the hub.
+
+use crate::{
+    admission::review::Verdict,
+    api::{
+        Kind,
+        child_sync::{ChildSyncSpec, Location},
+        kind::group_of,
+        member::MEMBER,
+    },
+    rules::cause::Cause,
+    runtime::{
+        Client,
+        access::{Right, User},
+    },
+};
+
+const RBAC: &str = "rbac.authorization.k8s.io";
+
+/// Unlike other lookups, one that fails here denies.
+pub async fn check(hub: &Client, author: &User, spec: &ChildSyncSpec, verdict: &mut Verdict) {
+    let mut needed = Vec::new();
+    if let Some(members) = &spec.members {
+        needed.push(("spec.members", vec![right("use", MEMBER.group, MEMBER.plural, &members.namespace)]));
+    }
+    if spec.parent.location == Location::Hub {
+        let kind = kind_on_hub(hub, &spec.parent.api_version, &spec.parent.kind, verdict).await;
+        needed.push(("spec.parent", on_parents(spec, &kind)));
+    }
+    if spec.child_location() == Location::Hub {
+        let kind = kind_on_hub(hub, spec.child.api_version(), spec.child.kind(), verdict).await;
+        needed.push(("spec.child", on_children(spec, &kind)));
+    }
+    for (field, rights) in needed {
+        match hub.missing_rights(Some(author), rights).await {
+            Ok(missing) => verdict.causes.extend(missing.iter().map(|right| {
+                Cause::new(field, format!("{} may not {right}; it takes the rule {}", author.username, right.rule()))
+            })),
+            Err(error) => verdict.causes.push(Cause::new(field, format!("cannot check the author's rights: {error}"))),
+        }
+    }
+}
+
+fn right(verb: &'static str, group: &str, resource: &str, namespace: &str) -> Right {
+    Right { verb, group: group.into(), resource: resource.into(), namespace: namespace.into(), name: String::new() }
+}
+
+/// A kind that is not there yet could turn out to be any resource of its group, at any scope.
+async fn kind_on_hub(hub: &Client, api_version: &str, kind: &str, verdict: &mut Verdict) -> Kind {
+    hub.discover(api_version, kind).await.unwrap_or_else(|error| {
+        let group = group_of(api_version);
+        verdict.warnings.push(format!("{error}; until it does, the author needs rights on all of group {group:?}"));
+        Kind { api_version: api_version.into(), kind: kind.into(), plural: "*".into(), namespaced: false }
+    })
+}
+
+fn on_parents(spec: &ChildSyncSpec, kind: &Kind) -> Vec<Right> {
+    let on = |verb| Right::new(verb, kind, &spec.parent.namespace);
+    let mut rights = Vec::from(["get", "list", "watch", "patch"].map(on));
+    if (spec.decided_by.is_some() || !spec.parent_patch["status"].is_null()) && kind.plural != "*" {
+        rights.push(Right { resource: format!("{}/status", kind.plural), ..on("patch") });
+    }
+    rights
+}
+
+fn on_children(spec: &ChildSyncSpec, kind: &Kind) -> Vec<Right> {
+    let mut rights = Vec::new();
+    let others = spec.child.allowed_namespaces.iter().map(String::as_str);
+    let namespaces: Vec<&str> = match spec.child.literal_namespace() {
+        _ if !kind.namespaced => vec![""],
+        Some(literal) => vec![literal],
+        None => others.chain([spec.parent.namespace.as_str()]).collect(),
+    };
+    for namespace in namespaces {
+        rights.extend(["get", "list", "create", "patch", "delete"].map(|verb| Right::new(verb, kind, namespace)));
+        // The API server checks these against the writer, which is us.
+        match (kind.group(), kind.plural.as_str()) {
+            (RBAC, "roles" | "clusterroles") => rights.push(Right::new("escalate", kind, namespace)),
+            (RBAC, _) => rights.extend(["roles", "clusterroles"].map(|roles| right("bind", RBAC, roles, namespace))),
+            _ => {}
+        }
+    }
+    if let Some(user) = &spec.child.impersonate {
+        let is_account = user.starts_with("system:serviceaccount:");
+        let is_literal = !user.contains("${");
+        if is_account || !is_literal {
+            rights.push(right("impersonate", "", "serviceaccounts", ""));
+        }
+        if !is_account {
+            let name = if is_literal { user.clone() } else { String::new() };
+            rights.push(Right { name, ..right("impersonate", "", "users", "") });
+        }
+    }
+    rights
+}

@@ -1,0 +1,65 @@
+//! The entries for ChildSyncs, and for the parents and children that they name.
+
+use super::{Entry, Phase, entry::SPEC_CHANGED};
+use crate::{
+    api::{
+        Kind,
+        child_sync::{CHILD_SYNC, ChildSyncSpec},
+    },
+    rules::{
+        child_sync::marks::{self, ORPHAN_FINALIZER, PARENT_UID, REFERENCE},
+        names::check_dns_label,
+        resource_set::Share,
+    },
+};
+
+pub const PARENT_ROUTE: &str = "childsync-parent";
+pub const CHILD_ROUTE: &str = "childsync-child";
+
+fn of_sync(phase: Phase) -> Entry {
+    Entry::new(phase, CHILD_SYNC.kind, CHILD_SYNC.group, CHILD_SYNC.plural)
+}
+
+pub fn mutate_sync() -> Entry {
+    of_sync(Phase::Mutate)
+}
+
+pub fn validate_sync() -> Entry {
+    Entry { fails_closed: true, ..of_sync(Phase::Validate) }.only_if(SPEC_CHANGED)
+}
+
+pub fn can_be_registered(sync: &str, spec: &ChildSyncSpec) -> bool {
+    check_dns_label(sync).is_ok()
+        && (spec.parent.namespace.is_empty() || check_dns_label(&spec.parent.namespace).is_ok())
+        && spec.parent.selector.validate("").is_empty()
+}
+
+fn of_named_kind(sync: &str, route: &str, kind: &Kind) -> Entry {
+    let entry = Entry::new(Phase::Mutate, &format!("{sync}.{route}"), kind.group(), &kind.plural);
+    Entry { route: Some(route.into()), ..entry }
+}
+
+/// Matches a parent that lacks or loses a mark, or that is being deleted orphan-style. Other writes skip the webhook.
+pub fn parents(sync: &str, spec: &ChildSyncSpec, kind: &Kind) -> Entry {
+    let has = |object: &str, field: &str, item: &str| {
+        format!("({object} != null && has({object}.metadata.{field}) && '{item}' in {object}.metadata.{field})")
+    };
+    let placement = marks::placement_key(sync);
+    let condition = format!(
+        "has(object.metadata.deletionTimestamp) ? {} : (!{} || ({} && !{}))",
+        has("oldObject", "finalizers", ORPHAN_FINALIZER),
+        has("object", "finalizers", &marks::finalizer(sync)),
+        has("oldObject", "annotations", &placement),
+        has("object", "annotations", &placement),
+    );
+    let entry = Entry { objects: spec.parent.selector.clone(), ..of_named_kind(sync, PARENT_ROUTE, kind) };
+    entry.in_namespaces_of(&Share { namespace: spec.parent.namespace.clone(), filter: None }).only_if(condition)
+}
+
+/// Matches an object that names a parent and is not stamped yet.
+pub fn children(sync: &str, kind: &Kind) -> Entry {
+    of_named_kind(sync, CHILD_ROUTE, kind).only_if(format!(
+        "has(object.metadata.annotations) && '{REFERENCE}' in object.metadata.annotations \
+         && !(has(object.metadata.labels) && '{PARENT_UID}' in object.metadata.labels)"
+    ))
+}
