@@ -3,6 +3,7 @@
 //! To add a workload, write a module and list it in [`WORKLOADS`].
 
 mod addon_labels;
+mod child_sync;
 mod fan_out;
 mod measure;
 
@@ -15,6 +16,7 @@ type Workload = (&'static str, fn() -> Result<Measurement>);
 
 const WORKLOADS: &[Workload] = &[
     ("add-on labels", addon_labels::run),
+    ("child sync", child_sync::run),
     ("fan-out, ApplyOnce", || fan_out::run("ApplyOnce")),
     ("fan-out, Reconcile", || fan_out::run("Reconcile")),
 ];

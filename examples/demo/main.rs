@@ -4,6 +4,7 @@
 //! in [`CHAPTERS`].
 
 mod addon_labels;
+mod child_sync;
 mod cleanup;
 mod nested_readiness;
 mod resource_sets;
@@ -19,6 +20,8 @@ const CHAPTERS: &[Chapter] = &[
     ("A change to its source follows", resource_sets::change),
     ("Mistakes are denied, with every cause", resource_sets::deny),
     ("A ManagedCluster shows its add-ons as labels", addon_labels::label),
+    ("A ChildSync copies a Secret to a member, and collects it", child_sync::copy_secret),
+    ("A custom resource becomes a Deployment, whose readiness flows back", child_sync::run_website),
     ("A NestedCluster becomes ready with its control plane", nested_readiness::become_ready),
     ("A departed Fleet member is released", cleanup::release),
 ];

@@ -5,6 +5,7 @@
 
 mod addon_labels;
 mod admission;
+mod child_sync;
 mod cleanup;
 mod cli;
 mod members;

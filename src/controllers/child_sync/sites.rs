@@ -71,9 +71,12 @@ pub struct Site {
     turns: Mutex<(usize, VecDeque<Place>)>,
 }
 
+/// A site, and what stops its task.
+type Open = (Arc<Site>, DropGuard);
+
 #[derive(Default)]
 pub struct Sites {
-    open: Mutex<BTreeMap<(Role, String), (Arc<Site>, DropGuard)>>,
+    open: Mutex<BTreeMap<(Role, String), Open>>,
     stop: CancellationToken,
 }
 

@@ -1,0 +1,81 @@
+//! One new ChildSync meets 2,000 parents, and gives each a child in one member.
+//!
+//! The clock runs from the ChildSync's creation until its status counts every parent. A bare client first makes the
+//! same two writes for each of as many other parents, with as many calls at once. `BENCH_PARENTS` sets another size.
+
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+use serde_json::{Value, json};
+use testbed::capi::kubeconfig_secret;
+use testbed::{ControlPlane, Service, User, crds, in_parallel, retry};
+
+use crate::HUBTENDER;
+use crate::measure::{Measurement, measure};
+
+const OURS: &str = "hubtender.dev/v1alpha1";
+/// What the service allows one member.
+const AT_ONCE: usize = 16;
+const UID: &str = "00000000-0000-0000-0000-000000000000";
+
+pub fn run() -> Result<Measurement> {
+    let parents = std::env::var("BENCH_PARENTS").map_or(Ok(2000), |count| count.parse())?;
+    let planes = in_parallel(["hub", "member"], ControlPlane::start).into_iter().collect::<Result<Vec<_>>>()?;
+    let (hub, member) = (&planes[0], &planes[1]);
+    crds::install_all(hub.api(), HUBTENDER.as_ref())?;
+    for namespace in ["bare", "synced"] {
+        planes.iter().try_for_each(|plane| plane.api().create_namespace(namespace).map(drop))?;
+        for_each(parents, |name| Ok(hub.api().create(&config_map(namespace, name))?))?;
+    }
+    hub.api().create(&kubeconfig_secret("default", "edge", &member.kubeconfig(User::Hubtender)))?;
+    hub.api().create(&json!({
+        "apiVersion": OURS, "kind": "Member", "metadata": {"name": "edge", "namespace": "default"},
+        "spec": {"kubeconfigSecretRef": {"name": "edge-kubeconfig"}},
+    }))?;
+    let started = Instant::now();
+    for_each(parents, |name| bare_writes(hub, member, name))?;
+    let bare = started.elapsed().as_secs_f64();
+
+    let service = Service::start(HUBTENDER, hub, &[])?;
+    service.wait_controller("child-sync", true);
+    let sync = json!({"apiVersion": OURS, "kind": "ChildSync", "metadata": {"name": "bench"}, "spec": {
+        "members": {"namespace": "default"},
+        "parent": {"apiVersion": "v1", "kind": "ConfigMap", "namespace": "synced"},
+        "child": {"member": "edge", "template": {"apiVersion": "v1", "kind": "ConfigMap", "data": "${parent.data}"}},
+    }});
+    retry("a ChildSync is admitted", || hub.api().dry_run().create(&sync));
+    let measurement = measure(&service, hub, &planes[1..], || {
+        hub.api().create(&sync)?;
+        hub.api().objects(OURS, "ChildSync").wait("bench", "is done", |sync| sync["status"]["synced"] == parents);
+        Ok(())
+    })?;
+    let children = member.api().objects("v1", "ConfigMap").list_labelled("hubtender.dev/sync=bench")?.len();
+    ensure!(children == parents, "the member holds {children} children");
+    let ratio = measurement.seconds / bare;
+    eprintln!(
+        "child sync: a bare client needs {bare:.2} s for {parents} parents, and the service {ratio:.2} times that"
+    );
+    Ok(measurement)
+}
+
+fn config_map(namespace: &str, name: &str) -> Value {
+    let metadata = json!({"name": name, "namespace": namespace});
+    json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"value": "x".repeat(200)}})
+}
+
+fn for_each(count: usize, work: impl Fn(&str) -> Result<Value> + Sync) -> Result<()> {
+    let share = |first| (first..count).step_by(AT_ONCE).try_for_each(|at| work(&format!("parent-{at}")).map(drop));
+    in_parallel(0..AT_ONCE, share).into_iter().collect()
+}
+
+/// The service's writes, with marks of the same size.
+fn bare_writes(hub: &ControlPlane, member: &ControlPlane, name: &str) -> Result<Value> {
+    let placement = json!({"placement.hubtender.dev/bare": "x".repeat(150)});
+    let marks = json!({"metadata": {"finalizers": ["children.hubtender.dev/bare"], "annotations": placement}});
+    hub.api().objects("v1", "ConfigMap").within("bare").patch(name, &marks)?;
+    let mut child = config_map("bare", name);
+    child["metadata"]["labels"] = json!({"hubtender.dev/sync": "bare", "hubtender.dev/parent-uid": UID});
+    child["metadata"]["annotations"] =
+        json!({"hubtender.dev/controller-reference": "x".repeat(190), "hubtender.dev/origin": "x".repeat(290)});
+    Ok(member.api().create(&child)?)
+}

@@ -1,0 +1,105 @@
+use serde_json::{Value, json};
+use testbed::{Api, User, eventually, retry};
+
+use super::{Family, PARENT_UID, REFERENCE, SYNC, uid};
+use crate::world::{Scene, assert_denied, assert_mentions};
+
+/// Lets the unprivileged user do `verbs` on resources of the family's namespace.
+fn grant(family: &Family, name: &str, resources: &[&str], verbs: &[&str]) {
+    let (rbac, metadata) = ("rbac.authorization.k8s.io/v1", json!({"name": name, "namespace": family.ns}));
+    let rules = json!([{"apiGroups": ["", "hubtender.dev"], "resources": resources, "verbs": verbs}]);
+    let scope = if resources == ["childsyncs"] { "Cluster" } else { "" };
+    let (role, subjects) = (format!("{scope}Role"), json!([{"kind": "User", "name": "unprivileged"}]));
+    family.hub().create(&json!({"apiVersion": rbac, "kind": role, "metadata": metadata, "rules": rules})).unwrap();
+    let binding = json!({
+        "apiVersion": rbac, "kind": format!("{role}Binding"), "metadata": metadata,
+        "roleRef": {"kind": role, "name": name}, "subjects": subjects,
+    });
+    family.hub().create(&binding).unwrap();
+}
+
+#[test]
+fn mistakes_are_denied_with_their_fields() {
+    let family = Family::start(&json!({}));
+    let wrong = json!({
+        "parent": {"selector": {"matchExpressions": [{"key": "a", "operator": "In"}]}},
+        "child": {"member": "${parent.", "impersonate": "${parent.data.user}", "template": {"kind": "${parent.kind}"}},
+    });
+    let fields = [
+        "spec.parent.selector.matchExpressions[0].values",
+        "spec.child.member",
+        "spec.child.impersonate",
+        "spec.child.template.kind",
+    ];
+    assert_denied(family.hub().dry_run().create(&family.sync("wrong", &wrong)), &fields);
+    let other_kind = json!({"spec": {"parent": {"kind": "Secret"}}});
+    assert_denied(family.syncs().patch(&family.ns, &other_kind), &["spec.parent.kind: field is immutable"]);
+
+    let own = json!({"child": {"member": null, "copyLabels": true}});
+    assert_denied(family.hub().dry_run().create(&family.sync("own", &own)), &["feeds itself (own -> own)"]);
+    family.wait_status(&json!({"synced": 0}));
+    let back = json!({
+        "parent": {"location": "Members", "selector": null},
+        "child": {"member": null, "template": {"metadata": {"labels": {"parent": "yes"}}}},
+    });
+    let path = format!("(back -> {} -> back)", family.ns);
+    assert_denied(family.hub().dry_run().create(&family.sync("back", &back)), &["spec.parent.selector", &path]);
+}
+
+#[test]
+fn an_author_needs_the_rights_that_the_child_sync_uses() {
+    let family = Family::of(Scene::shared());
+    let author = family.world.hub.api_as(User::Unprivileged).dry_run();
+    grant(&family, &family.ns, &["childsyncs"], &["create"]);
+    let sync = family.sync("mine", &json!({"child": {"member": null, "template": {"kind": "Secret"}}}));
+    let denial =
+        eventually("RBAC lets it through", || author.create(&sync), |it| it.as_ref().is_err_and(|e| e.code == 422));
+    assert_denied(denial, &["use members.hubtender.dev", "watch configmaps", "create secrets", "verbs: [use]"]);
+    grant(&family, "all", &["members", "configmaps", "secrets"], &["*"]);
+    assert_eq!(
+        retry("it is admitted", || author.create(&sync))["metadata"]["finalizers"],
+        json!(["hubtender.dev/child-sync"])
+    );
+    let as_admin = family.sync("mine", &json!({"child": {"member": null, "impersonate": "admin"}}));
+    assert_denied(author.create(&as_admin), &["impersonate users named admin"]);
+}
+
+#[test]
+fn a_parent_gets_the_finalizer_at_create_and_keeps_its_marks_through_a_replace() {
+    let family = Family::start(&json!({}));
+    let (dry, mut parent) = (family.hub().dry_run(), family.manifest("a", "m0"));
+    let is_held = |it: &Value| it["metadata"]["finalizers"] == json!([family.finalizer()]);
+    eventually("the entry is in force", || dry.create(&parent).unwrap(), is_held);
+    family.placed("a", 0);
+    let annotations = family.parents().get("a").unwrap()["metadata"]["annotations"].take();
+    eventually(
+        "both marks are kept",
+        || dry.replace(&parent).unwrap(),
+        |it| is_held(it) && it["metadata"]["annotations"] == annotations,
+    );
+    parent["metadata"] = json!({"name": "unselected", "namespace": family.ns});
+    assert!(!is_held(&dry.create(&parent).unwrap()));
+}
+
+#[test]
+fn a_child_made_on_the_hub_is_stamped_only_for_someone_who_may_update_its_parent() {
+    let family = Family::start(&json!({"child": {"member": null, "template": {"kind": "Secret", "data": null}}}));
+    let parent = family.hub().create(&family.manifest("a", "")).unwrap();
+    let named = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "a", "namespace": family.ns});
+    let metadata = json!({"name": "by-hand", "namespace": family.ns, "annotations": {REFERENCE: named.to_string()}});
+    let mut child = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata});
+    let labels = |api: &Api| api.dry_run().create(&child).map(|mut it| it["metadata"]["labels"].take());
+    let stamped = json!({PARENT_UID: uid(&parent), SYNC: family.ns});
+    eventually("the child is stamped", || labels(family.hub()).unwrap(), |labels| *labels == stamped);
+
+    grant(&family, "secrets", &["secrets"], &["create"]);
+    let user = family.world.hub.api_as(User::Unprivileged);
+    let warned = || user.warnings_of(|api| labels(api).inspect(|labels| assert!(labels.is_null())));
+    let warnings = eventually("it is admitted", warned, |it| it.as_ref().is_ok_and(|all| !all.is_empty())).unwrap();
+    assert_mentions(&warnings[0], &["no parent that you may update"]);
+
+    // With a label that the webhook leaves alone, as it would be after an outage.
+    child["metadata"]["labels"] = json!({SYNC: family.ns, PARENT_UID: "stale"});
+    family.hub().create(&child).unwrap();
+    family.on_hub("v1", "Secret").wait("by-hand", "is backfilled", |it| it["metadata"]["labels"] == stamped);
+}

@@ -1,0 +1,205 @@
+use std::process::Command;
+
+use serde_json::{Value, json};
+use testbed::{ControlPlane, Service, User, capi::Capi, crds, parse_yaml, retry};
+
+use super::{Family, OURS, PARENT_UID, REFERENCE, SYNC, uid};
+use crate::world::{HUBTENDER, MEMBERS, Scene, World, assert_mentions};
+
+/// An example's documents, moved into a test's namespace.
+fn example(family: &Family, text: &str) -> Vec<Value> {
+    let text = text.replace("namespace: default", &format!("namespace: {}", family.ns));
+    let mut documents = parse_yaml(&text.replace("edge-1", "m0").replace("edge-2", "m1")).unwrap();
+    documents[0]["metadata"]["name"] = json!(family.ns);
+    documents[0]["spec"]["parent"]["namespace"] = json!(family.ns);
+    documents.iter().map(|document| retry("it is admitted", || family.hub().create(document))).collect()
+}
+
+#[test]
+fn a_child_follows_its_parent_and_is_put_back() {
+    let family = Family::start(&json!({}));
+    let (child, children) = (family.placed("a", 0), family.delivered(0));
+    let parent_uid = uid(&family.parents().get("a").unwrap()).clone();
+    assert_eq!(child["metadata"]["labels"], json!({SYNC: family.ns, PARENT_UID: parent_uid}));
+    let rest =
+        format!(r#""controller":true,"blockOwnerDeletion":true,"clusterName":"hub","namespace":"{}""#, family.ns);
+    let reference = format!(r#"{{"apiVersion":"v1","kind":"ConfigMap","name":"a","uid":{parent_uid},{rest}}}"#);
+    assert_eq!(child["metadata"]["annotations"][REFERENCE], reference);
+
+    family.set("a", "value", "2");
+    family.wait_marker(0, "a-child", "2");
+    for edit in [
+        json!({"data": {"value": "x"}}),
+        json!({"metadata": {"labels": null}}),
+        json!({"metadata": {"annotations": null}}),
+    ] {
+        children.patch("a-child", &edit).unwrap();
+        let mended = children.wait("a-child", "is put back", |it| {
+            let marks = [&it["metadata"]["labels"][SYNC], &it["metadata"]["annotations"][REFERENCE]];
+            it["data"]["value"] == "2" && marks.iter().all(|mark| mark.is_string())
+        });
+        assert_eq!(uid(&mended), uid(&child));
+    }
+    children.delete("a-child").unwrap();
+    family.wait_marker(0, "a-child", "2");
+
+    family.change_sync(&json!({"child": {"template": {"data": {"value": null, "other": "${parent.data.value}"}}}}));
+    children.wait("a-child", "follows the template", |it| it["data"] == json!({"other": "2"}));
+    family.wait_status(&json!({"synced": 1, "pending": 0, "failing": 0}));
+}
+
+#[test]
+fn update_never_leaves_the_child_and_metadata_flows_back() {
+    let flows = json!({"metadata": {"annotations": {"seen": "${child == null ? 'none' : child.data.value}"}}});
+    let family = Family::start(&json!({"child": {"update": "Never"}, "parentPatch": flows}));
+    family.placed("a", 0);
+    family.set("a", "value", "2");
+    family.delivered(0).patch("a-child", &json!({"data": {"value": "edited"}})).unwrap();
+    family.parents().wait("a", "shows the edit", |it| it["metadata"]["annotations"]["seen"] == "edited");
+    assert_eq!(family.delivered(0).get("a-child").unwrap()["data"]["value"], "edited");
+
+    family.hub().create(&family.manifest("b", "nowhere")).unwrap();
+    family.parents().wait("b", "shows no child", |it| it["metadata"]["annotations"]["seen"] == "none");
+}
+
+#[test]
+fn the_website_example_shows_its_deployments_readiness() {
+    let family = Family::of(Scene::shared());
+    crds::install(family.hub(), &parse_yaml(include_str!("../../../examples/child-sync/website-crd.yaml")).unwrap())
+        .unwrap();
+    example(&family, include_str!("../../../examples/child-sync/website.yaml"));
+    let (websites, deployments) =
+        (family.on_hub("example.org/v1", "Website"), family.in_member(1, "apps/v1", "Deployment"));
+    deployments.wait_present("shop");
+    for ready in [2, 0] {
+        deployments.patch_status("shop", &json!({"replicas": 2, "readyReplicas": ready})).unwrap();
+        websites.wait("shop", "follows", |it| it["status"] == json!({"available": ready, "ready": ready == 2}));
+    }
+    assert_eq!(family.member_writes(1).len(), 1, "defaults and respelt quantities are not drift");
+}
+
+#[test]
+fn the_secret_example_copies_and_a_refusal_quotes_no_content() {
+    let family = Family::of(Scene::shared());
+    let secret = &example(&family, include_str!("../../../examples/child-sync/secret-copy.yaml"))[1];
+    assert_eq!(family.in_member(0, "v1", "Secret").wait_present("registry-login")["data"], secret["data"]);
+
+    let content = secret["data"]["password"].as_str().unwrap();
+    family.change_sync(&json!({"child": {"template": {"metadata": {"labels": {"bad": "${parent.data.password} !"}}}}}));
+    let event = family.wait_event("registry-login", "RequestFailed");
+    let status = family.wait_status(&json!({"failing": 1})).to_string();
+    assert_mentions(&event, &["metadata.labels", "withheld"]);
+    assert!([event, status, family.service().log()].iter().all(|text| !text.contains(content)));
+}
+
+#[test]
+fn cluster_scoped_parents_in_members_get_children_on_the_hub_as_their_clusters_user() {
+    let family = Family::of(Scene::shared());
+    let (ns, rbac) = (&family.ns, "rbac.authorization.k8s.io/v1");
+    family.create_sync(&json!({
+        "members": {"selector": {"matchExpressions": [{"key": "out", "operator": "DoesNotExist"}]}},
+        "parent": {
+            "apiVersion": rbac, "kind": "ClusterRole", "location": "Members", "namespace": null,
+            "selector": {"matchLabels": {"parent": ns}},
+        },
+        "child": {"member": null, "impersonate": "agent:${parentCluster}", "template": {
+            "metadata": {"name": null, "namespace": ns}, "data": {"value": "${parentCluster}"},
+        }},
+    }));
+    let role = json!({"apiVersion": rbac, "kind": "ClusterRole", "metadata": {"name": ns, "labels": {"parent": ns}}});
+    MEMBERS.iter().for_each(|plane| drop(plane.api().create(&role).unwrap()));
+    let missing = family.wait_status(&json!({"failing": 2}))["missingPermissions"][0].clone();
+    assert_eq!(
+        missing,
+        r#"in the hub, for user agent:m0: {apiGroups: [""], resources: [configmaps], verbs: [create]}"#
+    );
+
+    family
+        .hub()
+        .create(&json!({
+            "apiVersion": rbac, "kind": "RoleBinding", "metadata": {"name": "agents", "namespace": ns},
+            "roleRef": {"kind": "ClusterRole", "name": "cluster-admin"},
+            "subjects": [{"kind": "User", "name": "agent:m0"}, {"kind": "User", "name": "agent:m1"}],
+        }))
+        .unwrap();
+    family.wait_status(&json!({"synced": 2, "missingPermissions": [], "parentMembers": ["m0", "m1"]}));
+    let values = || -> Vec<Value> {
+        family.parents().list_labelled(SYNC).unwrap().iter().map(|child| child["data"]["value"].clone()).collect()
+    };
+    assert_eq!(values().len(), 2);
+    let roles = |member: usize| MEMBERS[member].api().objects(rbac, "ClusterRole");
+    roles(0).delete(ns).unwrap();
+    roles(0).wait_gone(ns);
+    assert_eq!(values(), ["m1"]);
+
+    family.on_hub(OURS, "Member").patch("m1", &json!({"metadata": {"labels": {"out": "yes"}}})).unwrap();
+    roles(1).wait(ns, "is released", |role| role["metadata"]["finalizers"].is_null());
+    family.wait_status(&json!({"synced": 0, "parentMembers": []}));
+    assert_eq!(values(), ["m1"]);
+}
+
+#[test]
+fn a_child_can_be_cluster_scoped_and_missing_rights_are_named() {
+    let family = Family::of(Scene::shared());
+    family.member("m1", &MEMBERS[1].kubeconfig(User::Unprivileged));
+    let (api_version, kind) = ("scheduling.k8s.io/v1", "PriorityClass");
+    let template = json!({"apiVersion": api_version, "kind": kind, "metadata": null, "data": null, "value": 7});
+    family.create_sync(&json!({"child": {"template": template}}));
+    family.hub().create(&family.manifest("1.dotted", "m0")).unwrap();
+    family.hub().create(&family.manifest("refused", "m1")).unwrap();
+    let missing = family.wait_status(&json!({"synced": 1, "failing": 1}))["missingPermissions"].clone();
+    let rule = r#"in member m1: {apiGroups: ["scheduling.k8s.io"], resources: [priorityclasses], verbs: [watch]}"#;
+    assert!(missing.as_array().unwrap().contains(&json!(rule)), "{missing}");
+
+    let children =
+        || MEMBERS[0].api().objects(api_version, kind).list_labelled(&format!("{SYNC}={}", family.ns)).unwrap();
+    assert_mentions(children()[0]["metadata"]["name"].as_str().unwrap(), &["c1-dotted-"]);
+    for parent in ["1.dotted", "refused"] {
+        family.parents().delete(parent).unwrap();
+        family.parents().wait_gone(parent);
+    }
+    assert!(children().is_empty());
+}
+
+#[test]
+fn a_failing_or_costly_expression_affects_only_its_parent_and_leaves_the_child() {
+    let cost = "${string(parent.data.value.split('').map(a, parent.data.value.split('').map(b, a + b)).size())}";
+    let family = Family::start(&json!({"child": {"template": {"data": {"cost": cost}}}}));
+    let before = ["fails", "costly"].map(|name| family.placed(name, 0));
+    family.parents().patch("fails", &json!({"data": {"value": null}})).unwrap();
+    family.set("costly", "value", &"x".repeat(5000));
+    assert_mentions(&family.wait_event("fails", "ExpressionFailed"), &["spec.child.template.data"]);
+    assert_mentions(&family.wait_event("costly", "ExpressionFailed"), &["spec.child.template.data.cost", "budget"]);
+    family.placed("sound", 0);
+    family.wait_status(&json!({"synced": 1, "failing": 2}));
+    assert_eq!(["fails-child", "costly-child"].map(|name| family.delivered(0).get(name).unwrap()), before);
+
+    family.parents().delete("fails").unwrap();
+    family.parents().wait_gone("fails");
+    assert!(!family.delivered(0).exists("fails-child"));
+}
+
+#[test]
+fn the_rust_example_takes_the_decisions_of_a_child_sync_that_names_it() {
+    let arguments = ["build", "--workspace", "--offline", "--example", "spread", "--message-format", "json"];
+    let built = Command::new(env!("CARGO")).args(arguments).output().unwrap();
+    let lines = String::from_utf8(built.stdout).unwrap();
+    let executable = |line| Some(serde_json::from_str::<Value>(line).ok()?["executable"].as_str()?.to_owned());
+    let binary = lines.lines().rev().find_map(executable).expect("the example builds");
+    let hub = ControlPlane::start("hub").unwrap();
+    crds::install(hub.api(), &crds::own(HUBTENDER.as_ref()).unwrap()).unwrap();
+    let world = World { service: Service::start(binary, &hub, &[]).unwrap(), hub, capi: Capi::from_env() };
+    let family = Family::of(Scene::within(world.into()));
+    example(&family, include_str!("../../../examples/child-sync/spread.yaml"));
+
+    let mut parent = family.manifest("a", "unused");
+    parent["metadata"]["labels"] = json!({"example.org/spread": "true"});
+    family.hub().create(&parent).unwrap();
+    assert_mentions(&family.wait_event("a", "ExpressionFailed"), &["lists no Member"]);
+    for (member, name) in ["m0", "m1"].into_iter().enumerate() {
+        family.parents().patch("a", &json!({"metadata": {"annotations": {"example.org/candidates": name}}})).unwrap();
+        family.wait_marker(member, "a", "1");
+        family.parents().wait("a", "says where", |it| it["metadata"]["annotations"]["example.org/placed-in"] == name);
+    }
+    family.delivered(0).wait_gone("a");
+}
