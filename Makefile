@@ -9,6 +9,7 @@ test:
 
 # Only the end-to-end tests; `make e2e ONLY=handover` picks some by name.
 e2e:
+	$(CARGO) build --locked --example spread
 	$(CARGO) test --locked --test e2e -- $(ONLY)
 
 # A checked tour on a real hub and two members.

@@ -169,6 +169,9 @@ pub struct ChildSyncStatus {
     /// The Members in which parents carry this ChildSync's finalizer.
     #[serde(default)]
     pub parent_members: Vec<String>,
+    /// True once hubtender has been able to watch and patch the parents on the hub. Until then none gets the finalizer.
+    #[serde(default)]
+    pub holds_hub_parents: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]

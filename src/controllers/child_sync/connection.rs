@@ -2,7 +2,11 @@
 //!
 //! Watches start afresh each time a member is reached, so nothing seen before an outage counts after it.
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::{
+    convert::Infallible,
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
 
 use tokio::sync::Notify;
 
@@ -20,7 +24,7 @@ use crate::{
     runtime::{ApiError, Backoff, Change, Client, Watch, WatchEvent, WatchSpec, access::Right},
 };
 
-const DISCOVERY_RETRY: Backoff = Backoff { first: Duration::from_millis(250), cap: Duration::from_secs(15) };
+const RETRY: Backoff = Backoff { first: Duration::from_millis(250), cap: Duration::from_secs(15) };
 
 pub struct Connection {
     /// Empty for the hub.
@@ -95,12 +99,12 @@ impl Keeper {
             let Err(error) = self.follow(client, link, identity.clone()).await;
             link.filter(|_| error.suggests_outage()).inspect(|link| link.doubt());
             self.publish(Err(blocked_by(&error, Vec::new())));
-            tokio::time::sleep(DISCOVERY_RETRY.delay(failures)).await;
+            tokio::time::sleep(RETRY.delay(failures)).await;
             failures = failures.saturating_add(1);
         }
     }
 
-    /// Ends only if the kind cannot be found.
+    /// Ends only if it cannot begin, or the kind goes.
     async fn follow(
         &self,
         client: &Client,
@@ -130,6 +134,7 @@ impl Keeper {
                 }
                 Some(error) => self.publish(Err(self.explain(&connection, &error).await)),
                 None if watches.iter().all(|watch| watch.is_listed()) => {
+                    self.check_hub_parents(&connection).await?;
                     // A list is in the copy before it is announced, and a pass must not run in between.
                     for object in connection.objects.all() {
                         notice(&self.run, &self.site, &Change { key: object.key(), old: None, new: Some(object) });
@@ -140,6 +145,26 @@ impl Keeper {
             }
             health_changed.notified().await;
         }
+    }
+
+    /// Admission must not add a finalizer that we could not take off.
+    async fn check_hub_parents(&self, connection: &Connection) -> Result<(), ApiError> {
+        let is_hub_parents = self.site.role == Role::Parents && self.site.member.is_empty();
+        let patch = Right::new("patch", connection.kind(), &self.run.rule.spec.parent.namespace);
+        let mut failures = 0_u32;
+        while is_hub_parents && !self.run.ledger.holds_parents_in("") {
+            if connection.client.missing_rights(None, vec![patch.clone()]).await?.is_empty() {
+                self.run.ledger.holds_hub_parents.store(true, Ordering::Relaxed);
+                break;
+            }
+            self.publish(Err(Blocked::Refused(
+                format!("hubtender may not {patch}"),
+                vec![permission("", None, &patch)],
+            )));
+            tokio::time::sleep(RETRY.delay(failures)).await;
+            failures = failures.saturating_add(1);
+        }
+        Ok(())
     }
 
     async fn watches(&self, client: &Client) -> Result<(Watch, Watch), ApiError> {

@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
+    sync::atomic::{AtomicBool, Ordering},
     time::Duration,
 };
 
@@ -42,8 +43,8 @@ pub struct Record {
     pub state: State,
     /// The clusters that its passes have asked for.
     pub clusters: Vec<String>,
-    /// The child's version after our last update. The server's respelling of that is not drift.
-    pub updated_to: Option<String>,
+    /// A version of the child that an update left unchanged. Its differences are the server's respelling, not drift.
+    pub settled_at: Option<String>,
     pub orphaned_since: Option<Instant>,
     writing_passes: Option<(Instant, u32)>,
 }
@@ -58,6 +59,7 @@ pub struct Ledger {
     /// Whether each has reached the ChildSync's status.
     pub abandoned: Mutex<BTreeMap<Abandoned, bool>>,
     pub parent_members: Mutex<BTreeSet<String>>,
+    pub holds_hub_parents: AtomicBool,
 }
 
 impl Ledger {
@@ -65,6 +67,7 @@ impl Ledger {
         Self {
             abandoned: Mutex::new(status.abandoned.iter().map(|entry| (entry.clone(), true)).collect()),
             parent_members: Mutex::new(status.parent_members.iter().cloned().collect()),
+            holds_hub_parents: status.holds_hub_parents.into(),
             ..Self::default()
         }
     }
@@ -88,6 +91,14 @@ impl Ledger {
 
     pub fn keeps(&self, parent: &Place, uid: &str) -> bool {
         self.keeping.lock().get(parent).is_some_and(|kept| kept == uid)
+    }
+
+    /// Whether parents in a cluster may carry our finalizer.
+    pub fn holds_parents_in(&self, member: &str) -> bool {
+        match member {
+            "" => self.holds_hub_parents.load(Ordering::Relaxed),
+            member => self.parent_members.lock().contains(member),
+        }
     }
 
     /// The parents whose passes have asked for a cluster.

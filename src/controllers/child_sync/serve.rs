@@ -188,8 +188,8 @@ impl Pass {
         }
         let mut origin = Origin { place: child.place.clone(), adopted: child.place != wanted.place, ..origin };
         let written_hash = child.origin.as_ref().map(|origin| origin.hash.clone()).unwrap_or_default();
-        let is_our_update = self.run.ledger.with(&self.at, |it| it.updated_to.as_ref() == Some(&seen.resource_version));
-        if written_hash != wanted.hash || !(is_our_update || drift::covers(&live, &wanted.body)) {
+        let is_settled = self.run.ledger.with(&self.at, |it| it.settled_at.as_ref() == Some(&seen.resource_version));
+        if written_hash != wanted.hash || !(is_settled || drift::covers(&live, &wanted.body)) {
             let live = live.clone();
             let updates =
                 self.ask(home, move |_, decisions, parent| decisions.updates(parent, &live).map_err(|e| e.to_string()));
@@ -209,7 +209,9 @@ impl Pass {
         self.write_child(site, "patch", &child.place, apply).await?;
         let updated = self.read(site, &child.place).await?;
         let updated = updated.filter(|updated| updated.metadata.uid == child.metadata().uid).ok_or(Stop::Raced)?;
-        self.run.ledger.with(&self.at, |it| it.updated_to = Some(updated.metadata.resource_version.clone()));
+        // A new version may already hold someone's next edit, so only an update that changed nothing settles it.
+        let version = Some(&updated.metadata.resource_version).filter(|it| **it == child.metadata().resource_version);
+        self.run.ledger.with(&self.at, |it| it.settled_at = version.cloned());
         site.objects.note((*updated).clone());
         Ok(updated)
     }

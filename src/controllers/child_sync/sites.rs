@@ -186,7 +186,7 @@ impl Run {
         }
         let member = self.member(name).ok_or(Blocked::Absent)?;
         // Parents in a Member that is no longer selected must still be released.
-        let has_finalizers = role == Role::Parents && self.ledger.parent_members.lock().contains(name);
+        let has_finalizers = role == Role::Parents && self.ledger.holds_parents_in(name);
         if !self.selects(&member).ok_or(Blocked::LabelsUnknown)? && !has_finalizers {
             return Err(Blocked::Excluded);
         }

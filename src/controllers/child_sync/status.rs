@@ -109,7 +109,7 @@ async fn unreleased(run: &Run) -> Result<Option<Outcome>, ApiError> {
             }
             Err(Blocked::UnknownKind(_)) => {}
             Err(Blocked::Starting) => return Ok(Some(Outcome::Done)),
-            Err(_) if !site.member.is_empty() && !run.ledger.parent_members.lock().contains(&site.member) => {}
+            Err(_) if !run.ledger.holds_parents_in(&site.member) => {}
             Err(blocked) if patience == Some(Duration::ZERO) => {
                 let (cluster, finalizer) = (cluster_name(&site.member), &run.rule.finalizer);
                 let message = format!("parents in {cluster} keep the finalizer {finalizer}: {blocked}");
@@ -171,6 +171,7 @@ fn summarise(run: &Run) -> Summary {
         summary.count(parent, &record.state);
     }
     summary.status.abandoned = run.ledger.abandoned.lock().keys().cloned().collect();
+    summary.status.holds_hub_parents = run.ledger.holds_parents_in("");
     summary.status.parent_members = run.ledger.parent_members.lock().iter().cloned().collect();
     summary
 }

@@ -91,7 +91,7 @@ pub fn wants_child(spec: &ChildSyncSpec, parent: &Metadata) -> bool {
 
 /// The spec of a ChildSync whose marks admission may add, because the controller is bound to take them off again.
 pub fn spec_in_force(sync: &Object) -> Option<ChildSyncSpec> {
-    let status = sync.status::<ChildSyncStatus>().ok()?;
+    let status = sync.status::<ChildSyncStatus>().ok().filter(|status| status.holds_hub_parents)?;
     let is_invalid = status.conditions.iter().any(|condition| condition.reason.as_deref() == Some(INVALID_SPEC));
     (sync.metadata.has_finalizer(FINALIZER) && !sync.metadata.is_deleting() && !is_invalid).then(|| sync.spec().ok())?
 }

@@ -9,7 +9,7 @@ use crate::world::{Ban, MEMBERS, Scene, World, assert_mentions};
 #[test]
 fn a_kill_between_any_two_steps_loses_nothing() {
     let world = World::start(&["HUBTENDER_LEADER_ELECT=false"]);
-    let steps: [fn(&Family); 4] = [between_steps, quiet_restart, abandoned_child, changes_while_dead];
+    let steps: [fn(&Family); 5] = [between_steps, quiet_restart, abandoned_child, changes_while_dead, without_rights];
     steps.iter().for_each(|step| step(&Family::of(Scene::within(world.clone()))));
 }
 
@@ -110,4 +110,30 @@ fn changes_while_dead(family: &Family) {
         .wait("unmarked", "is backfilled", |it| it["metadata"]["finalizers"] == json!([family.finalizer()]));
     let is_adopted = |it: &serde_json::Value| it["metadata"]["labels"][PARENT_UID] == *uid(&restored);
     assert_eq!(uid(&family.delivered(0).wait("restored-child", "is adopted", is_adopted)), uid(&child));
+}
+
+fn without_rights(family: &Family) {
+    let (hub, rbac, metadata) = (family.hub(), "rbac.authorization.k8s.io/v1", json!({"name": "all-but-parents"}));
+    let rules = json!([
+        {"apiGroups": [""], "resources": ["secrets", "namespaces", "events"], "verbs": ["*"]},
+        {"apiGroups": [""], "resources": ["configmaps"], "verbs": ["get", "list", "watch"]},
+        {"apiGroups": ["hubtender.dev", "apiextensions.k8s.io"], "resources": ["*"], "verbs": ["*"]},
+        {"apiGroups": ["admissionregistration.k8s.io", "authorization.k8s.io"], "resources": ["*"], "verbs": ["*"]},
+    ]);
+    hub.create(&json!({"apiVersion": rbac, "kind": "ClusterRole", "metadata": metadata, "rules": rules})).unwrap();
+    let binding = json!({
+        "apiVersion": rbac, "kind": "ClusterRoleBinding", "metadata": metadata,
+        "roleRef": {"kind": "ClusterRole", "name": "all-but-parents"},
+        "subjects": [{"kind": "User", "name": "unprivileged"}],
+    });
+    hub.create(&binding).unwrap();
+    let kubeconfig = family.world.hub.kubeconfig_path(User::Unprivileged).display().to_string();
+    let args = ["HUBTENDER_LEADER_ELECT=false", "--controllers", "child-sync", "--kubeconfig", &kubeconfig];
+    family.service().restart_with(&args).unwrap();
+    family.create_sync(&json!({}));
+    let rule = r#"in the hub: {apiGroups: [""], resources: [configmaps], verbs: [patch]}"#;
+    family.wait_status(&json!({"missingPermissions": [rule]}));
+    assert!(hub.create(&family.manifest("a", "m0")).unwrap()["metadata"]["finalizers"].is_null());
+    family.syncs().delete(&family.ns).unwrap();
+    family.syncs().wait_gone(&family.ns);
 }

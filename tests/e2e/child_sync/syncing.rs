@@ -1,4 +1,4 @@
-use std::process::Command;
+use std::path::Path;
 
 use serde_json::{Value, json};
 use testbed::{ControlPlane, Service, User, capi::Capi, crds, parse_yaml, retry};
@@ -169,7 +169,7 @@ fn a_failing_or_costly_expression_affects_only_its_parent_and_leaves_the_child()
     family.parents().patch("fails", &json!({"data": {"value": null}})).unwrap();
     family.set("costly", "value", &"x".repeat(5000));
     assert_mentions(&family.wait_event("fails", "ExpressionFailed"), &["spec.child.template.data"]);
-    assert_mentions(&family.wait_event("costly", "ExpressionFailed"), &["spec.child.template.data.cost", "budget"]);
+    assert_mentions(&family.wait_event("costly", "ExpressionFailed"), &["spec.child.template.data.cost", "limit of"]);
     family.placed("sound", 0);
     family.wait_status(&json!({"synced": 1, "failing": 2}));
     assert_eq!(["fails-child", "costly-child"].map(|name| family.delivered(0).get(name).unwrap()), before);
@@ -181,11 +181,8 @@ fn a_failing_or_costly_expression_affects_only_its_parent_and_leaves_the_child()
 
 #[test]
 fn the_rust_example_takes_the_decisions_of_a_child_sync_that_names_it() {
-    let arguments = ["build", "--workspace", "--offline", "--example", "spread", "--message-format", "json"];
-    let built = Command::new(env!("CARGO")).args(arguments).output().unwrap();
-    let lines = String::from_utf8(built.stdout).unwrap();
-    let executable = |line| Some(serde_json::from_str::<Value>(line).ok()?["executable"].as_str()?.to_owned());
-    let binary = lines.lines().rev().find_map(executable).expect("the example builds");
+    let binary = Path::new(HUBTENDER).with_file_name("examples").join("spread");
+    assert!(binary.is_file(), "run `cargo build --example spread` first, as `make test` and `make e2e` do");
     let hub = ControlPlane::start("hub").unwrap();
     crds::install(hub.api(), &crds::own(HUBTENDER.as_ref()).unwrap()).unwrap();
     let world = World { service: Service::start(binary, &hub, &[]).unwrap(), hub, capi: Capi::from_env() };
