@@ -8,7 +8,7 @@ use crate::world::{Ban, MEMBERS, Scene, World, assert_mentions};
 
 #[test]
 fn a_kill_between_any_two_steps_loses_nothing() {
-    let world = World::start(&["HUBTENDER_LEADER_ELECT=false"]);
+    let world = World::start(&["--leader-elect=false"]);
     let steps: [fn(&Family); 5] = [between_steps, quiet_restart, abandoned_child, changes_while_dead, without_rights];
     steps.iter().for_each(|step| step(&Family::of(Scene::within(world.clone()))));
 }
@@ -128,7 +128,7 @@ fn without_rights(family: &Family) {
     });
     hub.create(&binding).unwrap();
     let kubeconfig = family.world.hub.kubeconfig_path(User::Unprivileged).display().to_string();
-    let args = ["HUBTENDER_LEADER_ELECT=false", "--controllers", "child-sync", "--kubeconfig", &kubeconfig];
+    let args = ["--leader-elect=false", "--controllers", "child-sync", "--kubeconfig", &kubeconfig];
     family.service().restart_with(&args).unwrap();
     family.create_sync(&json!({}));
     let rule = r#"in the hub: {apiGroups: [""], resources: [configmaps], verbs: [patch]}"#;
