@@ -228,6 +228,9 @@ fn notice(run: &Run, site: &Site, change: &Change) {
             run.ledger.keeping.lock().insert(here.clone(), parent.uid.clone());
         }
     }
+    let last = change.old.as_ref().filter(|_| change.new.is_none()).map(|parent| &parent.metadata);
+    let vanished = last.filter(|parent| is_held && !parent.is_deleting()).map(|parent| &parent.uid);
+    run.ledger.with(&here, |record| record.note_parent(vanished));
     if is_held && !site.member.is_empty() {
         run.ledger.parent_members.lock().insert(site.member.clone());
     }

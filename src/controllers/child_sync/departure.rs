@@ -224,6 +224,7 @@ impl Pass {
         let (ledger, uid) = (&self.run.ledger, child.metadata().label(marks::PARENT_UID)?);
         let entry = |keep| Abandoned { member: child.place.member.clone(), parent_uid: uid.into(), keep };
         let recorded = [true, false].into_iter().find(|keep| ledger.abandoned.lock().contains_key(&entry(*keep)));
-        if ledger.keeps(&self.at, uid) { Some(true) } else { recorded }
+        let has_slipped = ledger.with(&self.at, |record| record.slipped.as_deref() == Some(uid));
+        if ledger.keeps(&self.at, uid) { Some(true) } else { recorded.or(has_slipped.then_some(false)) }
     }
 }

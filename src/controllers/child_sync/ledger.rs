@@ -17,6 +17,8 @@ use crate::{
 /// Slows a fight with another writer, or a patch that changes its own input, to this many passes in a window.
 const WRITING_PASSES_LIMIT: u32 = 30;
 const WINDOW: Duration = Duration::from_secs(10);
+/// An API server ends any request after a minute.
+const SLIP_WINDOW: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum State {
@@ -46,6 +48,10 @@ pub struct Record {
     /// A version of the child that an update left unchanged. Its differences are the server's respelling, not drift.
     pub settled_at: Option<String>,
     pub orphaned_since: Option<Instant>,
+    /// When we last added the finalizer ourselves.
+    pub backfilled_at: Option<Instant>,
+    /// The UID of a parent that a delete, already under way then, has removed in spite of the finalizer.
+    pub slipped: Option<String>,
     writing_passes: Option<(Instant, u32)>,
 }
 
@@ -110,6 +116,12 @@ impl Ledger {
 }
 
 impl Record {
+    /// The API server looks for finalizers before it deletes, and not again, so one added in between does not hold.
+    /// `vanished` is the UID of a parent that went with our finalizer on and without ever terminating.
+    pub fn note_parent(&mut self, vanished: Option<&String>) {
+        self.slipped = vanished.filter(|_| self.backfilled_at.is_some_and(|at| at.elapsed() < SLIP_WINDOW)).cloned();
+    }
+
     pub fn count_writing_pass(&mut self) {
         let current = self.writing_passes.filter(|(since, _)| since.elapsed() < WINDOW);
         let (since, count) = current.unwrap_or_else(|| (Instant::now(), 0));

@@ -93,7 +93,10 @@ impl Pass {
         let mut patch = match rule.holds(&parent.metadata) {
             true if parent.metadata.annotation(&key) == Some(&text) => return Ok(()),
             true => json!({}),
-            false => parent.metadata.adding_finalizer(&rule.finalizer),
+            false => {
+                self.run.ledger.with(&self.at, |it| it.backfilled_at = Some(tokio::time::Instant::now()));
+                parent.metadata.adding_finalizer(&rule.finalizer)
+            }
         };
         patch["metadata"]["annotations"] = json!({key: text});
         self.patch_parent(home, patch).await?;

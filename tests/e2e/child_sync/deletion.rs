@@ -1,5 +1,5 @@
 use serde_json::json;
-use testbed::in_parallel;
+use testbed::{eventually, in_parallel};
 
 use super::{Family, PARENT_UID, SYNC, backup, uid};
 use crate::world::{Ban, MEMBERS};
@@ -27,16 +27,23 @@ fn the_place_is_recorded_before_the_child_exists_and_the_parent_outlasts_it() {
 
 #[test]
 fn parents_that_are_created_and_deleted_at_once_leave_nothing() {
-    let family = Family::start(&json!({}));
-    family.placed("first", 0);
-    in_parallel(0..20, |at| {
-        let name = format!("p{at}");
-        family.hub().create(&family.manifest(&name, "m0")).unwrap();
-        family.parents().delete(&name).unwrap();
-        family.parents().wait_gone(&name);
-    });
-    family.wait_status(&json!({"synced": 1, "pending": 0, "orphans": 0}));
-    assert_eq!(family.delivered(0).list_labelled(SYNC).unwrap().len(), 1);
+    // In a member no webhook adds the finalizer, so adding it races with the delete.
+    for location in ["Hub", "Members"] {
+        let family = Family::start(&json!({"parent": {"location": location}}));
+        let home = if location == "Hub" { family.hub() } else { MEMBERS[1].api() };
+        let parents = home.objects("v1", "ConfigMap").within(&family.ns);
+        home.create(&family.manifest("first", "m0")).unwrap();
+        family.wait_marker(0, "first-child", "1");
+        in_parallel(0..30, |at| {
+            let name = format!("p{at}");
+            home.create(&family.manifest(&name, "m0")).unwrap();
+            parents.delete(&name).unwrap();
+            parents.wait_gone(&name);
+        });
+        family.wait_status(&json!({"synced": 1, "pending": 0, "orphans": 0}));
+        let children = || family.delivered(0).list_labelled(SYNC).unwrap().len();
+        eventually("only the first child is left", children, |count| *count == 1);
+    }
 }
 
 #[test]

@@ -8,7 +8,7 @@ use crate::world::{Ban, MEMBERS, Scene, World, assert_mentions};
 
 #[test]
 fn a_kill_between_any_two_steps_loses_nothing() {
-    let world = World::start(&["--leader-elect=false"]);
+    let world = World::start(&[]);
     let steps: [fn(&Family); 5] = [between_steps, quiet_restart, abandoned_child, changes_while_dead, without_rights];
     steps.iter().for_each(|step| step(&Family::of(Scene::within(world.clone()))));
 }
@@ -117,7 +117,7 @@ fn without_rights(family: &Family) {
     let rules = json!([
         {"apiGroups": [""], "resources": ["secrets", "namespaces", "events"], "verbs": ["*"]},
         {"apiGroups": [""], "resources": ["configmaps"], "verbs": ["get", "list", "watch"]},
-        {"apiGroups": ["hubtender.dev", "apiextensions.k8s.io"], "resources": ["*"], "verbs": ["*"]},
+        {"apiGroups": ["hubtender.dev", "apiextensions.k8s.io", "coordination.k8s.io"], "resources": ["*"], "verbs": ["*"]},
         {"apiGroups": ["admissionregistration.k8s.io", "authorization.k8s.io"], "resources": ["*"], "verbs": ["*"]},
     ]);
     hub.create(&json!({"apiVersion": rbac, "kind": "ClusterRole", "metadata": metadata, "rules": rules})).unwrap();
@@ -128,7 +128,7 @@ fn without_rights(family: &Family) {
     });
     hub.create(&binding).unwrap();
     let kubeconfig = family.world.hub.kubeconfig_path(User::Unprivileged).display().to_string();
-    let args = ["--leader-elect=false", "--controllers", "child-sync", "--kubeconfig", &kubeconfig];
+    let args = ["--controllers", "child-sync", "--kubeconfig", &kubeconfig];
     family.service().restart_with(&args).unwrap();
     family.create_sync(&json!({}));
     let rule = r#"in the hub: {apiGroups: [""], resources: [configmaps], verbs: [patch]}"#;
