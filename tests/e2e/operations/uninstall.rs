@@ -3,10 +3,10 @@
 use std::process::Command;
 
 use serde_json::{Value, json};
-use testbed::{ControlPlane, User};
+use testbed::{ControlPlane, User, capi::kubeconfig_secret, crds};
 
 use super::installed::{ADMISSION, Installed, MUTATING, VALIDATING, wait_leading};
-use crate::world::{FINALIZER, HUBTENDER, PAUSED, Scene, assert_mentions, sets_in};
+use crate::world::{FINALIZER, HUBTENDER, MEMBERS, PAUSED, Scene, assert_mentions, sets_in};
 
 /// Returns whether it succeeded, and all that it printed.
 fn uninstall(hub: &ControlPlane, args: &[&str]) -> (bool, String) {
@@ -36,7 +36,7 @@ fn marks(object: &Value) -> Value {
 fn live_replicas_stop_and_stay_stopped_until_a_fresh_install() {
     let installed = Installed::start();
     let (hub, capi) = (&installed.hub, installed.capi);
-    let replicas = [(); 2].map(|()| installed.replica(&["--lease-duration=1h"]));
+    let replicas = [(); 2].map(|()| installed.replica(&["--lease-duration=1m"]));
     capi.wait_for_admission(hub.api());
     let sets = capi.sets(hub.api(), "default");
     hub.api().create(&capi.set("default", "addons", &json!({"a": "b"}), &["a"])).unwrap();
@@ -90,4 +90,52 @@ fn with_the_service_dead_marks_come_off_and_members_are_untouched() {
 
     scene.service().restart().unwrap();
     sets.wait("kept", "is taken over again", |set| marks(set) == json!([[FINALIZER], "hubtender"]));
+}
+
+#[test]
+fn parents_are_released_on_the_hub_and_in_members_and_an_unreachable_member_is_named() {
+    const NS: &str = "uninstalled-parents";
+    const OURS: &str = "hubtender.dev/v1alpha1";
+    let (hub, member) = (ControlPlane::start("hub").unwrap(), &MEMBERS[0]);
+    crds::install(hub.api(), &crds::own(HUBTENDER.as_ref()).unwrap()).unwrap();
+    for (plane, sync, location) in [(&hub, "near", "Hub"), (member, "far-uninstalled", "Members")] {
+        plane.api().create_namespace(NS).unwrap();
+        let finalizers = [format!("children.hubtender.dev/{sync}"), "children.hubtender.dev/unknown".into()];
+        let annotations = json!({format!("placement.hubtender.dev/{sync}"): "{}"});
+        let metadata = json!({"name": "parent", "namespace": NS, "finalizers": finalizers, "annotations": annotations});
+        plane.api().create(&json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata})).unwrap();
+        let spec = json!({
+            "members": {"namespace": NS},
+            "parent": {"apiVersion": "v1", "kind": "ConfigMap", "location": location},
+            "child": {"template": {"apiVersion": "v1", "kind": "Secret", "metadata": {"namespace": NS}}},
+        });
+        let metadata = json!({"name": sync, "finalizers": ["hubtender.dev/child-sync"]});
+        hub.api()
+            .create(&json!({"apiVersion": OURS, "kind": "ChildSync", "metadata": metadata, "spec": spec}))
+            .unwrap();
+    }
+    hub.api().create(&kubeconfig_secret(NS, "edge", &member.kubeconfig(User::Hubtender))).unwrap();
+    for name in ["edge", "lost"] {
+        let (metadata, spec) = (
+            json!({"name": name, "namespace": NS}),
+            json!({"kubeconfigSecretRef": {"name": format!("{name}-kubeconfig")}}),
+        );
+        hub.api().create(&json!({"apiVersion": OURS, "kind": "Member", "metadata": metadata, "spec": spec})).unwrap();
+    }
+    let syncs = hub.api().objects(OURS, "ChildSync");
+    syncs.delete("far-uninstalled").unwrap();
+
+    let (succeeded, printed) = uninstall(&hub, &[]);
+    assert!(!succeeded && syncs.exists("far-uninstalled"), "{printed}");
+    assert_mentions(&printed, &["in member uninstalled-parents/lost", "lost-kubeconfig"]);
+    let left = |plane: &ControlPlane| {
+        let metadata = plane.api().objects("v1", "ConfigMap").within(NS).get("parent").unwrap()["metadata"].take();
+        json!([metadata["finalizers"], metadata["annotations"]])
+    };
+    assert_eq!(left(&hub), json!([null, null]));
+    assert_eq!(left(member), json!([["children.hubtender.dev/unknown"], null]), "another hub's mark stays");
+
+    hub.api().objects(OURS, "Member").within(NS).delete("lost").unwrap();
+    uninstalled(&hub, &[]);
+    assert!(!syncs.exists("far-uninstalled") && syncs.get("near").unwrap()["metadata"]["finalizers"].is_null());
 }
