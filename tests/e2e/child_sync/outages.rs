@@ -34,7 +34,9 @@ fn a_silent_member_delays_only_its_own_parents() {
     // More than the passes that can run at once.
     (0..70).for_each(|at| drop(family.hub().create(&family.manifest(&format!("p{at}"), "m0")).unwrap()));
     family.placed("elsewhere", 1);
-    assert_eq!(family.delivered(0).list().unwrap().len(), 1);
+    let has_begun = |parent: &&serde_json::Value| parent["metadata"]["annotations"].to_string().contains("-child");
+    let begun = family.parents().list().unwrap().iter().filter(has_begun).count();
+    assert!(begun < 64, "the silent member has held up {begun} passes");
     proxy.set_mode(Mode::Forward);
     family.wait_status(&json!({"synced": 72}));
 }

@@ -117,7 +117,8 @@ fn without_rights(family: &Family) {
     let rules = json!([
         {"apiGroups": [""], "resources": ["secrets", "namespaces", "events"], "verbs": ["*"]},
         {"apiGroups": [""], "resources": ["configmaps"], "verbs": ["get", "list", "watch"]},
-        {"apiGroups": ["hubtender.dev", "apiextensions.k8s.io", "coordination.k8s.io"], "resources": ["*"], "verbs": ["*"]},
+        {"apiGroups": ["hubtender.dev"], "resources": ["*"], "verbs": ["*"]},
+        {"apiGroups": ["apiextensions.k8s.io", "coordination.k8s.io"], "resources": ["*"], "verbs": ["*"]},
         {"apiGroups": ["admissionregistration.k8s.io", "authorization.k8s.io"], "resources": ["*"], "verbs": ["*"]},
     ]);
     hub.create(&json!({"apiVersion": rbac, "kind": "ClusterRole", "metadata": metadata, "rules": rules})).unwrap();
