@@ -1,0 +1,69 @@
+# A Prometheus rule file. The chart narrows each job="hubtender" to its own release. docs/operations.md says what to do.
+groups:
+  - name: hubtender
+    rules:
+      - alert: HubtenderDown
+        expr: absent(up{job="hubtender"} == 1)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No replica of hubtender answers.
+          description: Nothing is delivered or cleaned up, and spec changes to the kinds it validates are refused.
+      - alert: HubtenderNoLeader
+        expr: sum by (job) (hubtender_leader{job="hubtender"}) == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No replica of {{ $labels.job }} holds the Lease.
+          description: The webhooks answer, but no controller runs.
+      - alert: HubtenderCertificateExpiring
+        expr: (hubtender_certificate_expiry_timestamp_seconds{job="hubtender"} > 0) - time() < 7 * 86400
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The webhook certificate of {{ $labels.instance }} expires in under 7 days.
+          description: It should have been renewed by now. Once it expires, the API server cannot call the webhooks.
+      - alert: HubtenderAdmissionErrors
+        expr: sum by (job, route) (rate(hubtender_admission_requests_total{job="hubtender", result="error"}[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Requests to {{ $labels.route }} end in errors.
+          description: These are not denials. The entry's failure policy decides what happens to the write.
+      - alert: HubtenderAdmissionSlow
+        expr: >-
+          histogram_quantile(0.99,
+          sum by (job, route, le) (rate(hubtender_admission_duration_seconds_bucket{job="hubtender"}[5m]))) > 1.5
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: One request in a hundred to {{ $labels.route }} takes over 1.5 s.
+          description: The API server stops waiting after 2 to 10 s, depending on the entry.
+      - alert: HubtenderPassesFailing
+        expr: sum by (job, runner) (rate(hubtender_passes_total{job="hubtender", result=~"error|timeout|panic"}[10m])) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: Passes of {{ $labels.runner }} keep failing.
+          description: The leader's log names each object and cause after "pass failed".
+      - alert: HubtenderQueueBacklog
+        expr: min_over_time(hubtender_queue_depth{job="hubtender"}[15m]) > 100 and on (job, instance) hubtender_leader == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Over 100 objects have been waiting for {{ $labels.runner }} for 15 minutes.
+          description: Changes reach the members late.
+      - alert: HubtenderWatchFailing
+        expr: sum by (job, kind) (rate(hubtender_watch_failures_total{job="hubtender"}[10m])) > 0
+        for: 20m
+        labels: {severity: warning}
+        annotations:
+          summary: hubtender cannot list or watch {{ $labels.kind }}.
+          description: Work on that kind waits. The usual causes are a missing right and a dead conversion webhook.
+      - alert: HubtenderMembersUnreachable
+        expr: sum by (job) (hubtender_member_connections{job="hubtender", state="down"}) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} member connections are down."
+          description: Those clusters get no changes. The others are not held up.

@@ -1,0 +1,12 @@
+{{- /* Refuses what the values schema cannot describe. */}}
+{{- if not (regexMatch "^[a-z]([-a-z0-9]*[a-z0-9])?$" .Release.Name) }}
+{{- fail "the release's name also names a Service: use lower-case letters, digits and '-', and start with a letter" }}
+{{- end }}
+{{- if and .Values.certificates.issuerRef (ne .Values.certificates.mode "cert-manager") }}
+{{- fail "certificates.issuerRef needs certificates.mode=cert-manager" }}
+{{- end }}
+{{- range .Values.extraArgs }}
+{{- if regexMatch "^--(name|namespace|controllers|watch-namespace|watch-filter|cert-dir|webhook-url)(=|$)" . }}
+{{- fail (printf "extraArgs must not hold %s: the chart's rights and objects would not match it; use the chart's values" .) }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,83 @@
+{{- $usesCertManager := eq .Values.certificates.mode "cert-manager" }}
+{{- $host := .Values.bindAddress }}
+{{- if contains ":" $host }}{{ $host = printf "[%s]" $host }}{{ end -}}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "hubtender.metadata" . | nindent 2 }}
+spec:
+  replicas: {{ .Values.replicas }}
+  strategy:
+    rollingUpdate:
+      maxSurge: 1
+      maxUnavailable: 0
+  selector:
+    matchLabels:
+      {{- include "hubtender.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- merge (include "hubtender.selector" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+      {{- with .Values.podAnnotations }}
+      annotations:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      {{- include "hubtender.pod" . | nindent 6 }}
+      terminationGracePeriodSeconds: 30
+      topologySpreadConstraints:
+        {{- with .Values.topologySpreadConstraints }}
+        {{- toYaml . | nindent 8 }}
+        {{- else }}
+        {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
+        - topologyKey: {{ . }}
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              {{- include "hubtender.selector" $ | nindent 14 }}
+        {{- end }}
+        {{- end }}
+      containers:
+        - {{ include "hubtender.container" . | indent 10 | trim }}
+          args:
+            - run
+            {{- include "hubtender.scopeArgs" . | nindent 12 }}
+            - --webhook-bind={{ $host }}:{{ .Values.ports.webhook }}
+            - --http-bind={{ $host }}:{{ .Values.ports.http }}
+            - --webhook-service-port={{ .Values.ports.service }}
+            - --cluster-resource-sets={{ .Values.clusterResourceSets }}
+            - --hub-name={{ .Values.hubName }}
+            - --log-level={{ .Values.log.level }}
+            - --log-format={{ .Values.log.format }}
+            {{- if $usesCertManager }}
+            - --cert-dir=/var/run/hubtender/tls
+            {{- end }}
+            {{- range .Values.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          ports:
+            - name: webhook
+              containerPort: {{ .Values.ports.webhook }}
+            - name: http
+              containerPort: {{ .Values.ports.http }}
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            periodSeconds: 2
+            timeoutSeconds: 2
+          livenessProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 10
+            timeoutSeconds: 5
+            failureThreshold: 6
+          {{- if $usesCertManager }}
+          volumeMounts:
+            - name: tls
+              mountPath: /var/run/hubtender/tls
+              readOnly: true
+      volumes:
+        - name: tls
+          secret:
+            secretName: {{ .Release.Name }}-serving-cert
+          {{- end }}

@@ -1,0 +1,27 @@
+{{- if .Values.uninstallHook.enabled -}}
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: {{ .Release.Name }}-uninstall
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "hubtender.labels" . | nindent 4 }}
+  annotations:
+    helm.sh/hook: pre-delete
+    helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+spec:
+  backoffLimit: 2
+  template:
+    metadata:
+      labels:
+        {{- $labels := include "hubtender.labels" . | fromYaml }}
+        {{- merge (dict "app.kubernetes.io/component" "uninstall") $labels .Values.podLabels | toYaml | nindent 8 }}
+    spec:
+      {{- include "hubtender.pod" . | nindent 6 }}
+      restartPolicy: Never
+      containers:
+        - {{ include "hubtender.container" . | indent 10 | trim }}
+          args:
+            - uninstall
+            {{- include "hubtender.scopeArgs" . | nindent 12 }}
+{{- end }}
