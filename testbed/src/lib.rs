@@ -20,6 +20,7 @@
 //! |---|---|---|
 //! | `KUBEBUILDER_ASSETS` | | a folder searched for the Kubernetes binaries before `PATH` |
 //! | `TESTBED_KUBERNETES_VERSION` | `1.34.3` | the version to run |
+//! | `TESTBED_HELM` | Helm 4.2.0 | the path of another Helm |
 //! | `TESTBED_CAPI` | `capi-latest` | Cluster API's CRDs: `capi-latest` (v1beta2) or `capi-v1.7` (v1beta1) |
 //! | `TESTBED_CRDS` | `testbed/crds` | a folder of upstream's CRDs to use instead of the stand-ins |
 //! | `TESTBED_PAYLOADS` | | a folder of real manifests to deliver as well |
@@ -38,6 +39,7 @@ mod etcd;
 pub mod http;
 mod objects;
 mod pki;
+mod pod;
 mod port;
 mod process;
 mod proxy;
@@ -48,6 +50,7 @@ pub use api::{Api, ApiError, parse_yaml};
 pub use audit::{Audit, Request};
 pub use control_plane::{ControlPlane, User};
 pub use objects::Objects;
+pub use pod::Pod;
 pub use port::Port;
 pub use process::{Usage, scratch_dir};
 pub use proxy::{Mode, Proxy};

@@ -18,11 +18,11 @@ resource-sets:
 members:
   reviews: true
   rules:
-    - {apiGroups: [hubtender.dev], resources: [members], verbs: [get, list, watch, create, patch, delete]}
+    - {apiGroups: [hubtender.dev], resources: [members], verbs: [get, list, watch, create, patch]}
     - {apiGroups: [hubtender.dev], resources: [members/status], verbs: [patch]}
-    - {apiGroups: [cluster.x-k8s.io], resources: [clusters], verbs: [get, list, watch]}
-    - {apiGroups: [cluster.open-cluster-management.io], resources: [managedclusters], verbs: [get, list, watch]}
-    - {apiGroups: [cluster.kubernetes-fleet.io], resources: [memberclusters], verbs: [get, list, watch]}
+    - {apiGroups: [cluster.x-k8s.io], resources: [clusters], verbs: [list, watch]}
+    - {apiGroups: [cluster.open-cluster-management.io], resources: [managedclusters], verbs: [list, watch]}
+    - {apiGroups: [cluster.kubernetes-fleet.io], resources: [memberclusters], verbs: [list, watch]}
     - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch]}
 deliveries:
   splits: true
@@ -36,12 +36,12 @@ deliveries:
     - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch, create, patch, delete]}
 addon-labels:
   rules:
-    - {apiGroups: [cluster.open-cluster-management.io], resources: [managedclusters], verbs: [get, list, watch, patch]}
+    - {apiGroups: [cluster.open-cluster-management.io], resources: [managedclusters], verbs: [list, watch, patch]}
     - {apiGroups: [addon.open-cluster-management.io], resources: [managedclusteraddons], verbs: [list, watch]}
 nested-readiness:
   splits: true
   rules:
-    - {apiGroups: [infrastructure.cluster.x-k8s.io], resources: [nestedclusters], verbs: [get, list, watch]}
+    - {apiGroups: [infrastructure.cluster.x-k8s.io], resources: [nestedclusters], verbs: [list, watch]}
     - {apiGroups: [infrastructure.cluster.x-k8s.io], resources: [nestedclusters/status], verbs: [patch]}
     - {apiGroups: [controlplane.cluster.x-k8s.io], resources: [nestedcontrolplanes], verbs: [get, list, watch]}
     - {apiGroups: [cluster.x-k8s.io], resources: [clusters], verbs: [get, list, watch]}
@@ -59,6 +59,7 @@ cleanup:
   rules:
     - {apiGroups: [hubtender.dev], resources: [cleanuppolicies], verbs: [get, list, watch]}
     - {apiGroups: [hubtender.dev], resources: [cleanuppolicies/status], verbs: [patch]}
+    - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
     # The built-in policy for Fleet.
     - {apiGroups: [cluster.kubernetes-fleet.io], resources: [memberclusters], verbs: [get, list, watch]}
-    - {apiGroups: [networking.fleet.azure.com], resources: [endpointsliceimports], verbs: [get, list, watch, patch]}
+    - {apiGroups: [networking.fleet.azure.com], resources: [endpointsliceimports], verbs: [list, watch, patch]}

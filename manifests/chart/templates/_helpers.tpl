@@ -33,6 +33,7 @@ labels:
 {{/* The flags that say what an installation serves, which `run` and `uninstall` must agree on. */}}
 {{- define "hubtender.scopeArgs" -}}
 - --name={{ .Release.Name }}
+- --cluster-resource-sets={{ .Values.clusterResourceSets }}
 {{- with .Values.controllers }}
 - --controllers={{ join "," . }}
 {{- end }}

@@ -6,7 +6,7 @@
 {{- fail "certificates.issuerRef needs certificates.mode=cert-manager" }}
 {{- end }}
 {{- range .Values.extraArgs }}
-{{- if regexMatch "^--(name|namespace|controllers|watch-namespace|watch-filter|cert-dir|webhook-url)(=|$)" . }}
+{{- if regexMatch "^--(name|namespace|controllers|cluster-resource-sets|watch-namespace|watch-filter|cert-dir|webhook-url)(=|$)" . }}
 {{- fail (printf "extraArgs must not hold %s: the chart's rights and objects would not match it; use the chart's values" .) }}
 {{- end }}
 {{- end }}

@@ -47,7 +47,7 @@ spec:
             - --webhook-bind={{ $host }}:{{ .Values.ports.webhook }}
             - --http-bind={{ $host }}:{{ .Values.ports.http }}
             - --webhook-service-port={{ .Values.ports.service }}
-            - --cluster-resource-sets={{ .Values.clusterResourceSets }}
+            - --shutdown-delay=5s
             - --hub-name={{ .Values.hubName }}
             - --log-level={{ .Values.log.level }}
             - --log-format={{ .Values.log.format }}

@@ -1,4 +1,4 @@
-//! Finds etcd, kube-apiserver, kube-controller-manager and kubectl, installing them if need be.
+//! Finds etcd, kube-apiserver, kube-controller-manager, kubectl and Helm, installing them if need be.
 //!
 //! In order: `KUBEBUILDER_ASSETS`, `PATH`, conda-forge, the projects' own releases. What is installed is kept in
 //! `hubtender-testbed` under the user's cache folder.
@@ -15,13 +15,15 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 
 const DEFAULT_VERSION: &str = "1.34.3";
 const KUBERNETES: [&str; 3] = ["kube-apiserver", "kube-controller-manager", "kubectl"];
+/// Pinned, since the plain manifests must come out the same everywhere.
+const HELM_VERSION: &str = "4.2.0";
 
 /// A named way to fill `<prefix>/bin`.
 type Installer<'a> = (&'a str, &'a dyn Fn(&Path) -> Result<()>);
 
 /// The path of one of the four programs. The error says what was tried.
 pub fn path(program: &str) -> Result<PathBuf> {
-    static INSTALLED: LazyLock<Result<PathBuf>> = LazyLock::new(install);
+    static INSTALLED: LazyLock<Result<PathBuf>> = LazyLock::new(install_kubernetes);
     if let Some(found) = on_this_machine(program).filter(|found| program == "etcd" || has_pinned_version(found)) {
         return Ok(found);
     }
@@ -29,6 +31,23 @@ pub fn path(program: &str) -> Result<PathBuf> {
         anyhow!("no suitable {program} is in KUBEBUILDER_ASSETS or PATH, and installing it failed:\n{error:#}")
     })?;
     Ok(bin.join(program))
+}
+
+/// The path of Helm: `TESTBED_HELM`, or the pinned version, which is installed if need be.
+pub fn helm() -> Result<PathBuf> {
+    static HELM: LazyLock<Result<PathBuf>> = LazyLock::new(|| {
+        if let Some(chosen) = env::var_os("TESTBED_HELM").filter(|chosen| !chosen.is_empty()) {
+            return Ok(chosen.into());
+        }
+        let is_pinned = |helm: &PathBuf| prints_version(helm, &["version", "--short"], HELM_VERSION);
+        if let Some(found) = on_this_machine("helm").filter(is_pinned) {
+            return Ok(found);
+        }
+        let (folder, packages) = (format!("helm-{HELM_VERSION}"), [format!("kubernetes-helm={HELM_VERSION}")]);
+        let download = |prefix: &Path| releases::Releases::official().install_helm(HELM_VERSION, prefix);
+        Ok(install(&folder, &["helm"], &packages, &download)?.join("helm"))
+    });
+    HELM.as_ref().cloned().map_err(|error| anyhow!("installing Helm {HELM_VERSION} failed:\n{error:#}"))
 }
 
 fn pinned_version() -> Option<String> {
@@ -40,8 +59,12 @@ fn pinned_version() -> Option<String> {
 fn has_pinned_version(program: &Path) -> bool {
     let Some(version) = pinned_version() else { return true };
     let args: &[&str] = if program.ends_with("kubectl") { &["version", "--client"] } else { &["--version"] };
+    prints_version(program, args, &version)
+}
+
+fn prints_version(program: &Path, args: &[&str], version: &str) -> bool {
     let printed = run(Command::new(program).args(args)).unwrap_or_default();
-    printed.split([' ', '\n', '-', '+']).any(|word| word.strip_prefix('v') == Some(&version))
+    printed.split([' ', '\n', '-', '+']).any(|word| word.strip_prefix('v') == Some(version))
 }
 
 fn on_this_machine(program: &str) -> Option<PathBuf> {
@@ -50,28 +73,40 @@ fn on_this_machine(program: &str) -> Option<PathBuf> {
     folders.map(|folder| folder.join(program)).find(|path| path.is_file())
 }
 
-fn install() -> Result<PathBuf> {
+fn install_kubernetes() -> Result<PathBuf> {
     let version = pinned_version().unwrap_or_else(|| DEFAULT_VERSION.to_owned());
+    let packages = [format!("kubernetes-server={version}"), format!("kubernetes-client={version}"), "etcd".to_owned()];
+    let download = |prefix: &Path| releases::Releases::official().install(&version, prefix);
+    install(&version, &[&KUBERNETES[..], &["etcd"]].concat(), &packages, &download)
+}
+
+fn install(
+    folder: &str,
+    programs: &[&str],
+    packages: &[String],
+    download: &dyn Fn(&Path) -> Result<()>,
+) -> Result<PathBuf> {
     let cache = env::var_os("XDG_CACHE_HOME").filter(|cache| !cache.is_empty()).map(PathBuf::from);
     let cache = cache.or_else(|| Some(env::home_dir()?.join(".cache"))).context("HOME is not set")?;
     install_once(
         &cache.join("hubtender-testbed"),
-        &version,
+        folder,
+        programs,
         &[
-            ("micromamba", &|prefix| from_conda_forge("micromamba", &version, prefix)),
-            ("mamba", &|prefix| from_conda_forge("mamba", &version, prefix)),
-            ("conda", &|prefix| from_conda_forge("conda", &version, prefix)),
-            ("the official releases", &|prefix| releases::Releases::official().install(&version, prefix)),
+            ("micromamba", &|prefix| from_conda_forge("micromamba", packages, prefix)),
+            ("mamba", &|prefix| from_conda_forge("mamba", packages, prefix)),
+            ("conda", &|prefix| from_conda_forge("conda", packages, prefix)),
+            ("the official releases", download),
         ],
     )
 }
 
 /// Holds a file lock throughout, and marks only a finished folder, so neither a race nor a crash leaves half of one.
-fn install_once(cache: &Path, version: &str, installers: &[Installer]) -> Result<PathBuf> {
+fn install_once(cache: &Path, folder: &str, programs: &[&str], installers: &[Installer]) -> Result<PathBuf> {
     fs::create_dir_all(cache).with_context(|| format!("creating {}", cache.display()))?;
-    let lock = File::create(cache.join(format!("{version}.lock")))?;
+    let lock = File::create(cache.join(format!("{folder}.lock")))?;
     lock.lock()?;
-    let prefix = cache.join(version);
+    let prefix = cache.join(folder);
     let (bin, finished) = (prefix.join("bin"), prefix.join("finished"));
     if finished.exists() {
         return Ok(bin);
@@ -81,7 +116,7 @@ fn install_once(cache: &Path, version: &str, installers: &[Installer]) -> Result
         if prefix.exists() {
             fs::remove_dir_all(&prefix)?;
         }
-        let missing = || KUBERNETES.into_iter().chain(["etcd"]).find(|program| !bin.join(program).is_file());
+        let missing = || programs.iter().find(|program| !bin.join(program).is_file());
         match installer(&prefix).map(|()| missing()) {
             Ok(None) => return Ok(fs::write(finished, name).map(|()| bin)?),
             Ok(Some(program)) => failures.push(format!("- {name}: did not provide {program}")),
@@ -91,15 +126,11 @@ fn install_once(cache: &Path, version: &str, installers: &[Installer]) -> Result
     bail!("{}", failures.join("\n"))
 }
 
-fn from_conda_forge(tool: &str, version: &str, prefix: &Path) -> Result<()> {
+fn from_conda_forge(tool: &str, packages: &[String], prefix: &Path) -> Result<()> {
     let mut command = Command::new(on_this_machine(tool).context("not in PATH")?);
-    eprintln!("testbed: installing Kubernetes {version} from conda-forge into {}", prefix.display());
+    eprintln!("testbed: installing {} from conda-forge into {}", packages.join(" "), prefix.display());
     command.args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"]);
-    command.arg(prefix).args([
-        &format!("kubernetes-server={version}"),
-        &format!("kubernetes-client={version}"),
-        "etcd",
-    ]);
+    command.arg(prefix).args(packages);
     run(&mut command).map(drop)
 }
 
@@ -129,7 +160,9 @@ mod tests {
             runs.fetch_add(1, Ordering::Relaxed);
             provide_all(prefix)
         };
-        let install = |_| install_once(&cache, "1.2.3", &[("broken", &|_| bail!("no")), ("good", &counted)]).unwrap();
+        let install = |_| {
+            install_once(&cache, "1.2.3", &KUBERNETES, &[("broken", &|_| bail!("no")), ("good", &counted)]).unwrap()
+        };
         assert!(in_parallel(0..8, install).iter().all(|bin| bin.join("kubectl").is_file()));
         assert_eq!(runs.into_inner(), 1);
     }
@@ -137,7 +170,7 @@ mod tests {
     #[test]
     fn a_failed_install_says_what_each_way_lacked() {
         let installers: [Installer; 2] = [("first", &|_| bail!("not in PATH")), ("second", &|_| Ok(()))];
-        let error = install_once(&scratch_dir("cache").unwrap(), "1.2.3", &installers).unwrap_err();
+        let error = install_once(&scratch_dir("cache").unwrap(), "1.2.3", &KUBERNETES, &installers).unwrap_err();
         assert_eq!(error.to_string(), "- first: not in PATH\n- second: did not provide kube-apiserver");
     }
 }

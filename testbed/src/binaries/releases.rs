@@ -12,10 +12,11 @@ use crate::pki::sha256;
 
 const ETCD_VERSION: &str = "v3.5.21";
 
-/// The base URLs of the two projects' downloads.
+/// The base URLs of the projects' downloads.
 pub(super) struct Releases {
     kubernetes: String,
     etcd: String,
+    helm: String,
 }
 
 impl Releases {
@@ -23,6 +24,7 @@ impl Releases {
         Self {
             kubernetes: "https://dl.k8s.io/release".to_owned(),
             etcd: "https://github.com/etcd-io/etcd/releases/download".to_owned(),
+            helm: "https://get.helm.sh".to_owned(),
         }
     }
 
@@ -43,11 +45,23 @@ impl Releases {
         let checksum = checksums.lines().find(|line| line.ends_with(&name));
         let archive = prefix.join(&name);
         download(&format!("{release}/{name}"), checksum.with_context(|| format!("no checksum for {name}"))?, &archive)?;
-        let mut tar = Command::new("tar");
-        tar.arg("-xzf").arg(&archive).arg("-C").arg(&bin).args(["--strip-components=1", &format!("{folder}/etcd")]);
-        run(&mut tar)?;
-        Ok(fs::remove_file(archive)?)
+        unpack(&archive, &format!("{folder}/etcd"), &bin)
     }
+
+    pub fn install_helm(&self, version: &str, prefix: &Path) -> Result<()> {
+        let (folder, bin) = (format!("linux-{}", architecture()?), prefix.join("bin"));
+        eprintln!("testbed: downloading Helm {version} into {}", prefix.display());
+        fs::create_dir_all(&bin)?;
+        let (url, archive) = (format!("{}/helm-v{version}-{folder}.tar.gz", self.helm), prefix.join("helm.tar.gz"));
+        download(&url, &run(&mut curl(&format!("{url}.sha256sum")))?, &archive)?;
+        unpack(&archive, &format!("{folder}/helm"), &bin)
+    }
+}
+
+/// Takes one file out of an archive's top folder, and removes the archive.
+fn unpack(archive: &Path, file: &str, into: &Path) -> Result<()> {
+    run(Command::new("tar").arg("-xzf").arg(archive).arg("-C").arg(into).args(["--strip-components=1", file]))?;
+    Ok(fs::remove_file(archive)?)
 }
 
 fn architecture() -> Result<&'static str> {
@@ -82,6 +96,13 @@ mod tests {
     use super::*;
     use crate::scratch_dir;
 
+    fn archive_of(folder: &str, program: &str) -> Vec<u8> {
+        let dir = scratch_dir(program).unwrap();
+        fs::create_dir(dir.join(folder)).unwrap();
+        fs::write(dir.join(folder).join(program), format!("the {program} binary")).unwrap();
+        Command::new("tar").current_dir(dir).args(["-cz", folder]).output().unwrap().stdout
+    }
+
     /// The files of both releases, by the last part of their URL.
     fn published() -> HashMap<String, Vec<u8>> {
         let mut files = HashMap::new();
@@ -90,11 +111,8 @@ mod tests {
             files.insert(format!("{program}.sha256"), sha256(&script).into_bytes());
             files.insert(program.to_owned(), script);
         }
-        let (dir, folder) =
-            (scratch_dir("etcd").unwrap(), format!("etcd-{ETCD_VERSION}-linux-{}", architecture().unwrap()));
-        fs::create_dir(dir.join(&folder)).unwrap();
-        fs::write(dir.join(&folder).join("etcd"), "the etcd binary").unwrap();
-        let archive = Command::new("tar").current_dir(dir).args(["-cz", &folder]).output().unwrap().stdout;
+        let folder = format!("etcd-{ETCD_VERSION}-linux-{}", architecture().unwrap());
+        let archive = archive_of(&folder, "etcd");
         let checksums = format!("0000  etcd-for-another-system.zip\n{}  {folder}.tar.gz\n", sha256(&archive));
         files.insert("SHA256SUMS".to_owned(), checksums.into_bytes());
         files.insert(format!("{folder}.tar.gz"), archive);
@@ -113,7 +131,7 @@ mod tests {
                 stream.write_all(file.map_or(&[], Vec::as_slice)).unwrap();
             }
         });
-        Releases { kubernetes: url.clone(), etcd: url }
+        Releases { kubernetes: url.clone(), etcd: url.clone(), helm: url }
     }
 
     #[test]
@@ -122,6 +140,16 @@ mod tests {
         serve(published()).install("1.2.3", &prefix).unwrap();
         assert_eq!(run(&mut Command::new(prefix.join("bin/kubectl"))).unwrap(), "kubectl\n");
         assert_eq!(fs::read_to_string(prefix.join("bin/etcd")).unwrap(), "the etcd binary");
+    }
+
+    #[test]
+    fn helm_is_taken_out_of_its_archive() {
+        let folder = format!("linux-{}", architecture().unwrap());
+        let (name, archive) = (format!("helm-v1.2.3-{folder}.tar.gz"), archive_of(&folder, "helm"));
+        let checksum = (format!("{name}.sha256sum"), format!("{}  {name}\n", sha256(&archive)).into_bytes());
+        let prefix = scratch_dir("prefix").unwrap();
+        serve([checksum, (name, archive)].into()).install_helm("1.2.3", &prefix).unwrap();
+        assert_eq!(fs::read_to_string(prefix.join("bin/helm")).unwrap(), "the helm binary");
     }
 
     #[test]

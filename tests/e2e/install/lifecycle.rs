@@ -1,0 +1,175 @@
+//! An installation's life in each certificate mode, by Helm and from plain YAML. The same steps run on the testbed and
+//! on kind; only [`Nodes`] differs.
+
+use std::fs;
+use std::process::Command;
+
+use serde_json::{Value, json};
+use testbed::capi::{Capi, kubeconfig_secret};
+use testbed::{Objects, crds, parse_yaml, scratch_dir};
+
+use super::{CHART, MODES, ROOT, cluster::Cluster, items, run, text};
+use crate::world::{HUBTENDER, PAUSED, assert_mentions};
+
+pub const NAME: &str = "hubtender";
+const OURS: &str = "hubtender.dev/v1alpha1";
+const WEBHOOKS: &str = "admissionregistration.k8s.io/v1";
+const CONFIGURATIONS: [(&str, &str); 3] = [
+    ("MutatingWebhookConfiguration", NAME),
+    ("ValidatingWebhookConfiguration", NAME),
+    ("MutatingWebhookConfiguration", "hubtender-kinds"),
+];
+
+/// Whatever runs the hub's pods.
+pub trait Nodes {
+    /// Returns once the Deployment, as it is now, is ready.
+    fn roll_out(&self, hub: &Cluster, namespace: &str);
+    /// `helm uninstall`, with its hook.
+    fn uninstall(&self, hub: &Cluster, namespace: &str);
+    /// Returns once the deleted Deployment's pods are gone.
+    fn wait_stopped(&self, hub: &Cluster, namespace: &str);
+}
+
+pub struct Site<'a> {
+    pub hub: Cluster,
+    pub member: testbed::Api,
+    /// Reaches the member from the hub's pods.
+    pub member_kubeconfig: Value,
+    pub nodes: &'a dyn Nodes,
+}
+
+impl Site<'_> {
+    /// The second install finds the CRDs and the Lease that the first has left.
+    pub fn by_helm(&self) {
+        let (hub, namespace) = (&self.hub, "fleet-hubtender");
+        crds::install(&hub.api, &crds::group(Capi::from_env().folder()).unwrap()).unwrap();
+        hub.api.create_namespace(namespace).unwrap();
+        hub.kubectl(&["label", "namespace", namespace, "pod-security.kubernetes.io/enforce=restricted"]);
+        for mode in MODES {
+            let value = format!("--set=certificates.mode={mode}");
+            hub.helm(namespace, &["install", NAME, CHART, &value]);
+            self.assert_restricted(namespace, &parse_yaml(&hub.helm(namespace, &["get", "hooks", NAME])).unwrap()[0]);
+            let work = self.start_work(namespace, &format!("helm-{mode}"));
+
+            let before = self.entries();
+            hub.helm(namespace, &["upgrade", NAME, CHART, &value, "--set=log.level=debug"]);
+            assert_eq!(self.entries(), before, "the upgrade touched the entries");
+            self.nodes.roll_out(hub, namespace);
+            work.deliver("after the upgrade");
+
+            self.nodes.uninstall(hub, namespace);
+            self.assert_removed(namespace, &work);
+        }
+    }
+
+    /// The self-signed manifests as they are, and cert-manager's through an overlay for another namespace.
+    pub fn by_kubectl(&self) {
+        let hub = &self.hub;
+        crds::install(&hub.api, &crds::group(Capi::from_env().folder()).unwrap()).unwrap();
+        let overlay = overlay("fleet-overlay");
+        for (namespace, folder) in [("hubtender-system", "manifests/self-signed"), ("fleet-overlay", &overlay)] {
+            hub.kubectl(&["apply", "--server-side", "--force-conflicts", "--kustomize", folder]);
+            let work = self.start_work(namespace, &format!("plain-{namespace}"));
+            // It fails on any difference.
+            hub.kubectl(&["diff", "--server-side", "--kustomize", folder]);
+
+            let mut uninstall = Command::new(HUBTENDER);
+            run(uninstall.args(["uninstall", "--namespace", namespace, "--kubeconfig"]).arg(&hub.path)).unwrap();
+            hub.kubectl(&["delete", "--kustomize", folder, "--selector=app.kubernetes.io/instance=hubtender"]);
+            self.assert_removed(namespace, &work);
+        }
+    }
+
+    fn start_work(&self, namespace: &str, name: &str) -> Work<'_> {
+        let (hub, capi) = (&self.hub.api, Capi::from_env());
+        self.assert_restricted(namespace, &hub.objects("apps/v1", "Deployment").within(namespace).get(NAME).unwrap());
+        self.nodes.roll_out(&self.hub, namespace);
+        capi.wait_for_admission(hub);
+        for entry in self.entries() {
+            let service = &entry["clientConfig"]["service"];
+            assert_eq!([&service["namespace"], &service["name"]], [namespace, NAME], "{entry}");
+        }
+
+        let work = Work { site: self, ns: name.to_owned() };
+        hub.create_namespace(name).unwrap();
+        self.member.create_namespace(name).unwrap();
+        hub.create(&kubeconfig_secret(name, "edge", &self.member_kubeconfig)).unwrap();
+        capi.create_cluster(hub, name, "edge", &json!({"fleet": "all"})).unwrap();
+        let mut set = capi.set(name, "addons", &json!({"fleet": "all"}), &["settings"]);
+        set["spec"]["strategy"] = "Reconcile".into();
+        assert_eq!(hub.create(&set).unwrap()["metadata"]["annotations"][PAUSED], NAME);
+        work.deliver("first");
+        work.members().wait("edge", "is reached", |member| member["status"]["identity"].is_string());
+        work
+    }
+
+    fn entries(&self) -> Vec<Value> {
+        let stored = CONFIGURATIONS.map(|(kind, name)| self.hub.api.objects(WEBHOOKS, kind).get(name).unwrap());
+        stored.iter().flat_map(|configuration| items(&configuration["webhooks"])).cloned().collect()
+    }
+
+    /// A workload's pod is let into the namespace, and would not be with less care.
+    fn assert_restricted(&self, namespace: &str, workload: &Value) {
+        let (metadata, spec) =
+            (json!({"name": "probe", "namespace": namespace}), &workload["spec"]["template"]["spec"]);
+        let mut pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec});
+        self.hub.api.dry_run().create(&pod).unwrap();
+        pod["spec"]["securityContext"] = json!({});
+        assert_mentions(&self.hub.api.dry_run().create(&pod).unwrap_err().message, &["PodSecurity", "restricted"]);
+    }
+
+    fn assert_removed(&self, namespace: &str, work: &Work) {
+        let hub = &self.hub.api;
+        self.nodes.wait_stopped(&self.hub, namespace);
+        for (kind, name) in CONFIGURATIONS {
+            hub.objects(WEBHOOKS, kind).wait_gone(name);
+        }
+        hub.objects("rbac.authorization.k8s.io/v1", "ClusterRole").wait_gone("hubtender:resource-sets");
+
+        let mut kept: Vec<_> = crds::own(HUBTENDER.as_ref()).unwrap().iter().map(|crd| hub.refresh(crd)).collect();
+        kept.extend([hub.objects("v1", "Namespace").get(namespace), work.members().get("edge")]);
+        kept.extend([Capi::from_env().sets(hub, &work.ns).get("addons"), work.delivered().get("settings")]);
+        for metadata in kept.into_iter().map(|object| object.unwrap()["metadata"].take()) {
+            let marks = [&metadata["deletionTimestamp"], &metadata["finalizers"], &metadata["annotations"][PAUSED]];
+            assert!(marks.iter().all(|mark| mark.is_null()), "{}: {marks:?}", text(&metadata["name"]));
+        }
+    }
+}
+
+/// A user's Cluster, source and set, in a namespace that the member has too.
+struct Work<'a> {
+    site: &'a Site<'a>,
+    ns: String,
+}
+
+impl Work<'_> {
+    fn members(&self) -> Objects {
+        self.site.hub.api.objects(OURS, "Member").within(&self.ns)
+    }
+
+    fn delivered(&self) -> Objects {
+        self.site.member.objects("v1", "ConfigMap").within(&self.ns)
+    }
+
+    #[track_caller]
+    fn deliver(&self, value: &str) {
+        let metadata = json!({"name": "settings", "namespace": self.ns});
+        let map = |data| json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data});
+        self.site.hub.api.apply(&map(json!({"payload": map(json!({"value": value})).to_string()}))).unwrap();
+        self.delivered().wait("settings", &format!("holds {value:?}"), |map| map["data"]["value"] == value);
+    }
+}
+
+/// The overlay that docs/install.md shows.
+fn overlay(namespace: &str) -> String {
+    let folder = scratch_dir("overlay").unwrap();
+    // kustomize takes no absolute paths.
+    std::os::unix::fs::symlink(format!("{ROOT}/manifests"), folder.join("manifests")).unwrap();
+    let kustomization = json!({
+        "namespace": namespace,
+        "resources": ["manifests/cert-manager"],
+        "transformers": ["manifests/cert-manager/follow-namespace"],
+    });
+    fs::write(folder.join("kustomization.yaml"), kustomization.to_string()).unwrap();
+    folder.display().to_string()
+}

@@ -1,0 +1,147 @@
+//! The life of an installation on the testbed, with stand-ins for the kubelet, the Service's routing and cert-manager.
+
+use std::cell::RefCell;
+
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, PKCS_ECDSA_P256_SHA256};
+use serde_json::{Value, json};
+use testbed::{ControlPlane, Pod, Port, User, crds, parse_yaml};
+
+use super::cluster::Cluster;
+use super::lifecycle::{NAME, Nodes, Site};
+use super::{items, text};
+use crate::world::{HUBTENDER, MEMBERS};
+
+const CERT_MANAGER: &str = "cert-manager.io/v1";
+
+#[test]
+fn helm_installs_upgrades_and_uninstalls_in_each_certificate_mode() {
+    on_the_testbed(|site| site.by_helm());
+}
+
+#[test]
+fn plain_yaml_installs_in_each_certificate_mode_and_shows_no_diff() {
+    on_the_testbed(|site| site.by_kubectl());
+}
+
+fn on_the_testbed(scenario: impl Fn(&Site)) {
+    let (webhook, http) = (Port::reserve().unwrap(), Port::reserve().unwrap());
+    let nodes = Loopback { plane: ControlPlane::start("install").unwrap(), webhook, http, pod: RefCell::default() };
+    crds::install(nodes.plane.api(), &["Issuer", "Certificate"].map(cert_manager_crd)).unwrap();
+    let hub = Cluster::connect(nodes.plane.kubeconfig_path(User::Admin));
+    let member_kubeconfig = MEMBERS[0].kubeconfig(User::Hubtender);
+    scenario(&Site { hub, member: MEMBERS[0].api().clone(), member_kubeconfig, nodes: &nodes });
+}
+
+/// Runs one replica, on the same ports each time.
+struct Loopback {
+    plane: ControlPlane,
+    webhook: Port,
+    http: Port,
+    pod: RefCell<Option<Pod>>,
+}
+
+impl Nodes for Loopback {
+    fn roll_out(&self, hub: &Cluster, namespace: &str) {
+        self.wait_stopped(hub, namespace);
+        self.issue_certificate(namespace);
+        let deployment = hub.api.objects("apps/v1", "Deployment").within(namespace).get(NAME).unwrap();
+        let template = &deployment["spec"]["template"];
+        let addresses = self.route(namespace, template);
+        let mut pod = Pod::start(HUBTENDER, &self.plane, namespace, &template["spec"], &addresses).unwrap();
+        for probe in ["livenessProbe", "readinessProbe"] {
+            let get = &template["spec"]["containers"][0][probe]["httpGet"];
+            assert_eq!(get["port"], "http");
+            pod.wait_probe(&format!("http://{}{}", self.http.address(), text(&get["path"]))).unwrap();
+        }
+        self.pod.replace(Some(pod));
+    }
+
+    fn uninstall(&self, hub: &Cluster, namespace: &str) {
+        let job = &parse_yaml(&hub.helm(namespace, &["get", "hooks", NAME])).unwrap()[0];
+        assert_eq!(job["metadata"]["annotations"]["helm.sh/hook"], "pre-delete");
+        let mut pod = Pod::start(HUBTENDER, &self.plane, namespace, &job["spec"]["template"]["spec"], &[]).unwrap();
+        assert!(pod.wait_exit().success(), "{}", pod.log());
+        let account = format!("system:serviceaccount:{namespace}:{NAME}");
+        let mut requests = self.plane.audit().matching(|request| request.user == account);
+        assert!(!requests.is_empty());
+        requests.retain(|request| request.code == 403);
+        assert!(requests.is_empty(), "the account lacks rights: {requests:#?}");
+        // Or the next round would count what it tries once its roles are gone.
+        self.wait_stopped(hub, namespace);
+        hub.helm(namespace, &["uninstall", NAME, "--no-hooks"]);
+    }
+
+    fn wait_stopped(&self, _: &Cluster, _: &str) {
+        if let Some(pod) = self.pod.take() {
+            assert!(pod.stop().unwrap().success());
+        }
+    }
+}
+
+impl Loopback {
+    /// Points the Service at loopback, and says which addresses in the arguments change to match.
+    fn route(&self, namespace: &str, template: &Value) -> [(String, String); 3] {
+        let services = self.plane.api().objects("v1", "Service").within(namespace);
+        let patch = json!({"spec": {"type": "ExternalName", "externalName": "localhost"}});
+        let service = &services.patch(NAME, &patch).unwrap()["spec"];
+        for (key, value) in service["selector"].as_object().unwrap() {
+            assert_eq!(&template["metadata"]["labels"][key], value, "the Service does not select the pod");
+        }
+        let bound = |name: &str| {
+            let port = items(&template["spec"]["containers"][0]["ports"]).find(|port| port["name"] == name).unwrap();
+            format!("--{name}-bind=0.0.0.0:{}", port["containerPort"])
+        };
+        let front = items(&service["ports"]).find(|port| port["targetPort"] == "webhook").unwrap();
+        let (webhook, flag) = (self.webhook.address(), "--webhook-service-port");
+        [
+            (bound("webhook"), format!("--webhook-bind={webhook}")),
+            (bound("http"), format!("--http-bind={}", self.http.address())),
+            (format!("{flag}={}", front["port"]), format!("{flag}={}", webhook.port())),
+        ]
+    }
+
+    /// Fills in the Secret of the Certificate that the configurations name, if they name one.
+    fn issue_certificate(&self, namespace: &str) {
+        let api = self.plane.api();
+        let validating = api.objects("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration");
+        let annotations = validating.get(NAME).unwrap()["metadata"]["annotations"].take();
+        let Some(source) = annotations["cert-manager.io/inject-ca-from"].as_str() else { return };
+        let name = source.strip_prefix(&format!("{namespace}/")).expect(source);
+        let wanted = &api.objects(CERT_MANAGER, "Certificate").within(namespace).get(name).unwrap()["spec"];
+        assert!(api.objects(CERT_MANAGER, "Issuer").within(namespace).exists(text(&wanted["issuerRef"]["name"])));
+        if api.objects("v1", "Secret").within(namespace).exists(text(&wanted["secretName"])) {
+            return;
+        }
+
+        let new_key = || KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256).unwrap();
+        let mut ca = CertificateParams::default();
+        ca.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        ca.distinguished_name.push(DnType::CommonName, "stand-in CA");
+        let (ca, key) = (CertifiedIssuer::self_signed(ca, new_key()).unwrap(), new_key());
+        let hosts: Vec<_> = items(&wanted["dnsNames"]).map(|host| text(host).to_owned()).collect();
+        let leaf = CertificateParams::new(hosts).unwrap().signed_by(&key, &ca).unwrap();
+        let secret = json!({
+            "apiVersion": "v1",
+            "kind": "Secret",
+            "metadata": {"name": wanted["secretName"], "namespace": namespace},
+            "stringData": {"ca.crt": ca.pem(), "tls.crt": leaf.pem(), "tls.key": key.serialize_pem()},
+        });
+        api.create(&secret).unwrap();
+    }
+}
+
+fn cert_manager_crd(kind: &str) -> Value {
+    let plural = format!("{}s", kind.to_lowercase());
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": format!("{plural}.cert-manager.io")},
+        "spec": {
+            "group": "cert-manager.io",
+            "scope": "Namespaced",
+            "names": {"kind": kind, "plural": plural},
+            "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
+        },
+    })
+}

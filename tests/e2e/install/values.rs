@@ -1,0 +1,57 @@
+//! What the chart's values do, and which it refuses.
+
+use serde_json::json;
+
+use super::{items, of_kind, render, template};
+use crate::world::{MEMBERS, assert_mentions};
+
+#[test]
+fn a_wrong_value_is_refused_by_name() {
+    for (name, value, complaint) in [
+        ("hubtender", "replica=3", "replica"),
+        ("hubtender", "controllers={resource-set}", "controllers"),
+        ("hubtender", "certificates.mode=acme", "cert-manager"),
+        ("hubtender", "certificates.issuerRef.name=mine", "needs certificates.mode=cert-manager"),
+        ("hubtender", "extraArgs={--watch-namespace=a}", "must not hold --watch-namespace=a"),
+        ("hub.tender", "replicas=2", "also names a Service"),
+    ] {
+        let refusal = template(name, "default", &["--set", value]).unwrap_err();
+        assert_mentions(refusal.split_once('\n').unwrap().1, &[complaint]);
+    }
+}
+
+#[test]
+fn every_optional_part_is_valid_and_takes_its_values() {
+    let digest = format!("sha256:{}", "0".repeat(64));
+    let objects = render(
+        "options",
+        "default",
+        &[
+            &format!("image.repository=example.org/hubtender,image.digest={digest},imagePullSecrets[0].name=pull"),
+            "crds.install=false,bindAddress=::,ports.webhook=10250,podLabels.team=a,podAnnotations.note=b",
+            "priorityClassName=high,nodeSelector.pool=a,tolerations[0].operator=Exists",
+            "extraEnv[0].name=A,extraEnv[0].value=b,extraArgs={--lease-duration=30s}",
+            "networkPolicy.enabled=true,networkPolicy.webhookFrom[0].ipBlock.cidr=192.0.2.0/24",
+            "monitoring.dashboard.enabled=true,certificates.mode=cert-manager,certificates.issuerRef.name=mine",
+        ],
+    );
+    assert_eq!(of_kind(&objects, "Certificate")["spec"]["issuerRef"], json!({"name": "mine"}));
+    assert!(objects.iter().all(|object| object["kind"] != "Issuer" && object["kind"] != "CustomResourceDefinition"));
+    for object in objects.iter().filter(|object| object["kind"] != "Certificate") {
+        // An apply refuses unknown fields.
+        MEMBERS[0].api().dry_run().apply(object).unwrap_or_else(|error| panic!("{error}: {object}"));
+    }
+
+    for kind in ["Deployment", "Job"] {
+        let pod = &of_kind(&objects, kind)["spec"]["template"];
+        assert_eq!(pod["metadata"]["labels"]["team"], "a");
+        assert_eq!(pod["spec"]["nodeSelector"], json!({"pool": "a"}));
+        assert_eq!(pod["spec"]["imagePullSecrets"], json!([{"name": "pull"}]));
+        assert_eq!(pod["spec"]["containers"][0]["image"], format!("example.org/hubtender@{digest}"));
+    }
+    let args = of_kind(&objects, "Deployment")["spec"]["template"]["spec"]["containers"][0]["args"].to_string();
+    assert_mentions(&args, &["--name=options", "--webhook-bind=[::]:10250", "--lease-duration=30s"]);
+    let mut ingress = items(&of_kind(&objects, "NetworkPolicy")["spec"]["ingress"]);
+    let webhook = ingress.find(|rule| rule["ports"][0]["port"] == 10250).unwrap();
+    assert_eq!(webhook["from"], json!([{"ipBlock": {"cidr": "192.0.2.0/24"}}]));
+}
