@@ -1,7 +1,7 @@
 # Every target does its own set-up. testbed/src/lib.rs lists the TESTBED_* variables that steer them.
 CARGO ?= cargo
 
-.PHONY: test e2e demo playground bench lint demo-binaries
+.PHONY: test e2e test-kind manifests check-manifests demo playground bench lint demo-binaries
 
 # Everything: unit, property and end-to-end tests.
 test:
@@ -11,6 +11,18 @@ test:
 e2e:
 	$(CARGO) build --locked --example spread
 	$(CARGO) test --locked --test e2e -- $(ONLY)
+
+# Builds the image and installs it on kind, in every way that the docs describe. Needs docker, kind and kubectl.
+test-kind:
+	tests/kind/run
+
+# Writes the chart's CRDs, the plain YAML and certs/*.yaml.
+manifests:
+	WRITE_MANIFESTS=1 $(MAKE) check-manifests
+
+# Fails if `make manifests` would change anything.
+check-manifests:
+	$(CARGO) test --locked --workspace --test e2e -- install::generated
 
 # A checked tour on a real hub and two members.
 demo: demo-binaries

@@ -36,3 +36,29 @@ jobs:
             target
           key: ${{ runner.os }}-${{ env.RUSTUP_TOOLCHAIN }}-${{ matrix.kubernetes }}-${{ hashFiles('Cargo.lock') }}
       - run: bash .ci/run
+
+  kind:
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    strategy:
+      fail-fast: false
+      matrix:
+        kubernetes: ["1.30.13", "1.34.0"]
+    env:
+      RUSTUP_TOOLCHAIN: "1.95"
+      KIND_NODE_IMAGE: kindest/node:v${{ matrix.kubernetes }}
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
+      - uses: helm/kind-action@v1
+        with:
+          version: v0.30.0
+          install_only: true
+      - run: make test-kind
+      - if: failure()
+        uses: actions/upload-artifact@v4
+        with:
+          name: kind-logs-${{ matrix.kubernetes }}
+          path: target/kind-logs

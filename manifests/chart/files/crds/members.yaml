@@ -1,0 +1,179 @@
+# Made by `make manifests`. Do not edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    clusterctl.cluster.x-k8s.io: ""
+  name: members.hubtender.dev
+spec:
+  group: hubtender.dev
+  names:
+    categories:
+    - hubtender
+    kind: Member
+    plural: members
+    singular: member
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=='Ready')].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].reason
+      name: State
+      type: string
+    - jsonPath: .status.version
+      name: Version
+      type: string
+    - jsonPath: .spec.paused
+      name: Paused
+      type: boolean
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=='Ready')].message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          A cluster that the hub can reach. Deleting a Member leaves everything in its
+          cluster.
+        properties:
+          spec:
+            description: How to reach the cluster, and how it may be used.
+            properties:
+              kubeconfigSecretRef:
+                description: >-
+                  The Secret, in the Member's namespace, that holds the kubeconfig. The Member's
+                  author must be able to get it.
+                properties:
+                  key:
+                    default: value
+                    description: The key that holds the kubeconfig.
+                    type: string
+                  name:
+                    description: The Secret's name.
+                    type: string
+                required:
+                - name
+                type: object
+              labelsFrom:
+                description: >-
+                  Copies labels from the cluster's ManagedCluster or MemberCluster. The Member's
+                  own labels win.
+                nullable: true
+                properties:
+                  kind:
+                    description: ManagedCluster (Open Cluster Management) or MemberCluster (Fleet).
+                    enum:
+                    - ManagedCluster
+                    - MemberCluster
+                    type: string
+                  name:
+                    description: The object's name.
+                    type: string
+                  prefixes:
+                    description: Only labels whose key starts with one of these are copied.
+                    items:
+                      type: string
+                    maxItems: 32
+                    minItems: 1
+                    type: array
+                required:
+                - kind
+                - name
+                - prefixes
+                type: object
+              paused:
+                default: false
+                description: While true, nothing is written to or deleted from the cluster.
+                type: boolean
+              serviceAccount:
+                description: Binds every Delivery to this account in the cluster.
+                nullable: true
+                properties:
+                  name:
+                    description: Its name.
+                    type: string
+                  namespace:
+                    description: Its namespace.
+                    type: string
+                required:
+                - name
+                - namespace
+                type: object
+            required:
+            - kubeconfigSecretRef
+            type: object
+          status:
+            description: What was last seen of the cluster.
+            nullable: true
+            properties:
+              conditions:
+                description: >-
+                  Ready is True while the cluster answers. LabelsCopied is there if labelsFrom is
+                  set.
+                items:
+                  description: One aspect of an object's state.
+                  properties:
+                    lastTransitionTime:
+                      description: When `status` last changed.
+                      nullable: true
+                      type: string
+                    message:
+                      description: The cause, for people.
+                      nullable: true
+                      type: string
+                    observedGeneration:
+                      description: The `metadata.generation` that the condition describes.
+                      format: int64
+                      nullable: true
+                      type: integer
+                    reason:
+                      description: The cause, as one word from a fixed list.
+                      nullable: true
+                      type: string
+                    status:
+                      description: True, False or Unknown.
+                      type: string
+                    type:
+                      description: What the condition is about.
+                      type: string
+                  required:
+                  - status
+                  - type
+                  type: object
+                type: array
+              copiedLabels:
+                additionalProperties:
+                  type: string
+                description: The labels last read through labelsFrom. Absent until the first successful read.
+                nullable: true
+                type: object
+              identity:
+                description: >-
+                  The UID of the cluster's kube-system namespace. Only a change here means a new
+                  cluster.
+                nullable: true
+                type: string
+              labels:
+                additionalProperties:
+                  type: string
+                description: "The labels that selectors see: the copied ones, and the Member's own."
+                type: object
+              version:
+                description: The Kubernetes version.
+                nullable: true
+                type: string
+            type: object
+        required:
+        - spec
+        title: Member
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

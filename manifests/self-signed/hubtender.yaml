@@ -1,0 +1,911 @@
+# Made by `make manifests`. Do not edit.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: hubtender-system
+  labels:
+    pod-security.kubernetes.io/enforce: restricted
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: hubtender
+  namespace: "hubtender-system"
+  labels:
+    app.kubernetes.io/name: hubtender
+    app.kubernetes.io/instance: hubtender
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: hubtender
+      app.kubernetes.io/instance: hubtender
+      app.kubernetes.io/component: server
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: hubtender
+  namespace: "hubtender-system"
+  labels:
+    app.kubernetes.io/name: hubtender
+    app.kubernetes.io/instance: hubtender
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Delete=false,Prune=false
+    helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
+  labels:
+    clusterctl.cluster.x-k8s.io: ""
+  name: members.hubtender.dev
+spec:
+  group: hubtender.dev
+  names:
+    categories:
+    - hubtender
+    kind: Member
+    plural: members
+    singular: member
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=='Ready')].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].reason
+      name: State
+      type: string
+    - jsonPath: .status.version
+      name: Version
+      type: string
+    - jsonPath: .spec.paused
+      name: Paused
+      type: boolean
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=='Ready')].message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A cluster that the hub can reach. Deleting a Member leaves everything
+          in its cluster.
+        properties:
+          spec:
+            description: How to reach the cluster, and how it may be used.
+            properties:
+              kubeconfigSecretRef:
+                description: The Secret, in the Member's namespace, that holds the
+                  kubeconfig. The Member's author must be able to get it.
+                properties:
+                  key:
+                    default: value
+                    description: The key that holds the kubeconfig.
+                    type: string
+                  name:
+                    description: The Secret's name.
+                    type: string
+                required:
+                - name
+                type: object
+              labelsFrom:
+                description: Copies labels from the cluster's ManagedCluster or MemberCluster.
+                  The Member's own labels win.
+                nullable: true
+                properties:
+                  kind:
+                    description: ManagedCluster (Open Cluster Management) or MemberCluster
+                      (Fleet).
+                    enum:
+                    - ManagedCluster
+                    - MemberCluster
+                    type: string
+                  name:
+                    description: The object's name.
+                    type: string
+                  prefixes:
+                    description: Only labels whose key starts with one of these are
+                      copied.
+                    items:
+                      type: string
+                    maxItems: 32
+                    minItems: 1
+                    type: array
+                required:
+                - kind
+                - name
+                - prefixes
+                type: object
+              paused:
+                default: false
+                description: While true, nothing is written to or deleted from the
+                  cluster.
+                type: boolean
+              serviceAccount:
+                description: Binds every Delivery to this account in the cluster.
+                nullable: true
+                properties:
+                  name:
+                    description: Its name.
+                    type: string
+                  namespace:
+                    description: Its namespace.
+                    type: string
+                required:
+                - name
+                - namespace
+                type: object
+            required:
+            - kubeconfigSecretRef
+            type: object
+          status:
+            description: What was last seen of the cluster.
+            nullable: true
+            properties:
+              conditions:
+                description: Ready is True while the cluster answers. LabelsCopied
+                  is there if labelsFrom is set.
+                items:
+                  description: One aspect of an object's state.
+                  properties:
+                    lastTransitionTime:
+                      description: When `status` last changed.
+                      nullable: true
+                      type: string
+                    message:
+                      description: The cause, for people.
+                      nullable: true
+                      type: string
+                    observedGeneration:
+                      description: The `metadata.generation` that the condition describes.
+                      format: int64
+                      nullable: true
+                      type: integer
+                    reason:
+                      description: The cause, as one word from a fixed list.
+                      nullable: true
+                      type: string
+                    status:
+                      description: True, False or Unknown.
+                      type: string
+                    type:
+                      description: What the condition is about.
+                      type: string
+                  required:
+                  - status
+                  - type
+                  type: object
+                type: array
+              copiedLabels:
+                additionalProperties:
+                  type: string
+                description: The labels last read through labelsFrom. Absent until
+                  the first successful read.
+                nullable: true
+                type: object
+              identity:
+                description: The UID of the cluster's kube-system namespace. Only
+                  a change here means a new cluster.
+                nullable: true
+                type: string
+              labels:
+                additionalProperties:
+                  type: string
+                description: 'The labels that selectors see: the copied ones, and
+                  the Member''s own.'
+                type: object
+              version:
+                description: The Kubernetes version.
+                nullable: true
+                type: string
+            type: object
+        required:
+        - spec
+        title: Member
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: hubtender
+  labels:
+    app.kubernetes.io/name: hubtender
+    app.kubernetes.io/instance: hubtender
+rules:
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    verbs: [get, list, watch]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [hubtender, hubtender-kinds]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations]
+    resourceNames: [hubtender]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: hubtender:addon-labels
+  labels:
+    app.kubernetes.io/name: hubtender
+    app.kubernetes.io/instance: hubtender
+rules:
+  - apiGroups:
+    - cluster.open-cluster-management.io
+    resources:
+    - managedclusters
+    verbs:
+    - list
+    - watch
+    - patch
+  - apiGroups:
+    - addon.open-cluster-management.io
+    resources:
+    - managedclusteraddons
+    verbs:
+    - list
+    - watch
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [get, create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: hubtender:child-sync
+  labels:
+    app.kubernetes.io/name: hubtender
+    app.kubernetes.io/instance: hubtender
+rules:
+  - apiGroups:
+    - hubtender.dev
+    resources:
+    - childsyncs
+    verbs:
+    - get
+    - list
+    - watch
+    - patch
+  - apiGroups:
+    - hubtender.dev
+    resources:
+    - childsyncs/status
+    verbs:
+    - patch
+  - apiGroups:
+    - hubtender.dev
+    resources:
+    - members
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - ""
+    resources:
+    - secrets
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [get, create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: hubtender:cleanup
+  labels:
+    app.kubernetes.io/name: hubtender
+    app.kubernetes.io/instance: hubtender
+rules:
+  - apiGroups:
+    - hubtender.dev
+    resources:
+    - cleanuppolicies
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - hubtender.dev
+    resources:
+    - cleanuppolicies/status
+    verbs:
+    - patch
+  - apiGroups:
+    - ""
+    resources:
+    - namespaces
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - cluster.kubernetes-fleet.io
+    resources:
+    - memberclusters
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - networking.fleet.azure.com
+    resources:
+    - endpointsliceimports
+    verbs:
+    - list
+    - watch
+    - patch
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [get, create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: hubtender:deliveries
+  labels:
+    app.kubernetes.io/name: hubtender
+    app.kubernetes.io/instance: hubtender
+rules:
+  - apiGroups:
+    - hubtender.dev
+    resources:
+    - deliveries
+    verbs:
+    - get
+    - list
+    - watch
+    - patch
+  - apiGroups:
+    - hubtender.dev
+    resources:
+    - deliveries/status
+    - members/status
+    verbs:
+    - patch
+  - apiGroups:
+    - hubtender.dev
+    resources:
+    - members
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - cluster.x-k8s.io
+    resources:
+    - clusters
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - ""
+    resources:
+    - configmaps
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - ""
+    resources:
+    - secrets
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - patch
+    - delete
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [get, create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: hubtender:members
+  labels:
+    app.kubernetes.io/name: hubtender
+    app.kubernetes.io/instance: hubtender
+rules:
+  - apiGroups:
+    - hubtender.dev
+    resources:
+    - members
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - patch
+  - apiGroups:
+    - hubtender.dev
+    resources:
+    - members/status
+    verbs:
+    - patch
+  - apiGroups:
+    - cluster.x-k8s.io
+    resources:
+    - clusters
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - cluster.open-cluster-management.io
+    resources:
+    - managedclusters
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - cluster.kubernetes-fleet.io
+    resources:
+    - memberclusters
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - ""
+    resources:
+    - secrets
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [get, create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: hubtender:nested-readiness
+  labels:
+    app.kubernetes.io/name: hubtender
+    app.kubernetes.io/instance: hubtender
+rules:
+  - apiGroups:
+    - infrastructure.cluster.x-k8s.io
+    resources:
+    - nestedclusters
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - infrastructure.cluster.x-k8s.io
+    resources:
+    - nestedclusters/status
+    verbs:
+    - patch
+  - apiGroups:
+    - controlplane.cluster.x-k8s.io
+    resources:
+    - nestedcontrolplanes
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - cluster.x-k8s.io
+    resources:
+    - clusters
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [get, create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: hubtender:resource-sets
+  labels:
+    app.kubernetes.io/name: hubtender
+    app.kubernetes.io/instance: hubtender
+rules:
+  - apiGroups:
+    - addons.cluster.x-k8s.io
+    resources:
+    - clusterresourcesets
+    verbs:
+    - get
+    - list
+    - watch
+    - patch
+  - apiGroups:
+    - addons.cluster.x-k8s.io
+    resources:
+    - clusterresourcesets/status
+    verbs:
+    - patch
+  - apiGroups:
+    - addons.cluster.x-k8s.io
+    resources:
+    - clusterresourcesetbindings
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - patch
+    - delete
+  - apiGroups:
+    - cluster.x-k8s.io
+    resources:
+    - clusters
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - ""
+    resources:
+    - configmaps
+    - secrets
+    verbs:
+    - get
+    - list
+    - watch
+    - patch
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [get, create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: hubtender:kinds
+  labels:
+    app.kubernetes.io/name: hubtender
+    app.kubernetes.io/instance: hubtender
+aggregationRule:
+  clusterRoleSelectors:
+    - matchLabels:
+        hubtender.dev/aggregate-to-hubtender: "true"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: hubtender
+  labels:
+    app.kubernetes.io/name: hubtender
+    app.kubernetes.io/instance: hubtender
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: hubtender
+subjects:
+  - kind: ServiceAccount
+    name: hubtender
+    namespace: "hubtender-system"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: hubtender:addon-labels
+  labels:
+    app.kubernetes.io/name: hubtender
+    app.kubernetes.io/instance: hubtender
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: hubtender:addon-labels
+subjects:
+  - kind: ServiceAccount
+    name: hubtender
+    namespace: "hubtender-system"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: hubtender:child-sync
+  labels:
+    app.kubernetes.io/name: hubtender
+    app.kubernetes.io/instance: hubtender
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: hubtender:child-sync
+subjects:
+  - kind: ServiceAccount
+    name: hubtender
+    namespace: "hubtender-system"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: hubtender:cleanup
+  labels:
+    app.kubernetes.io/name: hubtender
+    app.kubernetes.io/instance: hubtender
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: hubtender:cleanup
+subjects:
+  - kind: ServiceAccount
+    name: hubtender
+    namespace: "hubtender-system"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: hubtender:deliveries
+  labels:
+    app.kubernetes.io/name: hubtender
+    app.kubernetes.io/instance: hubtender
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: hubtender:deliveries
+subjects:
+  - kind: ServiceAccount
+    name: hubtender
+    namespace: "hubtender-system"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: hubtender:members
+  labels:
+    app.kubernetes.io/name: hubtender
+    app.kubernetes.io/instance: hubtender
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: hubtender:members
+subjects:
+  - kind: ServiceAccount
+    name: hubtender
+    namespace: "hubtender-system"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: hubtender:nested-readiness
+  labels:
+    app.kubernetes.io/name: hubtender
+    app.kubernetes.io/instance: hubtender
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: hubtender:nested-readiness
+subjects:
+  - kind: ServiceAccount
+    name: hubtender
+    namespace: "hubtender-system"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: hubtender:resource-sets
+  labels:
+    app.kubernetes.io/name: hubtender
+    app.kubernetes.io/instance: hubtender
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: hubtender:resource-sets
+subjects:
+  - kind: ServiceAccount
+    name: hubtender
+    namespace: "hubtender-system"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: hubtender:kinds
+  labels:
+    app.kubernetes.io/name: hubtender
+    app.kubernetes.io/instance: hubtender
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: hubtender:kinds
+subjects:
+  - kind: ServiceAccount
+    name: hubtender
+    namespace: "hubtender-system"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: hubtender
+  namespace: "hubtender-system"
+  labels:
+    app.kubernetes.io/name: hubtender
+    app.kubernetes.io/instance: hubtender
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [hubtender]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [hubtender-webhook-tls]
+    verbs: [get, list, watch, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: hubtender
+  namespace: "hubtender-system"
+  labels:
+    app.kubernetes.io/name: hubtender
+    app.kubernetes.io/instance: hubtender
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: hubtender
+subjects:
+  - kind: ServiceAccount
+    name: hubtender
+    namespace: "hubtender-system"
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: hubtender
+  namespace: "hubtender-system"
+  labels:
+    app.kubernetes.io/name: hubtender
+    app.kubernetes.io/instance: hubtender
+spec:
+  selector:
+    app.kubernetes.io/name: hubtender
+    app.kubernetes.io/instance: hubtender
+    app.kubernetes.io/component: server
+  ports:
+    - name: webhook
+      port: 443
+      targetPort: webhook
+    - name: http
+      port: 8080
+      targetPort: http
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: hubtender
+  namespace: "hubtender-system"
+  labels:
+    app.kubernetes.io/name: hubtender
+    app.kubernetes.io/instance: hubtender
+spec:
+  replicas: 2
+  strategy:
+    rollingUpdate:
+      maxSurge: 1
+      maxUnavailable: 0
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: hubtender
+      app.kubernetes.io/instance: hubtender
+      app.kubernetes.io/component: server
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/component: server
+        app.kubernetes.io/instance: hubtender
+        app.kubernetes.io/name: hubtender
+    spec:
+      serviceAccountName: hubtender
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile:
+          type: RuntimeDefault
+      terminationGracePeriodSeconds: 30
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: hubtender
+              app.kubernetes.io/instance: hubtender
+              app.kubernetes.io/component: server
+        - topologyKey: topology.kubernetes.io/zone
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: hubtender
+              app.kubernetes.io/instance: hubtender
+              app.kubernetes.io/component: server
+      containers:
+        - name: hubtender
+          image: "hubtender:0.1.0"
+          imagePullPolicy: IfNotPresent
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          resources:
+            limits:
+              memory: 1Gi
+            requests:
+              cpu: 50m
+              memory: 64Mi
+          args:
+            - run
+            - --name=hubtender
+            - --cluster-resource-sets=opt-in
+            - --webhook-bind=0.0.0.0:9443
+            - --http-bind=0.0.0.0:8080
+            - --webhook-service-port=443
+            - --shutdown-delay=5s
+            - --hub-name=hub
+            - --log-level=info
+            - --log-format=json
+          ports:
+            - name: webhook
+              containerPort: 9443
+            - name: http
+              containerPort: 8080
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            periodSeconds: 2
+            timeoutSeconds: 2
+          livenessProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 10
+            timeoutSeconds: 5
+            failureThreshold: 6
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: hubtender
+  labels:
+    app.kubernetes.io/name: hubtender
+    app.kubernetes.io/instance: hubtender
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: hubtender-kinds
+  labels:
+    app.kubernetes.io/name: hubtender
+    app.kubernetes.io/instance: hubtender
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: hubtender
+  labels:
+    app.kubernetes.io/name: hubtender
+    app.kubernetes.io/instance: hubtender
