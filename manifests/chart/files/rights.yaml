@@ -53,6 +53,8 @@ child-sync:
     - {apiGroups: [hubtender.dev], resources: [childsyncs/status], verbs: [patch]}
     - {apiGroups: [hubtender.dev], resources: [members], verbs: [get, list, watch]}
     - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch]}
+    # The hub's identity.
+    - {apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get]}
 cleanup:
   reviews: true
   namedKinds: true
