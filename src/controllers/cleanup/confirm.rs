@@ -29,9 +29,12 @@ pub struct Confirmed {
 pub enum Stop {
     #[error("the watches are behind the API server")]
     Stale,
-    /// Only a change to the policy, the owner or its namespace can help.
+    /// Only a change to the policy or the owner can help.
     #[error("{0}")]
     Obstacle(String),
+    /// The namespace is another owner's.
+    #[error("{0}")]
+    Foreign(String),
     #[error("cannot {0}: {1}")]
     Failed(String, ApiError),
     #[error("something puts the finalizers of {0} back, such as a mutating webhook")]
@@ -75,7 +78,7 @@ pub async fn confirm(cleanup: &Cleanup, active: &Active, key: &Key) -> Result<Co
         return Err(Stop::Stale);
     }
     if let Some(obstacle) = departure.obstacle {
-        return Err(Stop::Obstacle(obstacle));
+        return Err(Stop::Foreign(obstacle));
     }
     Ok(Confirmed { departure, claim, neighbours: neighbours(cleanup, active, key).await? })
 }
@@ -105,7 +108,6 @@ async fn neighbours(cleanup: &Cleanup, active: &Active, key: &Key) -> Result<Vec
     let mut owners = cleanup.context.hub.list(&near).await.map_err(reading("the other owners"))?;
     let now = Timestamp::now();
     owners.retain(|owner| owner.key() != *key && planner.deadline(&owner.metadata).is_none_or(|end| now < end));
-    // An owner that the policy cannot be rendered for has no targets.
-    let claim = move |owner: &Object| planner.rule.claim(&owner.metadata, &owner.to_value(&planner.owner)).ok();
-    Ok(off_the_runtime(move || owners.iter().filter_map(claim).collect()).await)
+    let claim = move |owner: &Object| planner.rule.protected(&owner.metadata, &owner.to_value(&planner.owner));
+    Ok(off_the_runtime(move || owners.iter().map(claim).collect()).await)
 }

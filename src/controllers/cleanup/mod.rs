@@ -10,6 +10,7 @@
 //! | [`status`] | policy | report |
 
 mod confirm;
+mod pace;
 mod plan;
 mod policy;
 mod record;

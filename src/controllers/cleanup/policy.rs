@@ -23,6 +23,8 @@ use crate::{
 
 /// No watch tells of a granted right.
 const RIGHTS_RECHECK: Duration = Duration::from_secs(5);
+/// Expressions can read a neighbour's status and annotations too, but those change often and seldom matter.
+const NEIGHBOUR_CHATTER: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
 pub struct Loaded {
@@ -195,6 +197,17 @@ impl Active {
         self.react(cleanup, &WatchEvent::Listed, true);
     }
 
+    /// An owner that changed may be the neighbour that holds the others' objects back.
+    fn wake_neighbours(&self, cleanup: &Cleanup, is_altered: bool) {
+        if self.planner.has_private_namespaces() {
+            return;
+        }
+        let delay = if is_altered { Duration::ZERO } else { NEIGHBOUR_CHATTER };
+        for (owner, _) in self.tracked.lock().iter().filter(|(_, tracked)| is_altered || !tracked.is_unhindered) {
+            cleanup.owner_queue.add_after(self.job(owner.clone()), delay);
+        }
+    }
+
     fn react(&self, cleanup: &Cleanup, event: &WatchEvent, is_owner: bool) {
         let owners: Vec<Key> = match event {
             WatchEvent::Listed => self.candidates().into_iter().collect(),
@@ -203,15 +216,11 @@ impl Active {
             WatchEvent::Changed(change) => {
                 let is_leaving = change.states().any(|owner| owner.metadata.is_deleting());
                 let is_altered = change.alters(|Object { metadata, .. }| (metadata.generation, &metadata.labels));
+                self.wake_neighbours(cleanup, is_altered);
                 if !is_leaving && !is_altered {
                     return;
                 }
-                let mut owners = vec![change.key.clone()];
-                if is_altered && !self.planner.has_private_namespaces() {
-                    // It may have been the neighbour that held their objects back.
-                    owners.extend(self.tracked.lock().keys().cloned());
-                }
-                owners
+                vec![change.key.clone()]
             }
         };
         owners.into_iter().for_each(|owner| cleanup.owner_queue.add(self.job(owner)));

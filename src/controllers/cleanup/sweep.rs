@@ -8,16 +8,19 @@ use std::{collections::HashSet, sync::Arc};
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use serde_json::json;
+use tokio::time::Instant;
 
 use super::{
     CONCURRENT_PATCHES, Cleanup, Job, SETTLE,
     confirm::{Confirmed, Stop, confirm},
+    pace::Pace,
     plan::{Departure, identity},
     policy::Active,
     record::{Recorder, Removal, summaries},
 };
 use crate::{
     api::{Key, Kind, Metadata, cleanup_policy::Progress, condition::whole_seconds},
+    rules::cleanup::Claim,
     runtime::{Outcome, Watch, WatchEvent, WatchSpec, events::Severity, listeners::Subscription},
 };
 
@@ -29,6 +32,9 @@ const BATCH: usize = 250;
 pub struct Tracked {
     /// The deadline that the last pass worked to, and how it ended.
     pub report: Option<(Timestamp, Progress, String)>,
+    /// Whether the last pass found nothing that a neighbour holds back. False while one is looking.
+    pub is_unhindered: bool,
+    pace: Pace,
     watches: Vec<(Watch, Subscription)>,
     /// The object versions that are known to be out of date, although the watch may still hold them.
     outdated: HashSet<Version>,
@@ -80,7 +86,15 @@ pub async fn pass(cleanup: Arc<Cleanup>, job: Job) -> Result<Outcome, Stop> {
     if matches!(&stop, Stop::Failed(_, error) if error.code() == Some(403) || error.is_unknown_kind()) {
         cleanup.policy_queue.add(job.policy.clone());
     }
-    if matches!(stop, Stop::Obstacle(_)) { Ok(Outcome::Done) } else { Err(stop) }
+    match stop {
+        // No watch will tell when this namespace changes hands.
+        Stop::Foreign(_) if active.namespaces.is_none() => Ok(Outcome::Retry),
+        Stop::Foreign(_) | Stop::Obstacle(_) => {
+            sweep.tracked(|tracked| tracked.is_unhindered = true);
+            Ok(Outcome::Done)
+        }
+        _ => Err(stop),
+    }
 }
 
 impl Sweep<'_> {
@@ -96,13 +110,15 @@ impl Sweep<'_> {
     }
 
     async fn run(&self) -> Result<Ending, Stop> {
+        self.tracked(|tracked| tracked.is_unhindered = false);
         let confirmed = confirm(self.cleanup, self.active, self.key).await?;
-        let watches = self.watch_targets(&confirmed.claim.namespace);
+        let watches = self.watch_targets(&confirmed.claim);
         if watches.iter().any(|watch| !watch.is_listed() && watch.error().is_none()) {
             return Ok(None);
         }
         let (shared, mut removals): (Vec<_>, Vec<_>) =
             pick(&watches, &confirmed).into_iter().partition(|removal| self.is_shared(&confirmed, removal));
+        self.tracked(|tracked| tracked.is_unhindered = shared.is_empty());
         let mut notes = Vec::new();
         if let Some(first) = shared.first() {
             let (count, kind) = (shared.len(), &self.active.planner.owner.kind);
@@ -120,6 +136,7 @@ impl Sweep<'_> {
             let outdated = removals.extract_if(.., |removal| earlier.contains(&version(&removal.object.metadata)));
             let outdated = outdated.map(|removal| version(&removal.object.metadata)).collect();
             self.tracked(|tracked| tracked.outdated = outdated);
+            self.postpone_contested(&mut removals);
             self.remove_all(&confirmed, &removals).await?;
             if is_finished { Progress::Released } else { Progress::Releasing }
         };
@@ -129,14 +146,38 @@ impl Sweep<'_> {
         }
     }
 
-    fn watch_targets(&self, namespace: &str) -> Vec<Watch> {
+    /// Takes out the objects whose finalizers keep coming back, until their pause is over.
+    fn postpone_contested(&self, removals: &mut Vec<Removal>) {
+        let now = Instant::now();
+        let mut contested = None;
+        self.tracked(|tracked| {
+            tracked.pace.forget_quiet(now);
+            removals.retain(|removal| {
+                let Some(pause) = tracked.pace.pause(&removal.object.metadata, now) else { return true };
+                contested.get_or_insert_with(|| removal.kind.clone());
+                if !pause.is_zero() {
+                    self.cleanup.owner_queue.add_after(self.active.job(self.key.clone()), pause.max(SETTLE));
+                }
+                pause.is_zero()
+            });
+        });
+        if let Some(kind) = contested {
+            let message = format!("Something keeps adding finalizers to live {kind}; removing them less often");
+            self.recorder.event(Severity::Warning, "FinalizersContested", &message);
+        }
+    }
+
+    /// Only objects that the claim releases wake the owner, as each pass reads all its neighbours.
+    fn watch_targets(&self, claim: &Claim) -> Vec<Watch> {
         let start = |kind: &Kind| {
-            let within = if kind.namespaced { namespace } else { "" };
+            let within = if kind.namespaced { claim.namespace.as_str() } else { "" };
             let watch =
                 self.cleanup.context.hub.watch(WatchSpec::all(kind.clone()).in_namespace(within).metadata_only());
             let (queue, job) = (self.cleanup.owner_queue.clone(), self.active.job(self.key.clone()));
+            let (claim, kind) = (claim.clone(), kind.clone());
+            let is_spared = move |object: &Metadata| claim.releases(identity(&kind), object).is_empty();
             let subscription = watch.on_event(move |event| match event {
-                WatchEvent::Changed(change) if change.states().all(|it| it.metadata.finalizers.is_empty()) => {}
+                WatchEvent::Changed(change) if change.states().all(|it| is_spared(&it.metadata)) => {}
                 _ => queue.add_after(job.clone(), SETTLE),
             });
             (watch, subscription)
@@ -177,7 +218,11 @@ impl Sweep<'_> {
         let seen = &removal.object.metadata;
         let kept: Vec<_> = seen.finalizers.iter().filter(|name| !removal.finalizers.contains(name)).collect();
         let patch = json!({"metadata": {"finalizers": kept}});
-        let is_removed = match self.cleanup.context.hub.patch(&removal.kind, seen, patch).await {
+        let written = self.cleanup.context.hub.patch(&removal.kind, seen, patch).await;
+        if written.is_ok() {
+            self.tracked(|tracked| tracked.pace.count(seen, Instant::now()));
+        }
+        let is_removed = match written {
             Ok(stored) if removal.finalizers.iter().any(|name| stored.metadata.has_finalizer(name)) => {
                 return Err(Stop::PutBack(removal.to_string()));
             }

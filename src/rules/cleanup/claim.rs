@@ -69,11 +69,20 @@ impl Rule {
                 format!("{namespace} is no single owner's namespace, so targets there need ownedBy or a selector");
             return Err(Cause::new(place::FIELD, rule));
         }
-        let render = |(target, labels): (&Target, &Labels)| {
-            Ok(Target { selector: Some(labels.render(whole)?), ..target.clone() })
-        };
-        let targets = self.spec.targets.iter().zip(&self.labels).map(render).collect::<Result<_, Cause>>()?;
+        let targets = self.render_targets(whole).collect::<Result<_, _>>()?;
         Ok(Claim { namespace, uid: owner.uid.clone(), targets })
+    }
+
+    /// What a neighbour keeps from the owners that leave. An expression that fails for it gives up only the objects
+    /// that the expression would have picked. Can block.
+    pub fn protected(&self, owner: &Metadata, whole: &Value) -> Claim {
+        let namespace = self.place.render(owner, whole).unwrap_or_default();
+        Claim { namespace, uid: owner.uid.clone(), targets: self.render_targets(whole).flatten().collect() }
+    }
+
+    fn render_targets(&self, whole: &Value) -> impl Iterator<Item = Result<Target, Cause>> {
+        let targets = self.spec.targets.iter().zip(&self.labels);
+        targets.map(move |(target, labels)| Ok(Target { selector: Some(labels.render(whole)?), ..target.clone() }))
     }
 }
 

@@ -82,6 +82,16 @@ fn an_empty_result_never_widens_a_claim() {
 }
 
 #[test]
+fn a_neighbour_keeps_its_cluster_scoped_objects_although_its_namespace_cannot_be_rendered() {
+    let spec = spec(Some("${owner.spec.absent}"), &json!({"selector": {"matchLabels": {"of": BY_NAME}}}));
+    let rule = Rule::compile(&spec, &Scopes::default()).unwrap();
+    let kept = rule.protected(&Metadata::default(), &json!({"metadata": {"name": "a"}}));
+    let object = Metadata { labels: [("of".into(), "a".into())].into(), ..Metadata::default() };
+    assert!(kept.covers(WORK, &object));
+    assert!(!kept.covers(WORK, &Metadata { namespace: "any".into(), ..object }));
+}
+
+#[test]
 fn an_owner_named_after_a_system_namespace_does_not_get_it() {
     for name in ["default", "kube-system"] {
         assert!(claim(&spec(Some(BY_NAME), &json!({})), name).unwrap_err().message.contains("no single owner's"));

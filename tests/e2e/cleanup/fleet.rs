@@ -62,6 +62,24 @@ fn imports_and_finalizers_that_arrive_later_are_caught() {
 }
 
 #[test]
+fn a_finalizer_that_keeps_coming_back_is_removed_less_often() {
+    let member = Member::join(&world(), "contested");
+    member.import("a");
+    member.leave();
+    member.wait_released("a");
+    let put_back = || {
+        member.imports.patch("a", &json!({"metadata": {"finalizers": [HOLD]}})).unwrap();
+        member.wait_released("a");
+    };
+    put_back();
+    let before_the_third = std::time::Instant::now();
+    put_back();
+    put_back();
+    assert!(before_the_third.elapsed().as_secs() >= 2);
+    wait_event(member.api(), "contested", "FinalizersContested", &["endpointsliceimports"]);
+}
+
+#[test]
 fn a_terminating_namespace_is_released_after_its_member_was_removed_by_hand() {
     let member = Member::join(&world(), "by-hand");
     member.import("a");

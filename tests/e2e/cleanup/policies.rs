@@ -102,6 +102,68 @@ fn a_namespace_that_a_neighbour_also_computes_is_left_until_the_neighbour_leaves
 }
 
 #[test]
+fn a_neighbour_that_one_selector_fails_for_still_protects_until_its_annotation_moves_it() {
+    const SITE: (&str, &str) = ("partial.example.org/v1", "Site");
+    let api = &world().hub.api().clone();
+    let (sites, maps) = (define(api, SITE.0, SITE.1, "Cluster"), api.objects("v1", "ConfigMap").within("east"));
+    api.create_namespace("east").unwrap();
+    held(api, SITE, json!({"name": "one", "annotations": {"region": "east"}, "labels": {"team": "a"}}));
+    held(api, SITE, json!({"name": "two", "annotations": {"region": "east"}}));
+    held(api, ("v1", "ConfigMap"), json!({"namespace": "east", "name": "a"}));
+    maps.delete("a").unwrap();
+    let all = json!({"apiVersion": "v1", "kind": "ConfigMap", "finalizers": ["*"]});
+    let by_team = json!({"kind": "Service", "selector": {"matchLabels": {"team": "${owner.metadata.labels.team}"}}});
+    let spec = json!({
+        "owner": {"apiVersion": SITE.0, "kind": SITE.1}, "after": "0s",
+        "namespace": "${owner.metadata.annotations.region}", "targets": [all, merged(all.clone(), by_team)],
+    });
+    api.create(&policy("partial", spec)).unwrap();
+    sites.delete("one").unwrap();
+    wait_state(api, "partial", "one", "Released");
+    assert!(maps.exists("a"));
+    sites.patch("two", &json!({"metadata": {"annotations": {"region": "west"}}})).unwrap();
+    maps.wait_gone("a");
+}
+
+#[test]
+fn a_shared_namespace_is_released_once_disowned_and_others_objects_cause_no_reads() {
+    const SITE: (&str, &str) = ("fixed.example.org/v1", "Site");
+    let world = world();
+    let api = world.hub.api();
+    let (sites, maps) = (define(api, SITE.0, SITE.1, "Cluster"), api.objects("v1", "ConfigMap").within("south"));
+    let [quiet, busy, landlord] =
+        ["quiet", "busy", "landlord"].map(|name| reference_to(&held(api, SITE, json!({"name": name}))));
+    let metadata = json!({"name": "south", "ownerReferences": [landlord]});
+    api.create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})).unwrap();
+    let stick = |owner: &Value| {
+        held(api, ("v1", "ConfigMap"), json!({"namespace": "south", "name": "a", "ownerReferences": [owner]}));
+        maps.delete("a").unwrap();
+    };
+    stick(&quiet);
+    let spec = json!({
+        "owner": {"apiVersion": SITE.0, "kind": SITE.1}, "after": "0s", "namespace": "south",
+        "targets": [{"apiVersion": "v1", "kind": "ConfigMap", "finalizers": ["*"], "ownedBy": true}],
+    });
+    api.create(&policy("fixed", spec)).unwrap();
+    for name in ["quiet", "busy"] {
+        sites.delete(name).unwrap();
+        assert_mentions(&wait_state(api, "fixed", name, "Blocked").to_string(), &["another UID"]);
+    }
+    api.objects("v1", "Namespace").patch("south", &json!({"metadata": {"ownerReferences": null}})).unwrap();
+    maps.wait_gone("a");
+    wait_state(api, "fixed", "quiet", "Released");
+
+    let reads = || world.hub.audit().matching(|it| it.resource == "sites" && it.name == "quiet").len();
+    let before = reads();
+    for _ in 0..6 {
+        stick(&busy);
+        maps.wait_gone("a");
+    }
+    // A retry from the time when it was blocked may still have been due.
+    assert!(reads() <= before + 2, "{before} reads became {}", reads());
+}
+
+#[test]
 fn owned_targets_are_patched_through_the_stored_version() {
     const SITE: (&str, &str) = ("owned.example.org/v1", "Site");
     let [owned, shared, other] = ["owned", "shared", "unowned"].map(|name| Member::join(&world(), name));
