@@ -5,6 +5,7 @@ mod bindings;
 mod body;
 mod child_sync;
 mod cleanup;
+mod deliveries;
 mod lookups;
 mod members;
 mod resource_sets;
@@ -64,6 +65,17 @@ fn hooks_of(controller: Controller, settings: &Settings) -> Vec<Hook> {
         Controller::AddonLabels => vec![Hook::new(registration::addons::validate_addon(), addons::validate)],
         Controller::Cleanup => vec![Hook::new(registration::cleanup::validate_policy(), cleanup::validate)],
         Controller::ChildSync => child_sync::hooks(),
+        Controller::Deliveries => {
+            let mut hooks = vec![
+                Hook::new(registration::deliveries::mutate(&settings.sets.share), deliveries::mutate),
+                Hook::new(registration::deliveries::validate(&settings.sets.share), deliveries::validate),
+            ];
+            if !settings.enabled.contains(&Controller::ResourceSets) {
+                let entry = registration::resource_sets::validate_secret(&settings.sets);
+                hooks.push(Hook::new(entry, sources::validate_secret));
+            }
+            hooks
+        }
         Controller::NestedReadiness => Vec::new(),
         Controller::Members => {
             vec![Hook::new(registration::members::validate(&settings.sets.share), members::validate)]

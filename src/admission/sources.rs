@@ -13,6 +13,7 @@ use crate::{
     apply::sources::{PayloadError, content_of, parse},
     rules::{
         cause::Cause,
+        delivery::packed::unpack_source,
         source::{Source, SourceError, binary_data_warning},
     },
 };
@@ -55,7 +56,18 @@ async fn validate(request: &Request, kind: SourceKind) -> Verdict {
         Err(error) => return vec![Cause::new("data", error.to_string())].into(),
     };
     let is_new = content_of(&request.old_object, kind).map_or(true, |old| old.data != source.data);
-    let findings = examine(source, kind).await;
+    // Any Secret of the type may be a Delivery's, which unpacks its .gz keys.
+    let unpacked = match kind {
+        SourceKind::ConfigMap => Ok(source),
+        SourceKind::Secret => {
+            let unpacking = tokio::task::spawn_blocking(|| unpack_source(source, &serde_json::Value::Null));
+            unpacking.await.unwrap_or_else(|_| Ok(Source::default()))
+        }
+    };
+    let findings = match unpacked {
+        Ok(source) => examine(source, kind).await,
+        Err(fault) => Findings { faults: vec![fault], ..Findings::default() },
+    };
     let mut verdict = Verdict { warnings: findings.warnings, ..Verdict::default() };
     findings.faults.into_iter().for_each(|fault| verdict.fault(is_new, Cause::new("data", fault)));
     verdict

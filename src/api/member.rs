@@ -6,7 +6,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{CustomKind, condition::Condition};
+use super::{CustomKind, condition::Condition, delivery::MemberDelivery};
 
 pub const MEMBER: CustomKind = CustomKind { group: "hubtender.dev", kind: "Member", plural: "members" };
 
@@ -103,4 +103,7 @@ pub struct MemberStatus {
     /// The labels last read through labelsFrom. Absent until the first successful read.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub copied_labels: Option<BTreeMap<String, String>>,
+    /// How each Delivery fares in the cluster, by the Delivery's name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub deliveries: BTreeMap<String, MemberDelivery>,
 }

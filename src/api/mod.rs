@@ -4,6 +4,7 @@ pub mod capi;
 pub mod child_sync;
 pub mod cleanup_policy;
 pub mod condition;
+pub mod delivery;
 pub mod fleet;
 pub mod kind;
 pub mod marks;
@@ -21,5 +22,10 @@ pub use object::{Key, Metadata, Object, OwnerReference};
 
 /// Our own CRDs, never upstream's.
 pub fn definitions() -> Vec<CustomResourceDefinition> {
-    vec![child_sync::ChildSync::crd(), cleanup_policy::CleanupPolicy::crd(), member::Member::crd()]
+    vec![
+        child_sync::ChildSync::crd(),
+        cleanup_policy::CleanupPolicy::crd(),
+        delivery::Delivery::crd(),
+        member::Member::crd(),
+    ]
 }

@@ -195,16 +195,20 @@ impl Object {
     /// Keeps the metadata that has no maps or lists, and the status of one condition.
     pub fn with_only_condition(self, r#type: &str) -> Self {
         let condition = self.condition_status(r#type).map(|status| json!({"type": r#type, "status": status}));
+        Self::reduced(self.metadata, &json!({"status": {"conditions": condition.as_slice()}}))
+    }
+
+    /// An object with the metadata that has no maps or lists, and with `body` for all the rest.
+    pub fn reduced(metadata: Metadata, body: &Value) -> Self {
         let metadata = Metadata {
             labels: BTreeMap::new(),
             annotations: BTreeMap::new(),
             finalizers: Vec::new(),
             owner_references: Vec::new(),
-            ..self.metadata
+            ..metadata
         };
         // Copied to its exact size: shrinking the larger buffer in place would leave a hole beside each object.
-        let body = json!({"status": {"conditions": condition.as_slice()}}).to_string().as_str().into();
-        Self { metadata, body }
+        Self { metadata, body: body.to_string().as_str().into() }
     }
 
     /// The whole object, for expressions. It lacks what [`Metadata`] does not keep, so it is not for writing back.

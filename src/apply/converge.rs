@@ -1,9 +1,12 @@
 //! Brings one object to its manifest: by server-side apply where that works, and by a three-way merge where not.
 
-use serde::de::IgnoredAny;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::{ownership::Ownership, three_way};
+use super::{
+    ownership::{Entry, Ownership},
+    three_way,
+};
 use crate::{
     api::{Key, Kind, Metadata},
     runtime::{ApiError, Client},
@@ -12,7 +15,13 @@ use crate::{
 const CONFLICT_RETRIES: usize = 4;
 
 /// With `again`, first takes over the fields that earlier creates and patches of the object wrote.
-pub async fn converge(client: &Client, kind: &Kind, key: &Key, body: &Value, again: bool) -> Result<(), ApiError> {
+pub async fn converge<T: DeserializeOwned>(
+    client: &Client,
+    kind: &Kind,
+    key: &Key,
+    body: &Value,
+    again: bool,
+) -> Result<T, ApiError> {
     let mut retries = 0;
     loop {
         match attempt(client, kind, key, body, again).await {
@@ -22,18 +31,27 @@ pub async fn converge(client: &Client, kind: &Kind, key: &Key, body: &Value, aga
     }
 }
 
-async fn attempt(client: &Client, kind: &Kind, key: &Key, body: &Value, again: bool) -> Result<(), ApiError> {
+async fn attempt<T: DeserializeOwned>(
+    client: &Client,
+    kind: &Kind,
+    key: &Key,
+    body: &Value,
+    again: bool,
+) -> Result<T, ApiError> {
     if again {
         adopt(client, kind, key).await?;
     }
-    let Err(refusal) = client.apply::<IgnoredAny>(kind, key, body).await else { return Ok(()) };
+    let refusal = match client.apply(kind, key, body).await {
+        Ok(applied) => return Ok(applied),
+        Err(refusal) => refusal,
+    };
     let needs_merge = cannot_be_applied(&refusal);
     if !needs_merge && refusal.code() != Some(422) {
         return Err(refusal);
     }
     match client.get::<Value>(kind, key).await? {
         Some(live) => merge(client, kind, key, body, &live, (!needs_merge).then_some(refusal)).await,
-        None if needs_merge => client.create::<IgnoredAny>(kind, &key.namespace, body).await.map(drop),
+        None if needs_merge => client.create(kind, &key.namespace, body).await,
         None => Err(refusal),
     }
 }
@@ -46,6 +64,16 @@ fn cannot_be_applied(error: &ApiError) -> bool {
 async fn adopt(client: &Client, kind: &Kind, key: &Key) -> Result<(), ApiError> {
     let Some(live) = client.get::<Value>(kind, key).await? else { return Ok(()) };
     let Some(entries) = Ownership::of(&live, client.field_manager()).adopted() else { return Ok(()) };
+    set_managed_fields(client, kind, key, &live, &entries).await
+}
+
+pub async fn set_managed_fields(
+    client: &Client,
+    kind: &Kind,
+    key: &Key,
+    live: &Value,
+    entries: &[Entry],
+) -> Result<(), ApiError> {
     let resource_version = live["metadata"]["resourceVersion"].as_str().unwrap_or_default().into();
     let seen =
         Metadata { namespace: key.namespace.clone(), name: key.name.clone(), resource_version, ..Metadata::default() };
@@ -54,20 +82,20 @@ async fn adopt(client: &Client, kind: &Kind, key: &Key) -> Result<(), ApiError> 
 
 /// Replaces the object with its merge. If that is, or `refusal` was, invalid because of a default that the manifest
 /// has made wrong (`rollingUpdate` beside `Recreate`), tries once without that default.
-async fn merge(
+async fn merge<T: DeserializeOwned>(
     client: &Client,
     kind: &Kind,
     key: &Key,
     body: &Value,
     live: &Value,
     refusal: Option<ApiError>,
-) -> Result<(), ApiError> {
+) -> Result<T, ApiError> {
     let ownership = Ownership::of(live, client.field_manager());
     let mut merged = three_way::merge(live, body, &ownership);
     let refusal = match refusal {
         Some(refusal) => refusal,
-        None => match client.replace::<IgnoredAny>(kind, key, &merged).await {
-            Ok(_) => return Ok(()),
+        None => match client.replace(kind, key, &merged).await {
+            Ok(replaced) => return Ok(replaced),
             Err(refusal) => refusal,
         },
     };
@@ -76,5 +104,5 @@ async fn merge(
     if dropped.count() == 0 {
         return Err(refusal);
     }
-    client.replace::<IgnoredAny>(kind, key, &merged).await.map(drop)
+    client.replace(kind, key, &merged).await
 }

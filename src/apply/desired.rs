@@ -41,6 +41,10 @@ impl Desired {
         Self { api_version, kind, key, confidential: from_secret || is_secret, body }
     }
 
+    pub fn body(&self) -> &Value {
+        &self.body
+    }
+
     pub fn group(&self) -> &str {
         group_of(&self.api_version)
     }

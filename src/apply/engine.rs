@@ -1,7 +1,7 @@
 //! Applies a list of objects to one cluster, and says how each fared. A refused object does not stop the others.
 
 use std::{
-    collections::{HashMap, HashSet, hash_map::Entry},
+    collections::{HashMap, hash_map::Entry},
     time::Duration,
 };
 
@@ -37,9 +37,6 @@ pub enum ApplyError {
 
 struct Pass<'a> {
     client: &'a Client,
-    mode: Mode,
-    /// The objects may be there from an earlier apply, ours or Cluster API's.
-    again: bool,
     /// Kinds whose CRD this pass applied, and until when to wait for each.
     coming: HashMap<(&'a str, &'a str), Instant>,
 }
@@ -48,35 +45,59 @@ struct Pass<'a> {
 ///
 /// `again` says that an earlier version of them may have been applied, by us or by Cluster API.
 pub async fn apply_all(client: &Client, objects: &[&Desired], mode: Mode, again: bool) -> Vec<Result<(), ApplyError>> {
-    let mut pass = Pass { client, mode, again, coming: HashMap::new() };
-    let mut results = vec![Ok(()); objects.len()];
+    let write = |index: usize, kind: Kind| async move {
+        let object = objects[index];
+        if kind.namespaced && object.key.namespace.is_empty() {
+            return Ok(Err(ApplyError::NoNamespace));
+        }
+        match mode {
+            Mode::CreateMissing => create_missing(client, &kind, object, again).await?,
+            Mode::Converge => {
+                _ = converge::<IgnoredAny>(client, &kind, &object.key, &object.body_for(&kind), again).await?
+            }
+        }
+        Ok(Ok(()))
+    };
+    in_waves(client, objects, write).await.into_iter().map(Result::flatten).collect()
+}
+
+/// Calls `write` with each object's position and kind, in a safe order. Returns the results in the order given.
+pub async fn in_waves<T, F>(
+    client: &Client,
+    objects: &[&Desired],
+    write: impl Fn(usize, Kind) -> F,
+) -> Vec<Result<T, ApplyError>>
+where
+    F: Future<Output = Result<T, ApiError>>,
+{
+    let mut pass = Pass { client, coming: HashMap::new() };
+    let mut results: Vec<Option<Result<T, ApplyError>>> = objects.iter().map(|_| None).collect();
     let mut outage: Option<ApiError> = None;
     for wave in order::waves(objects) {
-        let mut done = HashSet::new();
         if outage.is_none() {
             let kinds = pass.discover(wave.iter().map(|&index| objects[index]).collect()).await;
-            let (pass, kinds) = (&pass, &kinds);
-            let apply = |index: usize| async move { (index, pass.apply(objects[index], kinds).await) };
+            let (pass, kinds, write) = (&pass, &kinds, &write);
+            let apply = |index: usize| async move {
+                (index, pass.apply(objects[index], kinds, |kind| write(index, kind)).await)
+            };
             let mut applying = stream::iter(wave.clone()).map(apply).buffer_unordered(CONCURRENCY);
             while let Some((index, result)) = applying.next().await {
-                done.insert(index);
-                results[index] = result;
                 // With the connection gone, each remaining object would wait out its own deadline.
-                if let Err(ApplyError::Api(error @ ApiError::Transport(_))) = &results[index] {
+                if let Err(ApplyError::Api(error @ ApiError::Transport(_))) = results[index].insert(result) {
                     outage = Some(error.clone());
                     break;
                 }
             }
         }
         for index in wave {
-            if let Some(error) = outage.as_ref().filter(|_| !done.contains(&index)) {
-                results[index] = Err(error.clone().into());
-            } else if let (Ok(()), Some(defined)) = (&results[index], objects[index].defines()) {
+            if let Some(error) = outage.as_ref().filter(|_| results[index].is_none()) {
+                results[index] = Some(Err(error.clone().into()));
+            } else if let (Some(Ok(_)), Some(defined)) = (&results[index], objects[index].defines()) {
                 pass.coming.insert(defined, Instant::now() + CRD_WAIT);
             }
         }
     }
-    results
+    results.into_iter().flatten().collect()
 }
 
 type Kinds<'a> = HashMap<(&'a str, &'a str), Result<Kind, ApiError>>;
@@ -110,36 +131,30 @@ impl<'a> Pass<'a> {
         }
     }
 
-    async fn apply(&self, object: &Desired, kinds: &Kinds<'_>) -> Result<(), ApplyError> {
+    async fn apply<T, F>(&self, object: &Desired, kinds: &Kinds<'_>, write: impl Fn(Kind) -> F) -> Result<T, ApplyError>
+    where
+        F: Future<Output = Result<T, ApiError>>,
+    {
         let kind = &kinds[&(object.api_version.as_str(), object.kind.as_str())].clone()?;
-        if kind.namespaced && object.key.namespace.is_empty() {
-            return Err(ApplyError::NoNamespace);
-        }
-        let write = || async {
-            match self.mode {
-                Mode::CreateMissing => self.create_missing(kind, object).await,
-                Mode::Converge => converge(self.client, kind, &object.key, &object.body_for(kind), self.again).await,
-            }
-        };
-        self.once_served(object, write).await.map_err(|error| {
+        self.once_served(object, || write(kind.clone())).await.map_err(|error| {
             if error.is_unknown_kind() {
                 self.client.forget_kind(kind);
             }
             if object.confidential { error.without_values() } else { error }.into()
         })
     }
+}
 
-    async fn create_missing(&self, kind: &Kind, object: &Desired) -> Result<(), ApiError> {
-        let exists = || async { Ok::<_, ApiError>(self.client.get::<IgnoredAny>(kind, &object.key).await?.is_some()) };
-        if self.again && exists().await? {
-            return Ok(());
-        }
-        match self.client.create::<IgnoredAny>(kind, &object.key.namespace, &object.body_for(kind)).await {
-            Ok(_) => Ok(()),
-            Err(error) if error.status().is_some_and(|status| status.reason == "AlreadyExists") => Ok(()),
-            // Validation comes before the check for the name: an existing Service's own IP is "already allocated".
-            Err(error) if error.status().is_some() && !self.again && exists().await == Ok(true) => Ok(()),
-            Err(error) => Err(error),
-        }
+async fn create_missing(client: &Client, kind: &Kind, object: &Desired, again: bool) -> Result<(), ApiError> {
+    let exists = || async { Ok::<_, ApiError>(client.get::<IgnoredAny>(kind, &object.key).await?.is_some()) };
+    if again && exists().await? {
+        return Ok(());
+    }
+    match client.create::<IgnoredAny>(kind, &object.key.namespace, &object.body_for(kind)).await {
+        Ok(_) => Ok(()),
+        Err(error) if error.status().is_some_and(|status| status.reason == "AlreadyExists") => Ok(()),
+        // Validation comes before the check for the name: an existing Service's own IP is "already allocated".
+        Err(error) if error.status().is_some() && !again && exists().await == Ok(true) => Ok(()),
+        Err(error) => Err(error),
     }
 }

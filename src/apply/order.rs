@@ -7,10 +7,15 @@ use super::Desired;
 /// Custom resources: their webhooks may expect the author's order, so only neighbours of one kind share a wave.
 const CUSTOM: u8 = 4;
 
-fn rank(object: &Desired) -> u8 {
-    let group = object.group();
+/// Objects of one class can share a wave. Lower ranks go first.
+pub fn class<'a>(group: &str, kind: &'a str) -> (u8, Option<&'a str>) {
+    let rank = rank(group, kind);
+    (rank, (rank == CUSTOM).then_some(kind))
+}
+
+fn rank(group: &str, kind: &str) -> u8 {
     let is_built_in = !group.contains('.') || BUILT_IN_GROUPS.contains(&group);
-    match object.kind.as_str() {
+    match kind {
         _ if !is_built_in => CUSTOM,
         "Namespace" | "CustomResourceDefinition" => 0,
         "ServiceAccount" | "Role" | "ClusterRole" | "ConfigMap" | "LimitRange" | "ResourceQuota"
@@ -37,13 +42,12 @@ const BUILT_IN_GROUPS: [&str; 8] = [
 /// Positions in `objects`, wave by wave. An object that is named twice is written in the order given.
 pub fn waves(objects: &[&Desired]) -> Vec<Vec<usize>> {
     let mut order: Vec<usize> = (0..objects.len()).collect();
-    order.sort_by_cached_key(|&index| rank(objects[index]));
+    order.sort_by_cached_key(|&index| rank(objects[index].group(), &objects[index].kind));
     let mut waves: Vec<Vec<usize>> = Vec::new();
     let (mut class, mut in_wave) = (None, HashSet::new());
     for index in order {
         let object = objects[index];
-        let rank = rank(object);
-        let own_class = Some((rank, (rank == CUSTOM).then_some(&object.kind)));
+        let own_class = Some(self::class(object.group(), &object.kind));
         let identity = (object.group(), &object.kind, &object.key);
         match waves.last_mut() {
             Some(wave) if class == own_class && in_wave.insert(identity) => wave.push(index),

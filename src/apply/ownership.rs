@@ -47,6 +47,20 @@ impl<'a> Ownership<'a> {
         union_of(self.entries.iter().filter(|entry| !self.is_ours(entry)))
     }
 
+    /// As [`Self::adopted`], and with all that the sets of `hub` wrote as ours too.
+    pub fn inherited(mut self, hub: &str, live: &Value) -> Option<Vec<Entry>> {
+        let (sets, before) = (format!("hubtender/{hub}/set/"), self.entries.clone());
+        for entry in self.entries.iter_mut().filter(|entry| entry.manager.starts_with(&sets)) {
+            entry.manager = self.manager.into();
+        }
+        // On an object that has a controller, `manager` is more likely that controller than Cluster API.
+        let mut owners = live["metadata"]["ownerReferences"].as_array().into_iter().flatten();
+        if owners.any(|owner| owner["controller"] == true) && !self.entries.iter().any(|entry| self.is_ours(entry)) {
+            return None;
+        }
+        self.adopted().or(Some(self.entries).filter(|renamed| *renamed != before))
+    }
+
     /// The entries with everything of ours in one apply entry, or `None` if they are so already.
     ///
     /// Many controllers are called `manager`. So upstream's entry is taken whole only from an object that we have

@@ -3,6 +3,7 @@
 mod addon_labels;
 mod child_sync;
 mod cleanup;
+mod deliveries;
 mod members;
 mod nested_readiness;
 mod resource_sets;
@@ -43,6 +44,8 @@ pub enum Controller {
     ResourceSets,
     /// Keep a Member for each Cluster API Cluster, and report on every Member
     Members,
+    /// Keep each Delivery's objects in the Members that it selects
+    Deliveries,
 }
 
 impl Controller {
@@ -54,6 +57,7 @@ impl Controller {
             Self::NestedReadiness => "nested-readiness",
             Self::ResourceSets => "resource-sets",
             Self::Members => "members",
+            Self::Deliveries => "deliveries",
         }
     }
 
@@ -75,6 +79,7 @@ impl Controller {
             Self::NestedReadiness => nested_readiness::run(context).boxed(),
             Self::ResourceSets => resource_sets::run(context).boxed(),
             Self::Members => members::run(context).boxed(),
+            Self::Deliveries => deliveries::run(context).boxed(),
         }
     }
 }

@@ -3,6 +3,7 @@
 pub mod addons;
 pub mod child_sync;
 pub mod cleanup;
+pub mod deliveries;
 mod entry;
 mod installation;
 mod keeper;

@@ -6,6 +6,7 @@ pub mod addon;
 pub mod cause;
 pub mod child_sync;
 pub mod cleanup;
+pub mod delivery;
 pub mod duration;
 pub mod expression;
 pub mod hash;

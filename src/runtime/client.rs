@@ -9,7 +9,7 @@ use k8s_openapi::api::core::v1::Namespace;
 use kube::client::Body;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Deserialize, de::DeserializeOwned, de::IgnoredAny};
-use serde_json::{Value, json};
+use serde_json::{Value, json, value::RawValue};
 
 use super::{
     discovery::KnownKinds,
@@ -33,6 +33,7 @@ pub struct Client {
     shared: Arc<Shared>,
     field_manager: Arc<str>,
     impersonated: Option<Arc<str>>,
+    is_dry_run: bool,
 }
 
 struct Shared {
@@ -61,7 +62,7 @@ impl Call {
 struct Page {
     metadata: PageMetadata,
     #[serde(deserialize_with = "null_as_default")]
-    items: Vec<Object>,
+    items: Vec<Box<RawValue>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -75,7 +76,7 @@ impl Client {
     pub fn new(config: kube::Config, role: &'static str) -> Result<Self, TransportError> {
         let transport = transport::connect(config)?;
         let shared = Shared { transport, role, watches: SharedWatches::default(), kinds: KnownKinds::default() };
-        Ok(Self { shared: Arc::new(shared), field_manager: "hubtender".into(), impersonated: None })
+        Ok(Self { shared: Arc::new(shared), field_manager: "hubtender".into(), impersonated: None, is_dry_run: false })
     }
 
     /// The same cluster, with writes recorded under another name in `managedFields`.
@@ -86,6 +87,15 @@ impl Client {
     /// The same connection, with calls made as another user. Watches are shared, and so are never impersonated.
     pub fn impersonating(&self, user: Option<&str>) -> Self {
         Self { impersonated: user.map(Into::into), ..self.clone() }
+    }
+
+    /// The same connection, with writes checked and answered but not stored.
+    pub fn dry_run(&self) -> Self {
+        Self { is_dry_run: true, ..self.clone() }
+    }
+
+    fn write_options(&self) -> String {
+        format!("fieldManager={}{}", escape(&self.field_manager), if self.is_dry_run { "&dryRun=All" } else { "" })
     }
 
     pub fn field_manager(&self) -> &str {
@@ -120,7 +130,12 @@ impl Client {
                 }
                 page => page?,
             };
-            page.items.into_iter().filter(|object| spec.keeps(&object.metadata)).for_each(&mut each);
+            for item in page.items {
+                let object = spec.decode(&item)?;
+                if spec.keeps(&object.metadata) {
+                    each(object);
+                }
+            }
             token = page.metadata.r#continue;
             if token.is_empty() {
                 return Ok(page.metadata.resource_version);
@@ -165,7 +180,7 @@ impl Client {
 
     /// A forced server-side apply.
     pub async fn apply<T: DeserializeOwned>(&self, kind: &Kind, key: &Key, body: &Value) -> Result<T, ApiError> {
-        let path = format!("{}?force=true&fieldManager={}", object_path(kind, key)?, escape(&self.field_manager));
+        let path = format!("{}?force=true&{}", object_path(kind, key)?, self.write_options());
         let (content_type, body) = ("application/apply-patch+yaml", json_that_is_yaml(body).into());
         self.call(Call { method: Method::PATCH, path, accept: JSON, content_type, body }).await
     }
@@ -173,7 +188,10 @@ impl Client {
     /// Deletes exactly the object that was `seen`: any change since is a conflict. An absent object is a success.
     pub async fn delete(&self, kind: &Kind, seen: &Metadata) -> Result<(), ApiError> {
         let preconditions = json!({"uid": seen.uid, "resourceVersion": seen.resource_version});
-        let options = json!({"preconditions": preconditions, "propagationPolicy": "Background"});
+        let mut options = json!({"preconditions": preconditions, "propagationPolicy": "Background"});
+        if self.is_dry_run {
+            options["dryRun"] = json!(["All"]);
+        }
         let (path, body) = (object_path(kind, &seen.key())?, options.to_string().into());
         let call = Call { method: Method::DELETE, path, accept: JSON, content_type: JSON, body };
         unless_absent(self.call::<IgnoredAny>(call).await, &seen.name).map(drop)
@@ -186,7 +204,7 @@ impl Client {
         content_type: &'static str,
         body: &Value,
     ) -> Result<T, ApiError> {
-        let path = format!("{path}?fieldManager={}", escape(&self.field_manager));
+        let path = format!("{path}?{}", self.write_options());
         self.call(Call { method, path, accept: JSON, content_type, body: body.to_string().into() }).await
     }
 

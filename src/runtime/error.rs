@@ -50,6 +50,8 @@ pub struct StatusDetails {
 pub struct StatusCause {
     pub reason: String,
     pub field: String,
+    /// Can quote what was sent.
+    pub message: String,
 }
 
 impl Status {

@@ -97,7 +97,7 @@ fn take_line(state: &State, line: &[u8]) -> Result<String, ApiError> {
     if line.r#type == "ERROR" {
         return Err(ApiError::Refused(serde_json::from_str(line.object.get()).map_err(undecodable)?));
     }
-    let object = state.spec.trim(serde_json::from_str(line.object.get()).map_err(undecodable)?);
+    let object = state.spec.trim(state.spec.decode(line.object)?);
     let (version, keep) = (object.metadata.resource_version.clone(), state.spec.keeps(&object.metadata));
     let change = match line.r#type {
         "ADDED" | "MODIFIED" => state.store.write().apply(object, keep),

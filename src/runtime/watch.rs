@@ -11,6 +11,8 @@ use std::{
 
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use parking_lot::{Mutex, RwLock};
+use serde::Deserialize;
+use serde_json::{Value, value::RawValue};
 use tokio_util::task::AbortOnDropHandle;
 
 pub use super::store::Change;
@@ -48,6 +50,39 @@ pub enum Detail {
     Condition(&'static str),
     /// Announces every change, but stores only the metadata of objects that a ClusterResourceSet owns.
     Notices,
+    /// Only what identifies an object, whether it is being deleted, and what the reducer makes of it as its body.
+    Reduced(&'static Reducer),
+}
+
+/// Boils each object down as it arrives, `managedFields` included, for watches that a whole fleet has.
+#[derive(Debug)]
+pub struct Reducer {
+    /// Tells reducers apart.
+    pub name: &'static str,
+    /// Whether it reads more than `metadata`.
+    pub needs_body: bool,
+    pub reduce: fn(&Value) -> Value,
+}
+
+impl Reducer {
+    pub fn object(&self, whole: &Value) -> Result<Object, ApiError> {
+        let metadata = Metadata::deserialize(&whole["metadata"]).map_err(|_| ApiError::Undecodable)?;
+        Ok(Object::reduced(metadata, &(self.reduce)(whole)))
+    }
+}
+
+impl PartialEq for Reducer {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name
+    }
+}
+
+impl Eq for Reducer {}
+
+impl std::hash::Hash for Reducer {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        self.name.hash(state);
+    }
 }
 
 impl WatchSpec {
@@ -77,10 +112,19 @@ impl WatchSpec {
         Self { detail: Detail::Condition(r#type), ..self }
     }
 
+    pub(super) fn decode(&self, raw: &RawValue) -> Result<Object, ApiError> {
+        match self.detail {
+            Detail::Reduced(reducer) => {
+                reducer.object(&serde_json::from_str(raw.get()).map_err(|_| ApiError::Undecodable)?)
+            }
+            _ => serde_json::from_str(raw.get()).map_err(|_| ApiError::Undecodable),
+        }
+    }
+
     /// Drops what the watch does not store of an object that arrived whole.
     pub(super) fn trim(&self, object: Object) -> Object {
         match self.detail {
-            Detail::Whole | Detail::Notices => object,
+            Detail::Whole | Detail::Notices | Detail::Reduced(_) => object,
             Detail::Metadata => object.without_body(),
             Detail::Condition(r#type) => object.with_only_condition(r#type),
         }
@@ -100,14 +144,18 @@ impl WatchSpec {
 
     pub(super) fn accept_for_list(&self) -> &'static str {
         match self.detail {
-            Detail::Whole | Detail::Condition(_) => "application/json",
+            Detail::Whole | Detail::Condition(_) | Detail::Reduced(Reducer { needs_body: true, .. }) => {
+                "application/json"
+            }
             _ => "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json",
         }
     }
 
     pub(super) fn accept_for_watch(&self) -> &'static str {
         match self.detail {
-            Detail::Whole | Detail::Condition(_) => "application/json",
+            Detail::Whole | Detail::Condition(_) | Detail::Reduced(Reducer { needs_body: true, .. }) => {
+                "application/json"
+            }
             _ => "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json",
         }
     }
@@ -119,7 +167,8 @@ impl WatchSpec {
     fn covers(&self, object: &Metadata) -> bool {
         (self.namespace.is_empty() || self.namespace == object.namespace)
             && self.name.as_ref().is_none_or(|name| *name == object.name)
-            && self.labels.matches(&object.labels)
+            // A reduced object has lost its labels; its writer answers for them.
+            && (matches!(self.detail, Detail::Reduced(_)) || self.labels.matches(&object.labels))
     }
 }
 

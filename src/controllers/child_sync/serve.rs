@@ -208,7 +208,9 @@ impl Pass {
     async fn update(&mut self, site: &Connection, child: &Found, mut body: Value) -> Result<Arc<Object>, Stop> {
         // With the UID, the server refuses to write to an object that has taken the child's name.
         body["metadata"]["uid"] = child.metadata().uid.as_str().into();
-        let apply = |client| async move { converge(&client, site.kind(), &child.place.key(), &body, true).await };
+        let apply = |client| async move {
+            converge::<serde::de::IgnoredAny>(&client, site.kind(), &child.place.key(), &body, true).await
+        };
         self.write_child(site, "patch", &child.place, apply).await?;
         let updated = self.read(site, &child.place).await?;
         let updated = updated.filter(|updated| updated.metadata.uid == child.metadata().uid).ok_or(Stop::Raced)?;

@@ -47,7 +47,7 @@ impl Collector<'_> {
             return self.items(items, line, item_lines);
         }
         self.budget.spend_object(line)?;
-        self.manifests.push(manifest(object, self.key, line).map_err(fault)?);
+        self.manifests.push(Manifest::of(object, self.key, line).map_err(fault)?);
         Ok(())
     }
 
@@ -78,19 +78,22 @@ fn is_list(object: &Value) -> bool {
     }
 }
 
-fn manifest(object: Value, key: &str, line: usize) -> Result<Manifest, String> {
-    let required = |field| text(&object[field], field)?.ok_or(format!("the object has no {field}; add one"));
-    let (api_version, kind) = (required("apiVersion")?, required("kind")?);
-    if api_version.split('/').count() > 2 || !api_version.split('/').all(is_path_segment) {
-        return Err("apiVersion must be a version or group/version, such as v1 or apps/v1".into());
+impl Manifest {
+    /// Checks that one object can be addressed on an API server.
+    pub fn of(object: Value, key: &str, line: usize) -> Result<Self, String> {
+        let required = |field| text(&object[field], field)?.ok_or(format!("the object has no {field}; add one"));
+        let (api_version, kind) = (required("apiVersion")?, required("kind")?);
+        if api_version.split('/').count() > 2 || !api_version.split('/').all(is_path_segment) {
+            return Err("apiVersion must be a version or group/version, such as v1 or apps/v1".into());
+        }
+        let metadata = &object["metadata"];
+        let name = path_segment(&metadata["name"], "metadata.name")?;
+        let namespace = path_segment(&metadata["namespace"], "metadata.namespace")?;
+        if name.is_none() && text(&metadata["generateName"], "metadata.generateName")?.is_none() {
+            return Err("the object has no metadata.name; add one".into());
+        }
+        Ok(Self { api_version, kind, namespace, name, key: key.into(), line, object })
     }
-    let metadata = &object["metadata"];
-    let name = path_segment(&metadata["name"], "metadata.name")?;
-    let namespace = path_segment(&metadata["namespace"], "metadata.namespace")?;
-    if name.is_none() && text(&metadata["generateName"], "metadata.generateName")?.is_none() {
-        return Err("the object has no metadata.name; add one".into());
-    }
-    Ok(Manifest { api_version, kind, namespace, name, key: key.into(), line, object })
 }
 
 /// An optional string, where empty means absent as it does in Go.
@@ -104,7 +107,10 @@ fn text(value: &Value, field: &str) -> Result<Option<String>, String> {
 
 fn path_segment(value: &Value, field: &str) -> Result<Option<String>, String> {
     match text(value, field)? {
-        Some(text) if !is_path_segment(&text) => Err(format!("{field} may not be '.' or '..', nor hold '/' or '%'")),
+        // An expression may hold either, as a label's key does. What it gives is checked in turn.
+        Some(text) if !is_path_segment(&text) && !text.contains("${") => {
+            Err(format!("{field} may not be '.' or '..', nor hold '/' or '%'"))
+        }
         text => Ok(text),
     }
 }

@@ -1,0 +1,116 @@
+//! Admission of Deliveries. What is missing only warns, since tools apply objects in any order.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use futures::{StreamExt, stream};
+use serde::de::IgnoredAny;
+use serde_json::Value;
+use tokio::{
+    sync::Semaphore,
+    task::spawn_blocking,
+    time::{Instant, timeout_at},
+};
+
+use super::{
+    lookups::{LOOKUP_TIMEOUT, Lookups},
+    review::{Malformed, Request, Verdict},
+    sources::Findings,
+};
+use crate::{
+    api::{
+        Key, Kind, Metadata, Object,
+        delivery::{self, DeliverySource, DeliverySpec, FINALIZER},
+        member::MEMBER,
+    },
+    apply::revision::Contents,
+    members::Member,
+    rules::{
+        cause::Cause,
+        delivery::{Policy, check_dependencies},
+        patch::Additions,
+    },
+    runtime::{WatchSpec, watch::kind_of_source},
+};
+
+const CONCURRENT_SOURCES: usize = 4;
+/// Parsing takes CPU and memory in proportion to outside data.
+static PARSERS: Semaphore = Semaphore::const_new(2);
+
+pub async fn mutate(lookups: Arc<Lookups>, request: Request) -> Result<Verdict, Malformed> {
+    let metadata = request.new_state::<IgnoredAny>()?.metadata;
+    let mut additions = Additions::to(request.object);
+    if !metadata.is_deleting() && lookups.settings.sets.share.covers(&metadata) {
+        additions.finalizer(FINALIZER);
+    }
+    Ok(additions.into())
+}
+
+pub async fn validate(lookups: Arc<Lookups>, request: Request) -> Result<Verdict, Malformed> {
+    let (new, old) = (request.new_state::<DeliverySpec>()?, request.old_state::<DeliverySpec>()?);
+    let (metadata, spec, old) = (&new.metadata, &new.spec, old.map(|old| old.spec).unwrap_or_default());
+    let checked = spec.clone();
+    let causes = spawn_blocking(move || Policy::of(checked).err()).await.ok().flatten();
+    let mut verdict = Verdict::from(causes.unwrap_or_default());
+    if metadata.is_deleting() {
+        return Ok(verdict);
+    }
+    let deadline = Instant::now() + LOOKUP_TIMEOUT;
+    let look_up = |source| look_up(&lookups, &metadata.namespace, source, deadline);
+    let (findings, graph, selects) = tokio::join!(
+        stream::iter(spec.sources.clone()).map(look_up).buffered(CONCURRENT_SOURCES).collect::<Vec<_>>(),
+        timeout_at(deadline, dependencies(&lookups, metadata, spec)),
+        timeout_at(deadline, selects_any(&lookups, metadata, spec)),
+    );
+    for (index, (source, findings)) in spec.sources.iter().zip(findings).enumerate() {
+        let about = |message| Cause::new(format!("spec.sources[{index}]"), message);
+        findings.faults.into_iter().for_each(|fault| verdict.fault(!old.sources.contains(source), about(fault)));
+        verdict.warnings.extend(findings.warnings.into_iter().map(|warning| about(warning).to_string()));
+    }
+    if let Ok(Some(graph)) = graph {
+        if let Some(cycle) = check_dependencies(&metadata.name, &graph) {
+            verdict.fault(old.depends_on != spec.depends_on, cycle);
+        }
+        let missing = spec.depends_on.iter().filter(|name| !graph.contains_key(*name));
+        verdict.warnings.extend(missing.map(|name| format!("spec.dependsOn: Delivery {name} does not exist yet")));
+    }
+    if selects == Ok(Some(false)) && verdict.causes.is_empty() {
+        verdict.warnings.push("spec.memberSelector: matches no Member in this namespace yet".into());
+    }
+    Ok(verdict)
+}
+
+async fn look_up(lookups: &Lookups, namespace: &str, source: DeliverySource, deadline: Instant) -> Findings {
+    let name = source.reference();
+    let warn = |warning: &str| Findings { warnings: vec![format!("{name}: {warning}")], ..Findings::default() };
+    let finding = async {
+        let (kind, key) = (kind_of_source(source.kind), Key::new(namespace, &source.name));
+        let object = match lookups.hub.get::<Value>(&kind, &key).await {
+            Ok(Some(object)) => object,
+            Ok(None) => return warn("it does not exist yet"),
+            Err(error) => return warn(&format!("not checked, because it cannot be read: {error}")),
+        };
+        let turn = PARSERS.acquire().await;
+        match spawn_blocking(move || (Contents::read(&source, &object), turn).0).await {
+            Ok(Ok(contents)) if contents.is_empty() && contents.warnings.is_empty() => warn("it holds no object yet"),
+            Ok(Ok(contents)) => Findings { warnings: contents.warnings, ..Findings::default() },
+            Ok(Err(faults)) => Findings { faults, ..Findings::default() },
+            Err(_) => warn("not checked, because parsing it failed unexpectedly"),
+        }
+    };
+    timeout_at(deadline, finding).await.unwrap_or_else(|_| warn("not checked, because it took too long"))
+}
+
+/// The `dependsOn` of each Delivery in the namespace, as it would be after this request.
+async fn dependencies(lookups: &Lookups, own: &Metadata, spec: &DeliverySpec) -> Option<BTreeMap<String, Vec<String>>> {
+    spec.depends_on.first()?;
+    let all = lookups.hub.list(&WatchSpec::all(delivery::kind()).in_namespace(&own.namespace)).await;
+    let edges = |it: Object| (it.metadata.name.clone(), it.spec::<DeliverySpec>().unwrap_or_default().depends_on);
+    Some(all.ok()?.into_iter().map(edges).chain([(own.name.clone(), spec.depends_on.clone())]).collect())
+}
+
+async fn selects_any(lookups: &Lookups, own: &Metadata, spec: &DeliverySpec) -> Option<bool> {
+    let kind = Kind { kind: MEMBER.kind.into(), plural: MEMBER.plural.into(), ..delivery::kind() };
+    let members = lookups.hub.list(&WatchSpec::all(kind).in_namespace(&own.namespace)).await.ok()?;
+    let mut members = members.into_iter().filter_map(|member| Member::of(Arc::new(member)).ok());
+    Some(members.any(|member| member.matches(&spec.member_selector) != Some(false)))
+}

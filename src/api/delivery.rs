@@ -1,0 +1,385 @@
+//! Delivery: manifests that are kept in every matching Member, and what is reported about them.
+
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    CustomKind, Kind,
+    capi::{SourceKind, SourceRef},
+    condition::Condition,
+    member::ServiceAccountRef,
+    selector::Selector,
+};
+
+pub const DELIVERY: CustomKind = CustomKind { group: "hubtender.dev", kind: "Delivery", plural: "deliveries" };
+
+pub const FINALIZER: &str = "hubtender.dev/delivery";
+/// Annotation on a Delivery: `<revision>/<stage>`.
+pub const APPROVE_STAGE: &str = "hubtender.dev/approve-stage";
+/// Annotation on a Delivery: `<revision>`.
+pub const APPROVE_PRUNE: &str = "hubtender.dev/approve-prune";
+/// Annotation on a Delivery: `<from revision>/<to revision>`.
+pub const ROLLBACK: &str = "hubtender.dev/rollback";
+/// Annotation on a live object: `"true"` stops its repair, update and pruning.
+pub const SUSPEND: &str = "hubtender.dev/suspend";
+/// Annotation in a payload: `"true"` deletes and creates the object when an immutable field changes.
+pub const RECREATE: &str = "hubtender.dev/recreate";
+/// Annotation in a payload: `"true"` means that the object is never pruned.
+pub const KEEP: &str = "hubtender.dev/keep";
+
+/// The stage of the members that are in no other.
+pub const LAST_STAGE: &str = "rest";
+/// In place of a stage in an approval: lets a restored hub overwrite members that are ahead of it.
+pub const RESTORED: &str = "restored";
+
+/// What to deliver, where, and how carefully.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, CustomResource)]
+#[kube(
+    group = "hubtender.dev",
+    version = "v1alpha1",
+    kind = "Delivery",
+    plural = "deliveries",
+    shortname = "dlv",
+    namespaced,
+    category = "hubtender",
+    label("clusterctl.cluster.x-k8s.io", ""),
+    status = "DeliveryStatus",
+    doc = "Manifests that are kept in every matching Member, with drift repair, pruning and staged rollout.",
+    printcolumn = r#"{"name": "Ready", "type": "string", "jsonPath": ".status.conditions[?(@.type=='Ready')].status"}"#,
+    printcolumn = r#"{"name": "State", "type": "string", "jsonPath": ".status.conditions[?(@.type=='Ready')].reason"}"#,
+    printcolumn = r#"{"name": "Members", "type": "integer", "jsonPath": ".status.members.matched"}"#,
+    printcolumn = r#"{"name": "Healthy", "type": "integer", "jsonPath": ".status.members.healthy"}"#,
+    printcolumn = r#"{"name": "Revision", "type": "string", "jsonPath": ".status.revision"}"#,
+    printcolumn = r#"{"name": "Stage", "type": "string", "jsonPath": ".status.stage"}"#,
+    printcolumn = r#"{"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}"#,
+    printcolumn = r#"{"name": "Message", "type": "string", "priority": 1, "jsonPath": ".status.conditions[?(@.type=='Ready')].message"}"#
+)]
+#[serde(rename_all = "camelCase")]
+pub struct DeliverySpec {
+    /// Selects Members of this namespace. It must not be empty, and may change.
+    pub member_selector: Selector,
+    /// ConfigMaps, or Secrets of type addons.cluster.x-k8s.io/resource-set, in this namespace. Keys that end in .gz
+    /// are unpacked.
+    #[schemars(length(min = 1, max = 64))]
+    pub sources: Vec<DeliverySource>,
+    /// The namespace of namespaced objects that name none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub default_namespace: Option<String>,
+    /// Deliveries that must be healthy on a member before this one is installed or updated there.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32))]
+    pub depends_on: Vec<String>,
+    /// What to do about an edited or deleted object: Repair (the default), Report or Ignore.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub drift: Option<Drift>,
+    /// Whether to delete what the sources no longer hold. The default is true.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub prune: Option<bool>,
+    /// What happens to the objects when the Delivery goes or a member stops matching: Orphan (the default) or Delete.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub on_withdraw: Option<OnWithdraw>,
+    /// How long a member must stop matching before it is withdrawn from. The default is 10m.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub withdraw_after: Option<String>,
+    /// How long a deleted Delivery waits for a member that it cannot withdraw from. The default is 1h.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub abandon_after: Option<String>,
+    /// Acts as this account in each member, unless the Member names its own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub service_account: Option<ServiceAccountRef>,
+    /// How objects are judged once they are applied.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub health: Option<HealthSpec>,
+    /// Takes a change through the fleet in stages. Without it, every member gets a change at once.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<RolloutSpec>,
+    /// How many revisions to keep, besides older ones that are still in use. The default is 10.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 2, max = 50))]
+    pub revision_history_limit: Option<i32>,
+}
+
+/// A ConfigMap or Secret that holds manifests.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct DeliverySource {
+    /// ConfigMap or Secret.
+    pub kind: SourceKind,
+    /// Its name.
+    pub name: String,
+    /// Evaluates CEL inside ${ } in string values. Expressions see `member`, and `cluster`, which is null for a
+    /// Member without a Cluster API Cluster.
+    #[serde(default)]
+    pub template: bool,
+}
+
+impl DeliverySource {
+    pub fn reference(&self) -> SourceRef {
+        SourceRef { kind: self.kind, name: self.name.clone() }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Drift {
+    #[default]
+    Repair,
+    Report,
+    Ignore,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum OnWithdraw {
+    #[default]
+    Orphan,
+    Delete,
+}
+
+/// How objects are judged.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct HealthSpec {
+    /// How long a member may be unhealthy before it counts as failed. The default is 10m.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub timeout: Option<String>,
+    /// Checks that replace the built-in judgement of their kind.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32))]
+    pub checks: Vec<HealthCheck>,
+}
+
+/// The judgement of one kind. Its expressions see the live object as `object`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct HealthCheck {
+    /// The kind's apiVersion. Any version of its group matches.
+    pub api_version: String,
+    /// The kind.
+    pub kind: String,
+    /// An expression in ${ } that is true when the object is healthy.
+    pub healthy: String,
+    /// An expression in ${ } that is true when waiting will not help.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failed: Option<String>,
+}
+
+/// How a change goes through the fleet. It halts while any member fails on the new revision.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RolloutSpec {
+    /// How many members may be updating at once: a number, or a percentage of the matching members that is rounded
+    /// down to at least one. The default is 100%.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<k8s_openapi::apimachinery::pkg::util::intstr::IntOrString>")]
+    pub max_unavailable: Option<Amount>,
+    /// A member belongs to the first stage that selects it. Members in no stage go last, in the stage `rest`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32))]
+    pub stages: Vec<Stage>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Amount {
+    Count(i64),
+    Percent(String),
+}
+
+/// A part of the fleet that is updated together.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Stage {
+    /// Names the stage in status and approvals.
+    pub name: String,
+    /// Selects its members.
+    pub selector: Selector,
+    /// How long all its members must stay healthy before the next stage begins.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub soak: Option<String>,
+    /// Automatic (the default), or Manual: the stage begins once the annotation hubtender.dev/approve-stage names it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approval: Option<Approval>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Approval {
+    Automatic,
+    Manual,
+}
+
+/// How far the Delivery has come. Its size does not depend on the number of members; each Member has its own detail.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct DeliveryStatus {
+    /// The metadata.generation that this status describes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+    /// Ready is True while every matching member is healthy on the current revision.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub conditions: Vec<Condition>,
+    /// The revision that is being delivered.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revision: Option<String>,
+    /// The revision that the sources hold. It differs from `revision` during a rollback.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source_revision: Option<String>,
+    /// How many members are in each state.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub members: Option<Counts>,
+    /// The stage that the rollout is in. Absent once every member has the revision.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stage: Option<String>,
+    /// Each stage's progress, if spec.rollout is set.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stages: Vec<StageStatus>,
+    /// The first few members that need attention, worst first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub problems: Vec<Problem>,
+    /// The stored revisions, newest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub history: Vec<HistoryEntry>,
+}
+
+/// Numbers of members.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Counts {
+    /// Selected by memberSelector.
+    pub matched: i32,
+    /// Have the current revision.
+    pub updated: i32,
+    /// Have the current revision, and are healthy.
+    pub healthy: i32,
+    /// Have failed, on any revision.
+    pub failed: i32,
+    /// Do not answer.
+    pub unreachable: i32,
+    /// Are paused, or are served through another Member.
+    pub skipped: i32,
+    /// Are no longer selected, and not yet withdrawn from.
+    pub withdrawing: i32,
+}
+
+/// One stage's progress with the current revision.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct StageStatus {
+    /// The stage's name.
+    pub name: String,
+    /// How many members it has.
+    pub members: i32,
+    /// How many of them have the current revision.
+    pub updated: i32,
+    /// How many of those are healthy.
+    pub healthy: i32,
+    /// Whether the current revision has passed its approval, health and soak.
+    pub passed: bool,
+    /// The last revision that passed it, which a member that joins it gets.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub revision: Option<String>,
+    /// When its soak began.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub soaking_since: Option<String>,
+}
+
+/// What is wrong with one member.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Problem {
+    /// The Member's name.
+    pub member: String,
+    /// The cause, as one word from a fixed list.
+    pub reason: Reason,
+    /// The cause, for people.
+    pub message: String,
+}
+
+/// A stored revision.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct HistoryEntry {
+    /// Its name, which is a hash of its content.
+    pub revision: String,
+    /// When it last became the current revision.
+    pub since: String,
+}
+
+/// How one Delivery fares in one member.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct MemberDelivery {
+    /// Waiting, Progressing, Healthy, Failed, Unreachable, Skipped or Withdrawing.
+    pub state: State,
+    /// The revision that the member has.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revision: Option<String>,
+    /// The revision that it is due to get, and cannot yet.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub target: Option<String>,
+    /// What needs attention, as one word from a fixed list. A Healthy member can have one too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<Reason>,
+    /// The same, for people.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    /// Since when it has been Progressing or Failed on this revision.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub since: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum State {
+    Waiting,
+    Progressing,
+    Healthy,
+    Failed,
+    Unreachable,
+    Skipped,
+    Withdrawing,
+}
+
+// Worst first. Variants have no doc comments, which would turn the schema's enum into a oneOf.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub enum Reason {
+    InventoryFailed,
+    TemplateFailed,
+    Conflict,
+    Immutable,
+    ApplyFailed,
+    Unhealthy,
+    HealthTimeout,
+    AheadOfHub,
+    RevisionMissing,
+    Unreachable,
+    PruneFailed,
+    PruneHeld,
+    Fighting,
+    Drifted,
+    Dependency,
+    NotHealthyYet,
+    Pruning,
+    Suspended,
+    Contested,
+    Duplicate,
+    Paused,
+    Unselected,
+    NotReached,
+}
+
+impl Reason {
+    /// The state of a selected member whose worst finding this is.
+    pub fn state(self) -> State {
+        use Reason::*;
+        match self {
+            InventoryFailed | TemplateFailed | Conflict | Immutable | ApplyFailed | Unhealthy | HealthTimeout => {
+                State::Failed
+            }
+            AheadOfHub | RevisionMissing | Dependency | NotReached => State::Waiting,
+            Unreachable => State::Unreachable,
+            NotHealthyYet => State::Progressing,
+            PruneFailed | PruneHeld | Fighting | Drifted | Pruning | Suspended | Contested => State::Healthy,
+            Duplicate | Paused => State::Skipped,
+            Unselected => State::Withdrawing,
+        }
+    }
+}
+
+/// The version that this build reads and writes.
+pub fn kind() -> Kind {
+    let CustomKind { group, kind, plural } = DELIVERY;
+    Kind { api_version: format!("{group}/v1alpha1"), kind: kind.into(), plural: plural.into(), namespaced: true }
+}

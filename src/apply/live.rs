@@ -1,0 +1,108 @@
+//! Our marks on a delivered object, and the little that is kept of it to see drift.
+//!
+//! Drift is read from `managedFields`: the set of fields that we own shrinks when someone edits or removes one of
+//! them, and holds when status, a scale or anyone's other fields change.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{
+    inventory::{OWNER, Owner},
+    ownership::Ownership,
+};
+use crate::{
+    api::{
+        Key, Kind, Metadata, Object,
+        delivery::{KEEP, SUSPEND},
+    },
+    rules::{hash::sha256_hex, selector::Selector},
+    runtime::{
+        ApiError, Client, WatchSpec,
+        watch::{Detail, Reducer},
+    },
+};
+
+/// Label on each delivered object: the hub's name.
+const DELIVERED_BY: &str = "hubtender.dev/delivered-by";
+
+/// One for all of a hub's Deliveries: an object has one owner, and the next owner drops what the last one named.
+pub fn field_manager(hub: &str) -> String {
+    format!("hubtender/{hub}/delivery")
+}
+
+/// Adds our marks to a manifest.
+pub fn mark(body: &mut Value, owner: &Owner) {
+    let marks = json!({"metadata": {"labels": {DELIVERED_BY: owner.hub()}, "annotations": {OWNER: owner}}});
+    json_patch::merge(body, &marks);
+}
+
+/// A hub's delivered objects of one kind, for a watch. [`Live::of_reduced`] reads them.
+pub fn delivered(kind: &Kind, hub: &str) -> WatchSpec {
+    let labels = Selector::with_label(DELIVERED_BY, hub);
+    WatchSpec { labels, detail: Detail::Reduced(&MARKS), ..WatchSpec::all(kind.clone()) }
+}
+
+static MARKS: Reducer = Reducer { name: "marks", needs_body: false, reduce: |object| json!(Marks::of(object)) };
+
+/// The names are short because a fleet's watches hold one of these for each object.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Marks {
+    /// Only if both the label and the annotation are there.
+    #[serde(rename = "o")]
+    pub owner: Option<Owner>,
+    #[serde(rename = "f")]
+    pub fields: String,
+    #[serde(rename = "s", skip_serializing_if = "std::ops::Not::not")]
+    pub suspended: bool,
+    #[serde(rename = "k", skip_serializing_if = "std::ops::Not::not")]
+    pub keep: bool,
+}
+
+impl Marks {
+    fn of(object: &Value) -> Self {
+        let (labels, annotations) = (&object["metadata"]["labels"], &object["metadata"]["annotations"]);
+        let hub = labels[DELIVERED_BY].as_str().unwrap_or_default();
+        let fields = Value::from(Ownership::of(object, &field_manager(hub)).ours());
+        Self {
+            owner: Owner::deserialize(&annotations[OWNER]).ok().filter(|owner| owner.hub() == hub),
+            fields: sha256_hex([fields.to_string()])[..16].into(),
+            suspended: annotations[SUSPEND] == "true",
+            keep: annotations[KEEP] == "true",
+        }
+    }
+}
+
+/// An object in a member.
+#[derive(Clone, Debug, Default)]
+pub struct Live {
+    /// Only its key, UID, version and deletion time.
+    pub metadata: Metadata,
+    pub marks: Marks,
+}
+
+impl Live {
+    pub fn of(object: &Value) -> Result<Self, ApiError> {
+        Ok(Self::of_reduced(&MARKS.object(object)?))
+    }
+
+    pub fn of_reduced(object: &Object) -> Self {
+        Self { metadata: object.metadata.clone(), marks: object.decode().unwrap_or_default() }
+    }
+
+    /// `None` means that the server knows the kind and has no such object.
+    pub async fn read(member: &Client, kind: &Kind, key: &Key) -> Result<Option<Self>, ApiError> {
+        member.get::<Value>(kind, key).await?.as_ref().map(Self::of).transpose()
+    }
+
+    pub fn is_marked_by(&self, owner: &Owner) -> bool {
+        self.marks.owner.as_ref() == Some(owner)
+    }
+}
+
+/// Who wrote to the object last, other than `ours` and the writers of its status.
+pub fn last_writer(object: &Value, ours: &str) -> Option<String> {
+    let entries = object["metadata"]["managedFields"].as_array()?.iter();
+    let others = entries.filter(|entry| entry["manager"] != ours && entry["subresource"] != "status");
+    Some(others.max_by_key(|entry| entry["time"].as_str())?["manager"].as_str()?.into())
+}

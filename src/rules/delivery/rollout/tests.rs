@@ -1,0 +1,159 @@
+use serde_json::{Value, json};
+
+use super::*;
+use crate::{api::delivery::State::*, rules::delivery::tests::policy};
+
+/// A fleet on revision `old` with target `new`. A member's stage is the first letter of its name: a, b, or the rest.
+struct Fleet {
+    strategy: Strategy,
+    reports: BTreeMap<&'static str, MemberDelivery>,
+    unconfirmed: Vec<&'static str>,
+    approved: Option<&'static str>,
+    is_rollback: bool,
+    last: Plan,
+}
+
+impl Fleet {
+    fn new(max_unavailable: &Value, names: &[&'static str]) -> Self {
+        let stages = json!([
+            {"name": "a", "selector": {"matchLabels": {"ring": "a"}}, "soak": "60s"},
+            {"name": "b", "selector": {"matchLabels": {"ring": "b"}}, "approval": "Manual"},
+        ]);
+        let policy = policy(&json!({"rollout": {"maxUnavailable": max_unavailable, "stages": stages}}));
+        let mut fleet = Self {
+            strategy: policy.unwrap().rollout.unwrap(),
+            reports: BTreeMap::new(),
+            unconfirmed: Vec::new(),
+            approved: None,
+            is_rollback: false,
+            last: Plan::default(),
+        };
+        names.iter().for_each(|name| fleet.set(name, Healthy, "old"));
+        fleet
+    }
+
+    fn set(&mut self, name: &'static str, state: State, revision: &str) {
+        let report = json!({"state": state, "revision": revision});
+        self.reports.insert(name, serde_json::from_value(report).unwrap());
+    }
+
+    /// Plans at this second, and returns who is admitted.
+    fn plan(&mut self, second: i64) -> Vec<String> {
+        let seat = |(name, report): (&&'static str, _)| Seat {
+            name,
+            stage: self.strategy.stage_of(&[("ring".into(), name[..1].into())].into()),
+            report: Some(report),
+            confirmed: !self.unconfirmed.contains(name),
+        };
+        self.last = plan(&Situation {
+            strategy: &self.strategy,
+            target: "new",
+            is_rollback: self.is_rollback,
+            approved_stages: self.approved.as_slice(),
+            seats: &self.reports.iter().map(seat).collect::<Vec<_>>(),
+            stages: &self.last.stages,
+            admitted: &self.last.admitted,
+            now: Timestamp::from_second(second).unwrap(),
+        });
+        self.last.admitted.iter().cloned().collect()
+    }
+}
+
+const NOBODY: [&str; 0] = [];
+
+#[test]
+fn stages_advance_on_health_then_soak_then_approval() {
+    let mut fleet = Fleet::new(&json!("100%"), &["a1", "b1", "z1"]);
+    assert_eq!(fleet.plan(0), ["a1"]);
+    fleet.set("a1", Healthy, "new");
+    assert_eq!(fleet.plan(10), NOBODY);
+    assert_eq!(fleet.plan(69), NOBODY);
+    assert!(matches!(fleet.last.at, Some((0, Phase::Soaking(_)))));
+    assert_eq!(fleet.plan(71), NOBODY);
+    assert_eq!(fleet.last.at, Some((1, Phase::AwaitingApproval)));
+    fleet.approved = Some("b");
+    assert_eq!(fleet.plan(72), ["b1"]);
+    fleet.set("b1", Healthy, "new");
+    assert_eq!(fleet.plan(73), ["z1"]);
+}
+
+#[test]
+fn ill_health_restarts_a_soak() {
+    let mut fleet = Fleet::new(&json!(1), &["a1", "b1"]);
+    for (second, state) in [(0, Healthy), (30, Progressing), (40, Healthy), (90, Healthy)] {
+        fleet.set("a1", state, "new");
+        fleet.plan(second);
+    }
+    assert_eq!(fleet.last.at, Some((0, Phase::Soaking(Timestamp::from_second(101).unwrap()))));
+}
+
+#[test]
+fn no_more_than_max_unavailable_update_at_once() {
+    let mut fleet = Fleet::new(&json!("50%"), &["a1", "a2", "a3", "a4", "a5"]);
+    assert_eq!(fleet.plan(0), ["a1", "a2"]);
+    fleet.set("a1", Progressing, "new");
+    assert_eq!(fleet.plan(1), ["a2"]);
+    fleet.set("a1", Healthy, "new");
+    assert_eq!(fleet.plan(2), ["a2", "a3"]);
+}
+
+#[test]
+fn a_failure_or_silence_after_the_update_halts() {
+    for state in [Failed, Unreachable] {
+        let mut fleet = Fleet::new(&json!(2), &["a1", "a2", "a3"]);
+        fleet.plan(0);
+        fleet.set("a1", state, "new");
+        assert_eq!(fleet.plan(1), NOBODY);
+        assert_eq!(fleet.last.at, Some((0, Phase::Halted("a1".into()))));
+        assert_eq!(fleet.last.for_joiners[0].as_deref(), Some("old"));
+    }
+}
+
+#[test]
+fn a_member_that_was_away_is_passed_over_and_catches_up() {
+    let mut fleet = Fleet::new(&json!(1), &["a1", "a2", "b1"]);
+    fleet.set("a1", Unreachable, "old");
+    assert_eq!(fleet.plan(0), ["a2"]);
+    fleet.set("a2", Healthy, "new");
+    fleet.plan(1);
+    fleet.plan(100);
+    assert_eq!(fleet.last.for_joiners, [Some("new".into()), Some("old".into()), None]);
+    fleet.set("a1", Healthy, "old");
+    assert_eq!(fleet.plan(101), ["a1"]);
+}
+
+#[test]
+fn a_stage_that_nobody_tried_does_not_pass() {
+    let mut fleet = Fleet::new(&json!(1), &[]);
+    fleet.approved = Some("b");
+    fleet.plan(0);
+    fleet.set("a1", Unreachable, "old");
+    fleet.set("b1", Healthy, "old");
+    assert_eq!(fleet.plan(1000), NOBODY);
+    assert_eq!(fleet.last.at, Some((0, Phase::Rolling)));
+}
+
+#[test]
+fn old_reports_neither_pass_a_stage_nor_free_a_slot() {
+    let mut fleet = Fleet::new(&json!(1), &["a1", "a2"]);
+    fleet.unconfirmed = vec!["a2"];
+    assert_eq!(fleet.plan(0), NOBODY);
+    fleet.set("a1", Healthy, "new");
+    fleet.set("a2", Healthy, "new");
+    fleet.plan(1);
+    fleet.plan(100);
+    assert!(!fleet.last.stages[0].passed);
+    fleet.unconfirmed.clear();
+    fleet.plan(101);
+    assert!(fleet.last.stages[0].passed);
+}
+
+#[test]
+fn a_rollback_keeps_the_order_and_skips_the_waits() {
+    let mut fleet = Fleet::new(&json!(5), &["a1", "b1"]);
+    fleet.is_rollback = true;
+    fleet.set("a1", Failed, "old");
+    assert_eq!(fleet.plan(0), ["a1"]);
+    fleet.set("a1", Healthy, "new");
+    assert_eq!(fleet.plan(0), ["b1"]);
+}
