@@ -6,6 +6,7 @@
 mod addon_labels;
 mod child_sync;
 mod cleanup;
+mod deliveries;
 mod nested_readiness;
 mod resource_sets;
 mod stage;
@@ -20,6 +21,9 @@ const CHAPTERS: &[Chapter] = &[
     ("A change to its source follows", resource_sets::change),
     ("Mistakes are denied, with every cause", resource_sets::deny),
     ("A ManagedCluster shows its add-ons as labels", addon_labels::label),
+    ("A Delivery repairs drift, and prunes", deliveries::repair_and_prune),
+    ("A bad revision stops at the canary, and is rolled back", deliveries::halt_and_roll_back),
+    ("A Delivery follows an add-on label", deliveries::follow_addon),
     ("A ChildSync copies a Secret to a member, and collects it", child_sync::copy_secret),
     ("A custom resource becomes a Deployment, whose readiness flows back", child_sync::run_website),
     ("A NestedCluster becomes ready with its control plane", nested_readiness::become_ready),

@@ -655,6 +655,519 @@ metadata:
     kustomize.toolkit.fluxcd.io/prune: disabled
   labels:
     clusterctl.cluster.x-k8s.io: ""
+  name: deliveries.hubtender.dev
+spec:
+  group: hubtender.dev
+  names:
+    categories:
+    - hubtender
+    kind: Delivery
+    plural: deliveries
+    shortNames:
+    - dlv
+    singular: delivery
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=='Ready')].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].reason
+      name: State
+      type: string
+    - jsonPath: .status.members.matched
+      name: Members
+      type: integer
+    - jsonPath: .status.members.healthy
+      name: Healthy
+      type: integer
+    - jsonPath: .status.revision
+      name: Revision
+      type: string
+    - jsonPath: .status.stage
+      name: Stage
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=='Ready')].message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Manifests that are kept in every matching Member, with drift
+          repair, pruning and staged rollout.
+        properties:
+          spec:
+            description: What to deliver, where, and how carefully.
+            properties:
+              abandonAfter:
+                description: How long a deleted Delivery waits for a member that it
+                  cannot withdraw from. The default is 1h.
+                nullable: true
+                type: string
+              defaultNamespace:
+                description: The namespace of namespaced objects that name none.
+                nullable: true
+                type: string
+              dependsOn:
+                description: Deliveries that must be healthy on a member before this
+                  one is installed or updated there.
+                items:
+                  type: string
+                maxItems: 32
+                type: array
+              drift:
+                description: 'What to do about an edited or deleted object: Repair
+                  (the default), Report or Ignore.'
+                enum:
+                - Repair
+                - Report
+                - Ignore
+                - null
+                nullable: true
+                type: string
+              health:
+                description: How objects are judged once they are applied.
+                nullable: true
+                properties:
+                  checks:
+                    description: Checks that replace the built-in judgement of their
+                      kind.
+                    items:
+                      description: The judgement of one kind. Its expressions see
+                        the live object as `object`.
+                      properties:
+                        apiVersion:
+                          description: The kind's apiVersion. Any version of its group
+                            matches.
+                          type: string
+                        failed:
+                          description: An expression in ${ } that is true when waiting
+                            will not help.
+                          nullable: true
+                          type: string
+                        healthy:
+                          description: An expression in ${ } that is true when the
+                            object is healthy.
+                          type: string
+                        kind:
+                          description: The kind.
+                          type: string
+                      required:
+                      - apiVersion
+                      - healthy
+                      - kind
+                      type: object
+                    maxItems: 32
+                    type: array
+                  timeout:
+                    description: How long a member may be unhealthy before it counts
+                      as failed. The default is 10m.
+                    nullable: true
+                    type: string
+                type: object
+              memberSelector:
+                description: Selects Members of this namespace. It must not be empty,
+                  and may change.
+                properties:
+                  matchExpressions:
+                    description: Further requirements, each on one label.
+                    items:
+                      description: A requirement on one label.
+                      properties:
+                        key:
+                          description: The key of the label.
+                          type: string
+                        operator:
+                          description: One of In, NotIn, Exists and DoesNotExist.
+                            NotIn also holds when the label is absent.
+                          type: string
+                        values:
+                          description: At least one value for In and NotIn; none for
+                            Exists and DoesNotExist.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: Labels that an object must have, each with exactly
+                      this value.
+                    type: object
+                type: object
+              onWithdraw:
+                description: 'What happens to the objects when the Delivery goes or
+                  a member stops matching: Orphan (the default) or Delete.'
+                enum:
+                - Orphan
+                - Delete
+                - null
+                nullable: true
+                type: string
+              prune:
+                description: Whether to delete what the sources no longer hold. The
+                  default is true.
+                nullable: true
+                type: boolean
+              revisionHistoryLimit:
+                description: How many revisions to keep, from 2 to 50, besides older
+                  ones that are still in use. The default is 10.
+                format: int32
+                nullable: true
+                type: integer
+              rollout:
+                description: Takes a change through the fleet in stages. Without it,
+                  every member gets a change at once.
+                nullable: true
+                properties:
+                  maxUnavailable:
+                    description: |-
+                      How many members may be updating at once: a number, or a percentage of the matching members that is rounded
+                      down to at least one. The default is 100%.
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                  stages:
+                    description: A member belongs to the first stage that selects
+                      it. Members in no stage go last, in the stage `rest`.
+                    items:
+                      description: A part of the fleet that is updated together.
+                      properties:
+                        approval:
+                          description: 'Automatic (the default), or Manual: the stage
+                            begins once the annotation hubtender.dev/approve-stage
+                            names it.'
+                          enum:
+                          - Automatic
+                          - Manual
+                          - null
+                          nullable: true
+                          type: string
+                        name:
+                          description: Names the stage in status and approvals.
+                          type: string
+                        selector:
+                          description: Selects its members.
+                          properties:
+                            matchExpressions:
+                              description: Further requirements, each on one label.
+                              items:
+                                description: A requirement on one label.
+                                properties:
+                                  key:
+                                    description: The key of the label.
+                                    type: string
+                                  operator:
+                                    description: One of In, NotIn, Exists and DoesNotExist.
+                                      NotIn also holds when the label is absent.
+                                    type: string
+                                  values:
+                                    description: At least one value for In and NotIn;
+                                      none for Exists and DoesNotExist.
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: Labels that an object must have, each with
+                                exactly this value.
+                              type: object
+                          type: object
+                        soak:
+                          description: How long all its members must stay healthy
+                            before the next stage begins.
+                          nullable: true
+                          type: string
+                      required:
+                      - name
+                      - selector
+                      type: object
+                    maxItems: 32
+                    type: array
+                type: object
+              serviceAccount:
+                description: Acts as this account in each member, unless the Member
+                  names its own.
+                nullable: true
+                properties:
+                  name:
+                    description: Its name.
+                    type: string
+                  namespace:
+                    description: Its namespace.
+                    type: string
+                required:
+                - name
+                - namespace
+                type: object
+              sources:
+                description: |-
+                  ConfigMaps, or Secrets of type addons.cluster.x-k8s.io/resource-set, in this namespace. Keys that end in .gz
+                  are unpacked.
+                items:
+                  description: A ConfigMap or Secret that holds manifests.
+                  properties:
+                    kind:
+                      description: ConfigMap or Secret.
+                      enum:
+                      - ConfigMap
+                      - Secret
+                      type: string
+                    name:
+                      description: Its name.
+                      type: string
+                    template:
+                      default: false
+                      description: |-
+                        Evaluates CEL inside ${ } in string values. Expressions see `member`, and `cluster`, which is null for a
+                        Member without a Cluster API Cluster.
+                      type: boolean
+                  required:
+                  - kind
+                  - name
+                  type: object
+                maxItems: 64
+                minItems: 1
+                type: array
+              withdrawAfter:
+                description: How long a member must stop matching before it is withdrawn
+                  from. The default is 10m.
+                nullable: true
+                type: string
+            required:
+            - memberSelector
+            - sources
+            type: object
+          status:
+            description: How far the Delivery has come. Its size does not depend on
+              the number of members; each Member has its own detail.
+            nullable: true
+            properties:
+              conditions:
+                description: Ready is True while every matching member is healthy
+                  on the current revision.
+                items:
+                  description: One aspect of an object's state.
+                  properties:
+                    lastTransitionTime:
+                      description: When `status` last changed.
+                      nullable: true
+                      type: string
+                    message:
+                      description: The cause, for people.
+                      nullable: true
+                      type: string
+                    observedGeneration:
+                      description: The `metadata.generation` that the condition describes.
+                      format: int64
+                      nullable: true
+                      type: integer
+                    reason:
+                      description: The cause, as one word from a fixed list.
+                      nullable: true
+                      type: string
+                    status:
+                      description: True, False or Unknown.
+                      type: string
+                    type:
+                      description: What the condition is about.
+                      type: string
+                  required:
+                  - status
+                  - type
+                  type: object
+                type: array
+              history:
+                description: The stored revisions, newest first.
+                items:
+                  description: A stored revision.
+                  properties:
+                    revision:
+                      description: Its name, which is a hash of its content.
+                      type: string
+                    since:
+                      description: When it last became the current revision.
+                      type: string
+                  required:
+                  - revision
+                  - since
+                  type: object
+                type: array
+              members:
+                description: How many members are in each state.
+                nullable: true
+                properties:
+                  failed:
+                    default: 0
+                    description: Have failed, on any revision.
+                    format: int32
+                    type: integer
+                  healthy:
+                    default: 0
+                    description: Have the current revision, and are healthy.
+                    format: int32
+                    type: integer
+                  matched:
+                    default: 0
+                    description: Selected by memberSelector.
+                    format: int32
+                    type: integer
+                  skipped:
+                    default: 0
+                    description: Are paused, or are served through another Member.
+                    format: int32
+                    type: integer
+                  unreachable:
+                    default: 0
+                    description: Do not answer.
+                    format: int32
+                    type: integer
+                  updated:
+                    default: 0
+                    description: Have the current revision.
+                    format: int32
+                    type: integer
+                  withdrawing:
+                    default: 0
+                    description: Are no longer selected, and not yet withdrawn from.
+                    format: int32
+                    type: integer
+                type: object
+              observedGeneration:
+                description: The metadata.generation that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+              problems:
+                description: The first few members that need attention, worst first.
+                items:
+                  description: What is wrong with one member.
+                  properties:
+                    member:
+                      description: The Member's name.
+                      type: string
+                    message:
+                      description: The cause, for people.
+                      type: string
+                    reason:
+                      description: The cause, as one word from a fixed list.
+                      enum:
+                      - InventoryFailed
+                      - TemplateFailed
+                      - Conflict
+                      - Immutable
+                      - ApplyFailed
+                      - Unhealthy
+                      - HealthTimeout
+                      - AheadOfHub
+                      - RevisionMissing
+                      - Unreachable
+                      - PruneFailed
+                      - PruneHeld
+                      - Fighting
+                      - Drifted
+                      - Dependency
+                      - NotHealthyYet
+                      - Pruning
+                      - Suspended
+                      - Contested
+                      - Duplicate
+                      - Paused
+                      - Unselected
+                      - NotReached
+                      type: string
+                  required:
+                  - member
+                  - message
+                  - reason
+                  type: object
+                type: array
+              revision:
+                description: The revision that is being delivered.
+                nullable: true
+                type: string
+              sourceRevision:
+                description: The revision that the sources hold. It differs from `revision`
+                  during a rollback.
+                nullable: true
+                type: string
+              stage:
+                description: The stage that the rollout is in. Absent once every member
+                  has the revision.
+                nullable: true
+                type: string
+              stages:
+                description: Each stage's progress, if spec.rollout is set.
+                items:
+                  description: One stage's progress with the current revision.
+                  properties:
+                    healthy:
+                      default: 0
+                      description: How many of those are healthy.
+                      format: int32
+                      type: integer
+                    members:
+                      default: 0
+                      description: How many members it has.
+                      format: int32
+                      type: integer
+                    name:
+                      default: ""
+                      description: The stage's name.
+                      type: string
+                    passed:
+                      default: false
+                      description: Whether the current revision has passed its approval,
+                        health and soak.
+                      type: boolean
+                    revision:
+                      description: The last revision that passed it, which a member
+                        that joins it gets.
+                      nullable: true
+                      type: string
+                    soakingSince:
+                      description: When its soak began.
+                      nullable: true
+                      type: string
+                    updated:
+                      default: 0
+                      description: How many of them have the current revision.
+                      format: int32
+                      type: integer
+                  type: object
+                type: array
+            type: object
+        required:
+        - spec
+        title: Delivery
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Delete=false,Prune=false
+    helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
+  labels:
+    clusterctl.cluster.x-k8s.io: ""
   name: members.hubtender.dev
 spec:
   group: hubtender.dev
@@ -803,6 +1316,76 @@ spec:
                 description: The labels last read through labelsFrom. Absent until
                   the first successful read.
                 nullable: true
+                type: object
+              deliveries:
+                additionalProperties:
+                  description: How one Delivery fares in one member.
+                  properties:
+                    message:
+                      description: The same, for people.
+                      nullable: true
+                      type: string
+                    reason:
+                      description: What needs attention, as one word from a fixed
+                        list. A Healthy member can have one too.
+                      enum:
+                      - InventoryFailed
+                      - TemplateFailed
+                      - Conflict
+                      - Immutable
+                      - ApplyFailed
+                      - Unhealthy
+                      - HealthTimeout
+                      - AheadOfHub
+                      - RevisionMissing
+                      - Unreachable
+                      - PruneFailed
+                      - PruneHeld
+                      - Fighting
+                      - Drifted
+                      - Dependency
+                      - NotHealthyYet
+                      - Pruning
+                      - Suspended
+                      - Contested
+                      - Duplicate
+                      - Paused
+                      - Unselected
+                      - NotReached
+                      - null
+                      nullable: true
+                      type: string
+                    revision:
+                      description: The revision that the member has.
+                      nullable: true
+                      type: string
+                    since:
+                      description: Since when it has been Progressing or Failed on
+                        this revision.
+                      nullable: true
+                      type: string
+                    state:
+                      description: Waiting, Progressing, Healthy, Failed, Unreachable,
+                        Skipped or Withdrawing.
+                      enum:
+                      - Waiting
+                      - Progressing
+                      - Healthy
+                      - Failed
+                      - Unreachable
+                      - Skipped
+                      - Withdrawing
+                      type: string
+                    target:
+                      description: The revision that it is due to get, and cannot
+                        yet.
+                      nullable: true
+                      type: string
+                  required:
+                  - state
+                  type: object
+                description: How each Delivery fares in the cluster, by the Delivery's
+                  name.
                 type: object
               identity:
                 description: The UID of the cluster's kube-system namespace. Only

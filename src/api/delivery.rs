@@ -94,9 +94,8 @@ pub struct DeliverySpec {
     /// Takes a change through the fleet in stages. Without it, every member gets a change at once.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rollout: Option<RolloutSpec>,
-    /// How many revisions to keep, besides older ones that are still in use. The default is 10.
+    /// How many revisions to keep, from 2 to 50, besides older ones that are still in use. The default is 10.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(range(min = 2, max = 50))]
     pub revision_history_limit: Option<i32>,
 }
 

@@ -2,7 +2,7 @@
 
 use std::{
     borrow::Cow,
-    collections::{HashMap, HashSet},
+    collections::{HashMap, HashSet, hash_map::Entry},
     sync::Arc,
 };
 
@@ -53,7 +53,7 @@ pub async fn place(
     for item in items {
         let object = &item.desired;
         let name = (object.api_version.as_str(), object.kind.as_str());
-        if !kinds.contains_key(&name) {
+        if let Entry::Vacant(unknown) = kinds.entry(name) {
             let found = match member.discover(name.0, name.1).await {
                 Ok(kind) => Ok((Arc::new(kind), true)),
                 Err(error) if error.suggests_outage() => return Err(error),
@@ -62,7 +62,7 @@ pub async fn place(
                 }
                 Err(error) => Err(error),
             };
-            kinds.insert(name, found);
+            unknown.insert(found);
         }
         let placed = kinds[&name].clone().map_err(ApplyError::Api).and_then(|(kind, is_served)| {
             let id = ObjectId::of(object, kind.namespaced, default_namespace);

@@ -8,6 +8,7 @@ mod admission;
 mod child_sync;
 mod cleanup;
 mod cli;
+mod deliveries;
 mod install;
 mod members;
 mod nested_readiness;

@@ -73,9 +73,11 @@ pub async fn pass(fleet: Arc<Fleet>, pair: Pair) -> Result<Outcome, Infallible> 
     let is_withdrawn = match ended {
         Ok(is_withdrawn) => is_withdrawn,
         Err(stop @ (Stop::Park | Stop::Race)) => {
-            fleet
-                .board
-                .with(&pair.delivery_key(), |book| Some(book.places.get_mut(&pair.member.name)?.memory = memory));
+            fleet.board.with(&pair.delivery_key(), |book| {
+                if let Some(place) = book.places.get_mut(&pair.member.name) {
+                    place.memory = memory;
+                }
+            });
             return Ok(if matches!(stop, Stop::Park) { Outcome::Done } else { Outcome::Retry });
         }
         Err(Stop::Outage(error)) => {

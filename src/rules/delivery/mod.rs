@@ -45,6 +45,10 @@ impl Policy {
             causes.push(Cause::new("spec.memberSelector", message));
         }
         causes.extend(spec.member_selector.validate("spec.memberSelector"));
+        let history_limit = spec.revision_history_limit.unwrap_or(10);
+        if !(2..=50).contains(&history_limit) {
+            causes.push(Cause::new("spec.revisionHistoryLimit", "must be from 2 to 50"));
+        }
         let health = spec.health.clone().unwrap_or_default();
         let mut minutes = |field, text, default| duration(field, text, Duration::from_mins(default), &mut causes);
         let policy = Self {
@@ -56,7 +60,7 @@ impl Policy {
             health_timeout: minutes("spec.health.timeout", health.timeout.as_deref(), 10),
             checks: Checks::compile(&health.checks, &mut causes),
             rollout: spec.rollout.as_ref().map(|rollout| Strategy::of(rollout, &mut causes)),
-            history_limit: spec.revision_history_limit.map_or(10, |limit| limit.max(2).unsigned_abs() as usize),
+            history_limit: history_limit.unsigned_abs() as usize,
             spec,
         };
         if causes.is_empty() { Ok(policy) } else { Err(causes) }

@@ -153,6 +153,73 @@ spec:
                 description: The labels last read through labelsFrom. Absent until the first successful read.
                 nullable: true
                 type: object
+              deliveries:
+                additionalProperties:
+                  description: How one Delivery fares in one member.
+                  properties:
+                    message:
+                      description: The same, for people.
+                      nullable: true
+                      type: string
+                    reason:
+                      description: >-
+                        What needs attention, as one word from a fixed list. A Healthy member can have
+                        one too.
+                      enum:
+                      - InventoryFailed
+                      - TemplateFailed
+                      - Conflict
+                      - Immutable
+                      - ApplyFailed
+                      - Unhealthy
+                      - HealthTimeout
+                      - AheadOfHub
+                      - RevisionMissing
+                      - Unreachable
+                      - PruneFailed
+                      - PruneHeld
+                      - Fighting
+                      - Drifted
+                      - Dependency
+                      - NotHealthyYet
+                      - Pruning
+                      - Suspended
+                      - Contested
+                      - Duplicate
+                      - Paused
+                      - Unselected
+                      - NotReached
+                      - null
+                      nullable: true
+                      type: string
+                    revision:
+                      description: The revision that the member has.
+                      nullable: true
+                      type: string
+                    since:
+                      description: Since when it has been Progressing or Failed on this revision.
+                      nullable: true
+                      type: string
+                    state:
+                      description: Waiting, Progressing, Healthy, Failed, Unreachable, Skipped or Withdrawing.
+                      enum:
+                      - Waiting
+                      - Progressing
+                      - Healthy
+                      - Failed
+                      - Unreachable
+                      - Skipped
+                      - Withdrawing
+                      type: string
+                    target:
+                      description: The revision that it is due to get, and cannot yet.
+                      nullable: true
+                      type: string
+                  required:
+                  - state
+                  type: object
+                description: How each Delivery fares in the cluster, by the Delivery's name.
+                type: object
               identity:
                 description: >-
                   The UID of the cluster's kube-system namespace. Only a change here means a new
