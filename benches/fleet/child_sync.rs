@@ -1,11 +1,13 @@
 //! One new ChildSync meets 2,000 parents, and gives each a child in one member.
 //!
-//! The clock runs from the ChildSync's creation until its status counts every parent. A bare client first makes the
-//! same two writes for each of as many other parents, with as many calls at once. `BENCH_PARENTS` sets another size.
+//! The clock runs from the ChildSync's creation until its status counts every parent. A bare client then makes the
+//! same two writes for each of as many other parents, with as many calls at once and past the same webhook entries.
+//! `BENCH_PARENTS` sets another size.
 
-use std::time::Instant;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use testbed::capi::kubeconfig_secret;
 use testbed::{ControlPlane, Service, User, crds, in_parallel, retry};
@@ -16,6 +18,7 @@ use crate::measure::{Measurement, measure};
 const OURS: &str = "hubtender.dev/v1alpha1";
 /// What the service allows one member.
 const AT_ONCE: usize = 16;
+const FINALIZER: &str = "children.hubtender.dev/bench";
 const UID: &str = "00000000-0000-0000-0000-000000000000";
 
 pub fn run() -> Result<Measurement> {
@@ -32,9 +35,6 @@ pub fn run() -> Result<Measurement> {
         "apiVersion": OURS, "kind": "Member", "metadata": {"name": "edge", "namespace": "default"},
         "spec": {"kubeconfigSecretRef": {"name": "edge-kubeconfig"}},
     }))?;
-    let started = Instant::now();
-    for_each(parents, |name| bare_writes(hub, member, name))?;
-    let bare = started.elapsed().as_secs_f64();
 
     let service = Service::start(HUBTENDER, hub, &[])?;
     service.wait_controller("child-sync", true);
@@ -46,16 +46,31 @@ pub fn run() -> Result<Measurement> {
     retry("a ChildSync is admitted", || hub.api().dry_run().create(&sync));
     let measurement = measure(&service, hub, &planes[1..], || {
         hub.api().create(&sync)?;
-        hub.api().objects(OURS, "ChildSync").wait("bench", "is done", |sync| sync["status"]["synced"] == parents);
+        // The testbed's waits look only four times a second, which would count against the service.
+        let (syncs, started) = (hub.api().objects(OURS, "ChildSync"), Instant::now());
+        while syncs.get("bench")?["status"]["synced"] != parents {
+            ensure!(started.elapsed() < testbed::timeout(), "the ChildSync has not counted every parent");
+            sleep(Duration::from_millis(50));
+        }
         Ok(())
     })?;
     let children = member.api().objects("v1", "ConfigMap").list_labelled("hubtender.dev/sync=bench")?.len();
     ensure!(children == parents, "the member holds {children} children");
-    let ratio = measurement.seconds / bare;
-    eprintln!(
-        "child sync: a bare client needs {bare:.2} s for {parents} parents, and the service {ratio:.2} times that"
-    );
-    Ok(measurement)
+    // Its watches and its later passes would count against the bare client.
+    service.kill();
+    turn_entry_to_bare(hub)?;
+    let started = Instant::now();
+    for_each(parents, |name| bare_writes(hub, member, name))?;
+    Ok(Measurement { bare_seconds: Some(started.elapsed().as_secs_f64()), ..measurement })
+}
+
+/// The API server evaluates the entry's condition on each write to a parent, though it sends none of them on.
+fn turn_entry_to_bare(hub: &ControlPlane) -> Result<()> {
+    let all = hub.api().objects("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration").list()?;
+    let text =
+        all.iter().map(Value::to_string).find(|text| text.contains(FINALIZER)).context("no entry for parents")?;
+    hub.api().replace(&serde_json::from_str(&text.replace(r#""synced""#, r#""bare""#))?)?;
+    Ok(())
 }
 
 fn config_map(namespace: &str, name: &str) -> Value {
@@ -70,8 +85,8 @@ fn for_each(count: usize, work: impl Fn(&str) -> Result<Value> + Sync) -> Result
 
 /// The service's writes, with marks of the same size.
 fn bare_writes(hub: &ControlPlane, member: &ControlPlane, name: &str) -> Result<Value> {
-    let placement = json!({"placement.hubtender.dev/bare": "x".repeat(150)});
-    let marks = json!({"metadata": {"finalizers": ["children.hubtender.dev/bare"], "annotations": placement}});
+    let placement = json!({"placement.hubtender.dev/bench": "x".repeat(150)});
+    let marks = json!({"metadata": {"finalizers": [FINALIZER], "annotations": placement}});
     hub.api().objects("v1", "ConfigMap").within("bare").patch(name, &marks)?;
     let mut child = config_map("bare", name);
     child["metadata"]["labels"] = json!({"hubtender.dev/sync": "bare", "hubtender.dev/parent-uid": UID});

@@ -28,13 +28,19 @@ fn main() -> Result<()> {
     if cfg!(debug_assertions) {
         println!("This is a debug build: the figures say little.\n");
     }
-    println!("| Workload             |     Time |  Peak RSS |      CPU | Hub requests | Member requests |");
-    println!("|----------------------|---------:|----------:|---------:|-------------:|----------------:|");
+    println!(
+        "| Workload             |     Time |  Peak RSS |      CPU | Hub requests | Member requests | Against a bare client |"
+    );
+    println!(
+        "|----------------------|---------:|----------:|---------:|-------------:|----------------:|----------------------:|"
+    );
     for (name, workload) in chosen {
-        let Measurement { seconds, peak_rss_mib, cpu_seconds, hub_requests, member_requests } = workload()?;
+        let Measurement { seconds, peak_rss_mib, cpu_seconds, hub_requests, member_requests, bare_seconds } =
+            workload()?;
+        let against = bare_seconds.map(|bare| format!("{:.2} x {bare:.2} s", seconds / bare)).unwrap_or_default();
         println!(
             "| {name:20} | {seconds:6.2} s | {peak_rss_mib:5.1} MiB | {cpu_seconds:6.2} s | {hub_requests:12} \
-             | {member_requests:15} |"
+             | {member_requests:15} | {against:>21} |"
         );
     }
     Ok(())

@@ -12,6 +12,8 @@ pub struct Measurement {
     pub cpu_seconds: f64,
     pub hub_requests: usize,
     pub member_requests: usize,
+    /// What a bare client needs for the same writes, where the workload times one.
+    pub bare_seconds: Option<f64>,
 }
 
 /// Runs `work`, which returns once the service has finished.
@@ -32,5 +34,6 @@ pub fn measure(
         cpu_seconds: after.cpu_seconds - before.cpu_seconds,
         hub_requests: requests_after.0 - requests_before.0,
         member_requests: requests_after.1 - requests_before.1,
+        bare_seconds: None,
     })
 }
