@@ -190,6 +190,11 @@ fn any_object(_: &mut SchemaGenerator) -> Schema {
 }
 
 impl ParentSpec {
+    /// Whether parents can be in this namespace, which is empty for a cluster-scoped object.
+    pub fn covers(&self, namespace: &str) -> bool {
+        self.namespace.is_empty() || namespace.is_empty() || self.namespace == namespace
+    }
+
     /// Whether parents are of this kind, in any version.
     pub fn is_kind(&self, api_version: &str, kind: &str) -> bool {
         self.kind == kind && group_of(&self.api_version) == group_of(api_version)

@@ -77,17 +77,21 @@ fn on_children(spec: &ChildSyncSpec, kind: &Kind) -> Vec<Right> {
         match (kind.group(), kind.plural.as_str()) {
             (RBAC, "roles" | "clusterroles") => rights.push(Right::new("escalate", kind, namespace)),
             (RBAC, _) => rights.extend(["roles", "clusterroles"].map(|roles| right("bind", RBAC, roles, namespace))),
+            // So does our own admission, and such a child can ask for any right.
+            (group, _) if group == MEMBER.group && spec.child.impersonate.is_none() => {
+                rights.push(right("*", "*", "*", ""));
+            }
             _ => {}
         }
     }
-    if let Some(user) = &spec.child.impersonate {
+    if let Some(user) = spec.child.impersonate.as_deref().map(str::trim) {
         let is_account = user.starts_with("system:serviceaccount:");
         let is_literal = !user.contains("${");
         if is_account || !is_literal {
             rights.push(right("impersonate", "", "serviceaccounts", ""));
         }
         if !is_account {
-            let name = if is_literal { user.clone() } else { String::new() };
+            let name = if is_literal { user.into() } else { String::new() };
             rights.push(Right { name, ..right("impersonate", "", "users", "") });
         }
     }

@@ -69,7 +69,9 @@ impl Pass {
                 matches!(live, Ok(None) | Err(crate::runtime::ApiError::BadName(_)))
             }
             // A terminating namespace deletes the Member, and takes its credentials too.
-            (Blocked::Down(_), _) => self.run.member(member).is_some_and(|member| member.metadata().is_deleting()),
+            (Blocked::Down(_) | Blocked::Paused | Blocked::LabelsUnknown, _) => {
+                self.run.member(member).is_some_and(|member| member.metadata().is_deleting())
+            }
             _ => false,
         }
     }
@@ -177,12 +179,14 @@ impl Pass {
     /// For a parent that is gone, or that has neither our finalizer nor a claim to a child.
     pub async fn review_orphans(&mut self, home: &Connection) -> Result<Ending, Stop> {
         let (parent, kept) = (self.parent.clone(), self.run.ledger.keeping.lock().get(&self.at).cloned());
+        let slipped = self.run.ledger.with(&self.at, |record| record.slipped.clone());
         let ((found, hidden), mut orphans, mut outcome) = (self.sightings(), Vec::new(), Outcome::Done);
         for child in &found {
             let departed = Departed {
                 live: parent.as_ref().map(|parent| &parent.metadata),
                 cluster: home.identity.as_deref(),
                 released_to_keep: self.released_to_keep(child),
+                has_slipped: slipped.is_some() && slipped.as_deref() == child.metadata().label(marks::PARENT_UID),
             };
             match self.rule().fate(child, &departed) {
                 Fate::Ignore => {}
@@ -224,7 +228,6 @@ impl Pass {
         let (ledger, uid) = (&self.run.ledger, child.metadata().label(marks::PARENT_UID)?);
         let entry = |keep| Abandoned { member: child.place.member.clone(), parent_uid: uid.into(), keep };
         let recorded = [true, false].into_iter().find(|keep| ledger.abandoned.lock().contains_key(&entry(*keep)));
-        let has_slipped = ledger.with(&self.at, |record| record.slipped.as_deref() == Some(uid));
-        if ledger.keeps(&self.at, uid) { Some(true) } else { recorded.or(has_slipped.then_some(false)) }
+        if ledger.keeps(&self.at, uid) { Some(true) } else { recorded }
     }
 }

@@ -47,6 +47,8 @@ pub struct Record {
     pub clusters: Vec<String>,
     /// A version of the child that an update left unchanged. Its differences are the server's respelling, not drift.
     pub settled_at: Option<String>,
+    /// The versions of the parent and of its new child, as the last pass wrote them.
+    pub created_at: Option<(String, String)>,
     pub orphaned_since: Option<Instant>,
     /// When we last added the finalizer ourselves.
     pub backfilled_at: Option<Instant>,

@@ -12,6 +12,7 @@ use super::{
 };
 use crate::{
     api::{Metadata, Object},
+    members::read_identity,
     rules::child_sync::{
         Rule,
         decisions::{Decisions, Parent},
@@ -98,7 +99,8 @@ impl Pass {
         if self.parent.is_none() {
             let is_held = home.everything.get(&key).is_some_and(|parent| self.rule().holds(&parent.metadata));
             if is_held || !self.sightings().0.is_empty() {
-                self.parent = self.read(&home, &self.at).await?;
+                // A reference can give a namespace to a cluster-scoped parent, and the read would ignore it.
+                self.parent = self.read(&home, &self.at).await?.filter(|parent| parent.key() == key);
             }
         }
         let only_releases = self.run.decisions.is_none() || self.run.excludes(&self.at.member);
@@ -212,10 +214,19 @@ impl Pass {
         }
     }
 
-    /// Makes sure with a live read that the parent is as this pass has seen it.
+    /// Makes sure with live reads that the parent is as this pass has seen it, or is missing from the same cluster.
     pub async fn confirm_parent(&self, home: &Connection) -> Result<(), Stop> {
         let version = |parent: &Option<Arc<Object>>| parent.as_ref().map(|it| it.metadata.resource_version.clone());
-        if version(&self.read(home, &self.at).await?) == version(&self.parent) { Ok(()) } else { Err(Stop::Raced) }
+        if version(&self.read(home, &self.at).await?) != version(&self.parent) {
+            return Err(Stop::Raced);
+        }
+        // A member can be rebuilt between two probes of its link.
+        let may_be_rebuilt = self.parent.is_none() && !home.member.is_empty();
+        if may_be_rebuilt && read_identity(&home.client).await.as_ref() != Ok(&home.identity) {
+            home.doubt();
+            return Err(Stop::Raced);
+        }
+        Ok(())
     }
 
     /// Takes a decision about the parent, off the async threads.
@@ -261,7 +272,8 @@ impl Pass {
         let mut patch = self.parent()?.metadata.removing_finalizer(&self.rule().finalizer);
         patch["metadata"]["annotations"] = json!({marks::placement_key(&self.rule().name): null});
         self.patch_parent(home, patch).await?;
-        Ok((None, Outcome::Done))
+        // A replica that lags behind the ChildSync puts both back at admission, and then no change is announced.
+        if self.rule().holds(&self.parent()?.metadata) { Err(Stop::Raced) } else { Ok((None, Outcome::Done)) }
     }
 
     /// Writes a child, as the user that the ChildSync names.
@@ -313,16 +325,18 @@ impl Pass {
         if error.suggests_outage() {
             site.doubt();
         }
-        let verb = call.trim_end_matches("/status");
+        let (asked, text) = (call.trim_end_matches("/status"), error.to_string());
+        let is_denied = |verb: &&str| error.code() == Some(403) && text.contains(&format!(" cannot {verb} resource "));
+        // Patching a child also reads it, and may replace it.
+        let denied = [asked, "get", "update"].into_iter().find(is_denied);
+        let verb = denied.unwrap_or(asked);
         let mut right = Right::new(verb, site.kind(), &place.namespace);
-        right.resource += &call[verb.len()..];
-        let text = error.to_string();
+        right.resource += &call[asked.len()..];
         let permission = if text.contains("cannot impersonate") {
             let right = Right { verb: "impersonate", group: String::new(), resource: "users".into(), ..right };
             Some(permission(&site.member, None, &right))
         } else {
-            let is_rbac = error.code() == Some(403) && text.contains(&format!(" cannot {verb} resource "));
-            is_rbac.then(|| permission(&site.member, user, &right))
+            denied.map(|_| permission(&site.member, user, &right))
         };
         let error = if self.rule().handles_secrets() { error.without_values() } else { error };
         let reason = if permission.is_some() { "MissingPermissions" } else { "RequestFailed" };

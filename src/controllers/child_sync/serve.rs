@@ -1,6 +1,6 @@
 //! A parent that wants a child: record the place, make or mend the child, let it flow back, then clear the old places.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use serde_json::{Value, json};
 
@@ -25,9 +25,15 @@ use crate::{
     runtime::{Client, Outcome, WatchSpec},
 };
 
+/// Our own writes rarely change a decision, so the pass that they cause gives way to parents that have no child yet.
+const ECHO_DELAY: Duration = Duration::from_secs(10);
+
 impl Pass {
     pub async fn serve(&mut self, home: &Connection) -> Result<Ending, Stop> {
         let parent = self.parent()?;
+        if self.is_echo(&parent) {
+            return Ok((Some(State::Synced), Outcome::After(ECHO_DELAY)));
+        }
         let via = self.rule().lineage(&parent.metadata).map_err(|message| Stop::unfit("FeedsItself", message))?;
         let decided = self.ask(home, |rule, decisions, parent| rule.decide(decisions, parent)).await?;
         let mut places = marks::placement(&parent.metadata, &self.rule().name).unwrap_or_default();
@@ -42,6 +48,7 @@ impl Pass {
         let earlier = places.extract_if(.., |placed| placed.place == wanted.place).count();
         places.push(Placed { place: wanted.place.clone(), identity: site.identity.clone() });
         self.record(home, &places).await?;
+        let recorded_at = self.parent()?.metadata.resource_version.clone();
 
         let origin = Origin {
             version: marks::VERSION,
@@ -60,12 +67,31 @@ impl Pass {
             Some(child) => self.mend(home, &site, child, &wanted, origin).await?,
             None => self.make(home, &site, &wanted, origin, earlier > 0).await?,
         };
-        self.flow_back(home, Some(child.to_value(site.kind()))).await?;
+        let live = child.to_value(site.kind());
+        let is_new = earlier == 0 && found.is_empty() && drift::covers(&live, &wanted.body);
+        self.flow_back(home, Some(live)).await?;
         if child.metadata.is_deleting() {
             let message = format!("{} is being deleted, and will be made again", wanted.place);
             return Ok((Some(State::Pending(message)), self.recheck()));
         }
-        self.clear_others(home, &child, found, places).await
+        let ending = self.clear_others(home, &child, found, places).await?;
+        if is_new && ending.0 == Some(State::Synced) {
+            let versions = (recorded_at, child.metadata.resource_version.clone());
+            self.run.ledger.with(&self.at, |record| record.created_at = Some(versions));
+        }
+        Ok(ending)
+    }
+
+    /// Whether nothing has happened since the last pass recorded the place and created the child.
+    fn is_echo(&self, parent: &Object) -> bool {
+        let Some((parent_at, child_at)) = self.run.ledger.with(&self.at, |it| it.created_at.take()) else {
+            return false;
+        };
+        let (found, hidden) = self.sightings();
+        let ([child], []) = (found.as_slice(), hidden.as_slice()) else { return false };
+        parent.metadata.resource_version == parent_at
+            && child.metadata().resource_version == child_at
+            && self.run.site(Role::Children, &child.place.member).is_ok()
     }
 
     async fn wait_for_target(

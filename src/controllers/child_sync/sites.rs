@@ -128,7 +128,7 @@ impl Run {
         let subscription = self.members.on_change(move |change| {
             let view = |object: &Option<Arc<Object>>| {
                 let member = Member::of(object.clone()?).ok()?;
-                Some((member.labels(), member.spec))
+                Some((member.labels(), member.metadata().is_deleting(), member.spec))
             };
             let is_ours = run.rule.spec.members.as_ref().is_some_and(|scope| scope.namespace == change.key.namespace);
             if is_ours && view(&change.old) != view(&change.new) {

@@ -85,7 +85,7 @@ pub fn decisions_of(spec: &ChildSyncSpec, built_in: &Implementations) -> Result<
 
 /// Whether an object of the parent kind should have a child.
 pub fn wants_child(spec: &ChildSyncSpec, parent: &Metadata) -> bool {
-    let is_inside = ["", &parent.namespace].contains(&spec.parent.namespace.as_str()) || parent.namespace.is_empty();
+    let is_inside = spec.parent.covers(&parent.namespace);
     is_inside && spec.parent.selector.matches(&parent.labels) && !parent.is_deleting() && !marks::is_moving(parent)
 }
 

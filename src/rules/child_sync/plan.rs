@@ -61,6 +61,8 @@ pub struct Departed<'a> {
     pub cluster: Option<&'a str>,
     /// Whether the child's own parent was released to keep it (`true`) or to delete it (`false`).
     pub released_to_keep: Option<bool>,
+    /// Whether the child's own parent vanished just after it got the finalizer.
+    pub has_slipped: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -82,7 +84,7 @@ impl Rule {
             Location::Members => Some(named.cluster_name.as_str()).filter(|name| !name.is_empty()),
         };
         let parent = Place::new(member?, Key::new(named.namespace, named.name));
-        (!self.is_anothers(child)).then_some(parent)
+        (self.spec.parent.covers(&parent.namespace) && !self.is_anothers(child)).then_some(parent)
     }
 
     fn is_anothers(&self, child: &Metadata) -> bool {
@@ -121,7 +123,10 @@ impl Rule {
 
     pub fn fate(&self, child: &Found, parent: &Departed<'_>) -> Fate {
         let is_own_parent = |live: &Metadata| child.metadata().label(marks::PARENT_UID) == Some(&live.uid);
-        let is_same_cluster = child.origin.as_ref().is_some_and(|it| it.parent_cluster.as_deref() == parent.cluster);
+        // A rebuilt hub has another ChildSync. A rebuilt member shows only in its identity.
+        let would_show_rebuild = parent.cluster.is_some() || self.spec.parent.location == Location::Hub;
+        let is_same_cluster = would_show_rebuild
+            && child.origin.as_ref().is_some_and(|it| it.parent_cluster.as_deref() == parent.cluster);
         let sweeps = self.spec.orphans == Orphans::Delete && self.made(child) && is_same_cluster;
         match (parent.released_to_keep, parent.live) {
             _ if child.is_left() || child.metadata().is_deleting() => Fate::Ignore,
@@ -130,6 +135,7 @@ impl Rule {
             (None, Some(live)) if is_own_parent(live) && marks::keeps_children(live) => Fate::Leave,
             // It left the selector and lost the finalizer in one write.
             (None, Some(live)) if is_own_parent(live) && !live.is_deleting() && self.made(child) => Fate::Delete,
+            (None, _) if parent.has_slipped && is_same_cluster => Fate::Delete,
             (None, None) if sweeps => Fate::Sweep,
             (None, _) => Fate::Report,
         }

@@ -162,7 +162,7 @@ fn an_adopted_child_is_not_displaced_by_a_newcomer_with_the_right_name() {
 #[test]
 fn only_an_orphan_of_this_very_rule_and_parent_cluster_is_swept() {
     let (sweeping, at) = (rule(&json!({"orphans": "Delete"})), place("edge", "c"));
-    let gone = Departed { live: None, cluster: None, released_to_keep: None };
+    let gone = Departed { live: None, cluster: None, released_to_keep: None, has_slipped: false };
     let fate = |origin, parent: &Departed| sweeping.fate(&child(&at, Some(origin)), parent);
     assert_eq!(fate(origin(&at), &gone), Fate::Sweep);
     assert_eq!(rule(&json!({})).fate(&child(&at, Some(origin(&at))), &gone), Fate::Report);
@@ -172,6 +172,27 @@ fn only_an_orphan_of_this_very_rule_and_parent_cluster_is_swept() {
     assert_eq!(fate(origin(&at), &Departed { cluster: Some("rebuilt"), ..gone }), Fate::Report);
     let namesake = Metadata { uid: "other".into(), ..Metadata::default() };
     assert_eq!(fate(origin(&at), &Departed { live: Some(&namesake), ..gone }), Fate::Report);
+}
+
+#[test]
+fn a_member_that_may_have_been_rebuilt_loses_no_children() {
+    let (rule, at) = (rule(&json!({"orphans": "Delete", "parent": {"location": "Members"}})), place("edge", "c"));
+    let fate = |then: Option<&str>, now, has_slipped| {
+        let child = child(&at, Some(Origin { parent_cluster: then.map(Into::into), ..origin(&at) }));
+        rule.fate(&child, &Departed { live: None, cluster: now, released_to_keep: None, has_slipped })
+    };
+    for (has_slipped, in_the_same) in [(false, Fate::Sweep), (true, Fate::Delete)] {
+        assert_eq!(fate(Some("one"), Some("one"), has_slipped), in_the_same);
+        assert_eq!(fate(Some("one"), Some("another"), has_slipped), Fate::Report);
+        assert_eq!(fate(None, None, has_slipped), Fate::Report);
+    }
+}
+
+#[test]
+fn a_reference_cannot_bring_in_a_parent_from_another_namespace() {
+    let child = child(&place("edge", "c"), None);
+    let parent_for = |namespace| rule(&json!({"parent": {"namespace": namespace}})).parent_of(child.metadata());
+    assert_eq!([parent_for("team"), parent_for("other")], [Some(place("", "p")), None]);
 }
 
 #[test]

@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 use testbed::{Api, User, eventually, retry};
 
-use super::{Family, PARENT_UID, REFERENCE, SYNC, uid};
+use super::{Family, OURS, PARENT_UID, REFERENCE, SYNC, uid};
 use crate::world::{Scene, assert_denied, assert_mentions};
 
 /// Lets the unprivileged user do `verbs` on resources of the family's namespace.
@@ -62,6 +62,12 @@ fn an_author_needs_the_rights_that_the_child_sync_uses() {
     );
     let as_admin = family.sync("mine", &json!({"child": {"member": null, "impersonate": "admin"}}));
     assert_denied(author.create(&as_admin), &["impersonate users named admin"]);
+    let padded = family.sync("mine", &json!({"child": {"member": null, "impersonate": " system:serviceaccount:a:b"}}));
+    assert_denied(author.create(&padded), &["impersonate serviceaccounts"]);
+    // The author may write Members, but only ones whose Secret they may read.
+    let member = json!({"apiVersion": OURS, "kind": "Member", "data": null});
+    let as_us = family.sync("mine", &json!({"child": {"member": null, "template": member}}));
+    assert_denied(author.create(&as_us), &["spec.child", "verbs: [*]"]);
 }
 
 #[test]

@@ -42,6 +42,19 @@ fn a_silent_member_delays_only_its_own_parents() {
 }
 
 #[test]
+fn a_member_that_lingers_in_deletion_holds_no_parent_while_it_cannot_be_used() {
+    let family = Family::start(&json!({}));
+    family.placed("a", 0);
+    let members = family.on_hub(OURS, "Member");
+    members.patch("m0", &json!({"metadata": {"finalizers": ["example.org/hold"]}, "spec": {"paused": true}})).unwrap();
+    family.wait_problem("it is paused");
+    family.parents().delete("a").unwrap();
+    members.delete("m0").unwrap();
+    family.parents().wait_gone("a");
+    assert!(family.delivered(0).exists("a-child"));
+}
+
+#[test]
 fn a_parent_is_released_when_its_member_is_deleted_and_the_child_stays() {
     let family = Family::of(Scene::shared());
     let proxy = family.proxy_m0();

@@ -1,6 +1,6 @@
 use serde_json::json;
 
-use super::{Family, OURS, PARENT_UID, SYNC, backup, uid};
+use super::{Family, OURS, PARENT_UID, REFERENCE, SYNC, backup, uid};
 use crate::world::{MEMBERS, assert_mentions};
 
 #[test]
@@ -68,6 +68,26 @@ fn a_custom_selector_adopts_admiraltys_child_under_its_own_name() {
     family.parents().delete("a").unwrap();
     family.parents().wait_gone("a");
     assert!(!family.delivered(0).exists("a-x7k2p"));
+}
+
+#[test]
+fn a_reference_that_gives_a_cluster_scoped_parent_a_namespace_names_no_parent() {
+    let family = Family::of(crate::world::Scene::shared());
+    let (rbac, labels) = ("rbac.authorization.k8s.io/v1", json!({"parent": null, "family": family.ns}));
+    let template = json!({"metadata": {"name": null, "namespace": family.ns}, "data": null});
+    family.create_sync(&json!({
+        "parent": {"apiVersion": rbac, "kind": "ClusterRole", "namespace": null, "selector": {"matchLabels": labels}},
+        "child": {"member": "m0", "template": template},
+    }));
+    let metadata = json!({"name": family.ns, "labels": {"family": family.ns}});
+    family.hub().create(&json!({"apiVersion": rbac, "kind": "ClusterRole", "metadata": metadata})).unwrap();
+    family.wait_status(&json!({"synced": 1}));
+    let named = json!({"apiVersion": rbac, "kind": "ClusterRole", "name": family.ns, "namespace": "default"});
+    let mut by_hand = family.manifest("by-hand", "");
+    by_hand["metadata"]["labels"] = json!({SYNC: family.ns});
+    by_hand["metadata"]["annotations"] = json!({REFERENCE: named.to_string()});
+    MEMBERS[0].api().create(&by_hand).unwrap();
+    family.wait_status(&json!({"synced": 1, "orphans": 1}));
 }
 
 #[test]

@@ -139,6 +139,24 @@ fn cluster_scoped_parents_in_members_get_children_on_the_hub_as_their_clusters_u
 }
 
 #[test]
+fn the_right_to_read_that_an_update_needs_is_named_too() {
+    let family = Family::start(&json!({"child": {"impersonate": "writer"}}));
+    let (rbac, metadata) = ("rbac.authorization.k8s.io/v1", json!({"name": "writer", "namespace": family.ns}));
+    let rules = json!([{"apiGroups": [""], "resources": ["configmaps"], "verbs": ["create", "patch"]}]);
+    let binding = json!({
+        "apiVersion": rbac, "kind": "RoleBinding", "metadata": metadata,
+        "roleRef": {"kind": "Role", "name": "writer"}, "subjects": [{"kind": "User", "name": "writer"}],
+    });
+    for object in [json!({"apiVersion": rbac, "kind": "Role", "metadata": metadata, "rules": rules}), binding] {
+        MEMBERS[0].api().create(&object).unwrap();
+    }
+    family.placed("a", 0);
+    family.set("a", "value", "2");
+    let rule = r#"in member m0, for user writer: {apiGroups: [""], resources: [configmaps], verbs: [get]}"#;
+    family.wait_status(&json!({"missingPermissions": [rule]}));
+}
+
+#[test]
 fn a_child_can_be_cluster_scoped_and_missing_rights_are_named() {
     let family = Family::of(Scene::shared());
     family.member("m1", &MEMBERS[1].kubeconfig(User::Unprivileged));
