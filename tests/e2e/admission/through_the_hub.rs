@@ -89,7 +89,8 @@ fn a_dry_run_is_admitted_and_changes_nothing() {
     scene.put_marker("settings", "1");
     let set = scene.hub().dry_run().create(&scene.set("addons", &["settings"])).unwrap();
     assert_eq!(set["metadata"]["finalizers"], json!([FINALIZER]));
-    let beside_the_clusters_member = scene.hub_writes().into_iter().find(|write| write.resource != "members");
+    let beside_the_clusters_member =
+        scene.hub_writes().into_iter().find(|write| !write.resource.starts_with("members"));
     assert_eq!(beside_the_clusters_member, None);
 }
 

@@ -64,8 +64,10 @@ fn a_restart_writes_nothing_and_opens_one_watch_per_kind() {
     assert!(writes.is_empty(), "{writes:#?}");
     assert_eq!([0, 1].map(|member| scene.member_writes(member)), before.1);
 
+    // Revisions have a watch of their own, which a label keeps to their Secrets.
+    let others = since.iter().filter(|request| !request.uri.contains("revision-of"));
     let mut watches = BTreeMap::new();
-    for watch in since.iter().filter(|request| request.verb == "watch" && request.name.is_empty()) {
+    for watch in others.filter(|request| request.verb == "watch" && request.name.is_empty()) {
         *watches.entry(watch.resource.as_str()).or_insert(0) += 1;
     }
     assert!(watches.contains_key("clusters") && watches.values().all(|count| *count == 1), "{watches:?}");
