@@ -8,6 +8,8 @@ pub const PARENT_UID: &str = "hubtender.dev/parent-uid";
 pub const PAUSED: &str = "hubtender.dev/paused";
 /// Annotation: the UID of a member's `kube-system` namespace.
 pub const CLUSTER_IDENTITY: &str = "hubtender.dev/cluster-identity";
+/// Annotation on a Binding: the sets, separated by commas, whose entry hubtender began rather than inherited.
+pub const OWN_SETS: &str = "hubtender.dev/own-sets";
 /// Annotation: the version of whatever hubtender stores in this object.
 pub const FORMAT: &str = "hubtender.dev/format";
 /// Annotation on the Member of a Cluster API Cluster: what it has from that Cluster, as versioned JSON.

@@ -14,17 +14,26 @@ use crate::{
 
 const CONFLICT_RETRIES: usize = 4;
 
-/// With `again`, first takes over the fields that earlier creates and patches of the object wrote.
+/// Who may have written an earlier version of the same manifest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Past {
+    None,
+    Ours,
+    /// Cluster API, and perhaps we since.
+    Upstreams,
+}
+
+/// First takes over the fields that the creates and patches of its `past` wrote.
 pub async fn converge<T: DeserializeOwned>(
     client: &Client,
     kind: &Kind,
     key: &Key,
     body: &Value,
-    again: bool,
+    past: Past,
 ) -> Result<T, ApiError> {
     let mut retries = 0;
     loop {
-        match attempt(client, kind, key, body, again).await {
+        match attempt(client, kind, key, body, past).await {
             Err(error) if error.is_conflict() && retries < CONFLICT_RETRIES => retries += 1,
             result => return result,
         }
@@ -36,10 +45,10 @@ async fn attempt<T: DeserializeOwned>(
     kind: &Kind,
     key: &Key,
     body: &Value,
-    again: bool,
+    past: Past,
 ) -> Result<T, ApiError> {
-    if again {
-        adopt(client, kind, key).await?;
+    if past != Past::None {
+        adopt(client, kind, key, past).await?;
     }
     let refusal = match client.apply(kind, key, body).await {
         Ok(applied) => return Ok(applied),
@@ -61,9 +70,11 @@ fn cannot_be_applied(error: &ApiError) -> bool {
     error.status().is_some_and(|status| status.code == 415 || status.message.starts_with("failed to create "))
 }
 
-async fn adopt(client: &Client, kind: &Kind, key: &Key) -> Result<(), ApiError> {
+async fn adopt(client: &Client, kind: &Kind, key: &Key, past: Past) -> Result<(), ApiError> {
     let Some(live) = client.get::<Value>(kind, key).await? else { return Ok(()) };
-    let Some(entries) = Ownership::of(&live, client.field_manager()).adopted() else { return Ok(()) };
+    let ownership = Ownership::of(&live, client.field_manager());
+    let may_adopt = past == Past::Upstreams || !ownership.ours().is_empty();
+    let Some(entries) = ownership.adopted().filter(|_| may_adopt) else { return Ok(()) };
     set_managed_fields(client, kind, key, &live, &entries).await
 }
 

@@ -9,7 +9,11 @@ use futures::{StreamExt, stream};
 use serde::de::IgnoredAny;
 use tokio::time::{Instant, sleep};
 
-use super::{Desired, converge::converge, order};
+use super::{
+    Desired,
+    converge::{Past, converge},
+    order,
+};
 use crate::{
     api::Kind,
     runtime::{ApiError, Backoff, Client},
@@ -42,18 +46,16 @@ struct Pass<'a> {
 }
 
 /// Applies `objects` as the client's field manager, and returns a result for each, in the order given.
-///
-/// `again` says that an earlier version of them may have been applied, by us or by Cluster API.
-pub async fn apply_all(client: &Client, objects: &[&Desired], mode: Mode, again: bool) -> Vec<Result<(), ApplyError>> {
+pub async fn apply_all(client: &Client, objects: &[&Desired], mode: Mode, past: Past) -> Vec<Result<(), ApplyError>> {
     let write = |index: usize, kind: Kind| async move {
         let object = objects[index];
         if kind.namespaced && object.key.namespace.is_empty() {
             return Ok(Err(ApplyError::NoNamespace));
         }
         match mode {
-            Mode::CreateMissing => create_missing(client, &kind, object, again).await?,
+            Mode::CreateMissing => create_missing(client, &kind, object, past).await?,
             Mode::Converge => {
-                _ = converge::<IgnoredAny>(client, &kind, &object.key, &object.body_for(&kind), again).await?
+                _ = converge::<IgnoredAny>(client, &kind, &object.key, &object.body_for(&kind), past).await?
             }
         }
         Ok(Ok(()))
@@ -145,16 +147,16 @@ impl<'a> Pass<'a> {
     }
 }
 
-async fn create_missing(client: &Client, kind: &Kind, object: &Desired, again: bool) -> Result<(), ApiError> {
+async fn create_missing(client: &Client, kind: &Kind, object: &Desired, past: Past) -> Result<(), ApiError> {
     let exists = || async { Ok::<_, ApiError>(client.get::<IgnoredAny>(kind, &object.key).await?.is_some()) };
-    if again && exists().await? {
+    if past != Past::None && exists().await? {
         return Ok(());
     }
     match client.create::<IgnoredAny>(kind, &object.key.namespace, &object.body_for(kind)).await {
         Ok(_) => Ok(()),
         Err(error) if error.status().is_some_and(|status| status.reason == "AlreadyExists") => Ok(()),
         // Validation comes before the check for the name: an existing Service's own IP is "already allocated".
-        Err(error) if error.status().is_some() && !again && exists().await == Ok(true) => Ok(()),
+        Err(error) if error.status().is_some() && past == Past::None && exists().await == Ok(true) => Ok(()),
         Err(error) => Err(error),
     }
 }

@@ -18,6 +18,6 @@ pub mod revision;
 pub mod sources;
 mod three_way;
 
-pub use converge::converge;
+pub use converge::{Past, converge};
 pub use desired::Desired;
 pub use engine::{ApplyError, Mode, apply_all, in_waves};

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::{
     ApplyError,
-    converge::{converge, set_managed_fields},
+    converge::{Past, converge, set_managed_fields},
     inventory::{ObjectId, Owner},
     live::{self, Live},
     ownership::Ownership,
@@ -150,7 +150,7 @@ impl Writer<'_> {
         {
             set_managed_fields(self.member, kind, key, &live, &entries).await?;
         }
-        let refusal = match converge(self.member, kind, key, body, false).await {
+        let refusal = match converge(self.member, kind, key, body, Past::None).await {
             Ok(object) => return Ok(Written::Applied(object)),
             Err(refusal) => refusal,
         };
@@ -171,7 +171,7 @@ impl Writer<'_> {
         if Live::read(self.member, kind, key).await?.is_some() {
             return Ok(Written::Terminating);
         }
-        converge(self.member, kind, key, body, false).await.map(Written::Applied)
+        converge(self.member, kind, key, body, Past::None).await.map(Written::Applied)
     }
 }
 

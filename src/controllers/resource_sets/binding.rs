@@ -1,6 +1,6 @@
 //! Edits a ClusterResourceSetBinding, which other sets and Cluster API share, under a version check.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use serde_json::{Value, json};
 
@@ -10,6 +10,7 @@ use crate::{
         capi::{BindingSpec, CLUSTER, RESOURCE_SET, SetEntry, SourceEntry, SourceRef},
         marks,
     },
+    apply::Past,
     runtime::{ApiError, Client, Watch},
 };
 
@@ -23,6 +24,7 @@ pub struct Record {
     pub owners: Vec<OwnerReference>,
     pub cluster_uid: Option<String>,
     pub identity: Option<String>,
+    own_sets: BTreeSet<String>,
 }
 
 impl Record {
@@ -33,6 +35,13 @@ impl Record {
             owners: binding.metadata.owner_references.clone(),
             cluster_uid: binding.metadata.label(marks::PARENT_UID).map(Into::into),
             identity: binding.metadata.annotation(marks::CLUSTER_IDENTITY).map(Into::into),
+            own_sets: binding
+                .metadata
+                .annotation(marks::OWN_SETS)
+                .unwrap_or_default()
+                .split_terminator(',')
+                .map(Into::into)
+                .collect(),
         })
     }
 
@@ -41,6 +50,15 @@ impl Record {
         let is_namesake = |owner: &OwnerReference| is_set(owner, &set.name) && owner.uid != set.uid;
         let entry = self.spec.bindings.iter().find(|entry| entry.cluster_resource_set_name == set.name);
         entry.filter(|_| !self.owners.iter().any(is_namesake))
+    }
+
+    /// Who may have applied the set to this cluster before.
+    pub fn past(&self, set: &Metadata) -> Past {
+        match self.entry(set) {
+            None => Past::None,
+            Some(_) if self.own_sets.contains(&set.name) => Past::Ours,
+            Some(_) => Past::Upstreams,
+        }
     }
 
     pub fn source(&self, set: &Metadata, source: &SourceRef) -> Option<&SourceEntry> {
@@ -76,6 +94,9 @@ impl Record {
 
     /// Gives the set an entry and an owner reference, and enters `attempts` in it.
     pub fn enter(&mut self, set: &Metadata, owner: OwnerReference, attempts: &[SourceEntry]) {
+        if self.entry(set).is_none() {
+            self.own_sets.insert(set.name.clone());
+        }
         let mut resources = self.entry(set).map(|entry| entry.resources.clone()).unwrap_or_default();
         for attempt in attempts {
             match resources.iter_mut().find(|entry| entry.source == attempt.source) {
@@ -102,6 +123,7 @@ impl Record {
     pub fn remove(&mut self, set_name: &str) {
         self.spec.bindings.retain(|entry| entry.cluster_resource_set_name != set_name);
         self.owners.retain(|owner| !is_set(owner, set_name));
+        self.own_sets.remove(set_name);
     }
 
     fn entry_mut(&mut self, set_name: &str) -> Option<&mut SetEntry> {
@@ -117,6 +139,8 @@ impl Record {
         if let Some(identity) = &self.identity {
             metadata["annotations"] = json!({marks::CLUSTER_IDENTITY: identity, marks::FORMAT: FORMAT});
         }
+        let own_sets: Vec<&str> = self.own_sets.iter().map(String::as_str).collect();
+        metadata["annotations"][marks::OWN_SETS] = json!((!own_sets.is_empty()).then(|| own_sets.join(",")));
         json!({"metadata": metadata, "spec": self.spec})
     }
 }

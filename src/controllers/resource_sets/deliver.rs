@@ -191,7 +191,7 @@ async fn apply_set(
         due.iter().flat_map(|due| due.objects.unwrap_or_default().iter().map(move |object| (due, object))).unzip();
     let client = client.with_field_manager(&field_manager(hub_name, &set.metadata().name));
     let mode = if set.reconciles() { Mode::Converge } else { Mode::CreateMissing };
-    let applying = apply::apply_all(&client, &objects, mode, record.entry(set.metadata()).is_some());
+    let applying = apply::apply_all(&client, &objects, mode, record.past(set.metadata()));
     let (is_finished, results) = tokio::select! {
         biased;
         () = interrupted, if !objects.is_empty() => (false, Vec::new()),

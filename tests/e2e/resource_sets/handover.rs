@@ -152,3 +152,17 @@ fn sets_that_never_met_a_webhook_are_backfilled_or_reported_and_harm_no_other() 
         scene.sets().wait_gone(name);
     }
 }
+
+#[test]
+fn a_set_that_upstream_never_applied_spares_an_operator_of_upstreams_name() {
+    let scene = Scene::shared();
+    scene.cluster("edge", 0);
+    scene.put_marker("first", "1");
+    scene.reconcile("addons", &["first"]);
+    scene.wait_applied("addons", 1);
+    let operator = MEMBERS[0].api().with_manager("manager");
+    operator.create(&scene.config_map("shared", json!({"theirs": "kept"}))).unwrap();
+
+    scene.put_source("first", &scene.marker("shared", "ours"));
+    assert_eq!(scene.wait_marker(0, "shared", "ours")["data"], json!({"theirs": "kept", "value": "ours"}));
+}
