@@ -19,7 +19,7 @@ use std::sync::Arc;
 use futures::{FutureExt, future::BoxFuture};
 
 use self::review::{Request, Verdict};
-pub use self::{lookups::Lookups, routes::router};
+pub use self::{lookups::Lookups, routes::router, sources::examine};
 use crate::{
     controllers::{Controller, Settings},
     registration::{self, Entry, Phase},

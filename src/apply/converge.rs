@@ -23,6 +23,15 @@ pub enum Past {
     Upstreams,
 }
 
+impl Past {
+    /// The `managedFields` that the object must be given before an apply, if they are not its present ones.
+    pub(super) fn adopted(self, live: &Value, manager: &str) -> Option<Vec<Entry>> {
+        let ownership = Ownership::of(live, manager);
+        let may_adopt = self == Self::Upstreams || (self == Self::Ours && !ownership.ours().is_empty());
+        ownership.adopted().filter(|_| may_adopt)
+    }
+}
+
 /// First takes over the fields that the creates and patches of its `past` wrote.
 pub async fn converge<T: DeserializeOwned>(
     client: &Client,
@@ -72,9 +81,7 @@ fn cannot_be_applied(error: &ApiError) -> bool {
 
 async fn adopt(client: &Client, kind: &Kind, key: &Key, past: Past) -> Result<(), ApiError> {
     let Some(live) = client.get::<Value>(kind, key).await? else { return Ok(()) };
-    let ownership = Ownership::of(&live, client.field_manager());
-    let may_adopt = past == Past::Upstreams || !ownership.ours().is_empty();
-    let Some(entries) = ownership.adopted().filter(|_| may_adopt) else { return Ok(()) };
+    let Some(entries) = past.adopted(&live, client.field_manager()) else { return Ok(()) };
     set_managed_fields(client, kind, key, &live, &entries).await
 }
 
@@ -93,7 +100,7 @@ pub async fn set_managed_fields(
 
 /// Replaces the object with its merge. If that is, or `refusal` was, invalid because of a default that the manifest
 /// has made wrong (`rollingUpdate` beside `Recreate`), tries once without that default.
-async fn merge<T: DeserializeOwned>(
+pub async fn merge<T: DeserializeOwned>(
     client: &Client,
     kind: &Kind,
     key: &Key,

@@ -219,6 +219,11 @@ impl Inventory {
         read().filter(|read| read.owner.inventory_key() == object.key()).ok_or_else(|| Damaged(object.key()))
     }
 
+    /// Whether it can be about the cluster with this identity, and so is no copy from another.
+    pub fn is_of(&self, identity: &Option<String>) -> bool {
+        self.identity.is_none() || identity.is_none() || self.identity == *identity
+    }
+
     /// The readable inventories among `objects`, other than `owner`'s.
     pub fn others(objects: &[Arc<Object>], owner: &Owner) -> Vec<Self> {
         let own = owner.inventory_key();

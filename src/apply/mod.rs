@@ -13,6 +13,7 @@ mod order;
 mod ownership;
 pub mod placement;
 pub mod plan;
+pub mod preview;
 pub mod prune;
 pub mod revision;
 pub mod sources;

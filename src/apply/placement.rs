@@ -175,7 +175,8 @@ impl Writer<'_> {
     }
 }
 
-fn immutable_fields(refusal: &ApiError) -> Option<String> {
+/// The fields that a refusal says cannot change, if that is what it says.
+pub fn immutable_fields(refusal: &ApiError) -> Option<String> {
     let status = refusal.status().filter(|status| status.code == 422)?;
     // The rule comes after the value, which may hold any words.
     let is_immutable = |message: &str| {

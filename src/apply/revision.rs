@@ -179,6 +179,21 @@ impl Contents {
         if faults.is_empty() { Ok(Self { objects, warnings }) } else { Err(faults) }
     }
 
+    /// As [`Self::read`], for a source that is to be delivered, and so must be there and hold something.
+    pub fn usable(source: &DeliverySource, object: Option<&Value>) -> Result<Self, String> {
+        let name = source.reference();
+        let object = object.ok_or_else(|| format!("{name}: it does not exist"))?;
+        let read = Self::read(source, object).map_err(|faults| faults.join("; "))?;
+        if read.is_empty() {
+            return Err(format!("{name}: it holds no object; to remove its objects, take it out of spec.sources"));
+        }
+        Ok(read)
+    }
+
+    pub fn objects(&self) -> impl Iterator<Item = &Value> {
+        self.objects.iter().map(|(_, object)| object)
+    }
+
     /// An empty source is no fault at admission, but it makes no revision: it would prune everything.
     pub fn is_empty(&self) -> bool {
         self.objects.is_empty()

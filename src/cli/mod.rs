@@ -1,14 +1,20 @@
 //! The command line: one file for each command.
 
+mod check;
 mod completions;
 mod crds;
+mod diff;
 mod exit;
+mod files;
 mod flags;
 mod health;
 mod hub;
+mod import;
 mod installation;
 mod logging;
+mod member;
 mod output;
+mod rollout;
 mod run;
 mod target;
 mod uninstall;
@@ -32,6 +38,18 @@ struct Cli {
 enum Command {
     /// Serve the webhooks and run the controllers
     Run(Box<run::Args>),
+    /// Apply the admission rules to files, with no cluster
+    Check(check::Args),
+    /// Show what changed sources and specs would create, change and prune in each member
+    Diff(diff::Args),
+    /// Follow, approve or undo a Delivery's rollout
+    #[command(subcommand)]
+    Rollout(rollout::Command),
+    /// Add a cluster to the fleet
+    #[command(subcommand)]
+    Member(member::Command),
+    /// Print the Delivery that equals a ClusterResourceSet, and the steps to switch over
+    Import(import::Args),
     /// Print hubtender's own CustomResourceDefinitions
     Crds,
     /// Print a shell's completion script
@@ -54,6 +72,11 @@ pub fn main_with(decisions: impl IntoIterator<Item = (&'static str, Box<dyn Deci
             block_on(async { exit::of_service(run::run(*args).await) })
         }
         Command::Uninstall(args) => block_on(async { exit::of_service(uninstall::run(*args).await) }),
+        Command::Check(args) => block_on(check::run(args)),
+        Command::Diff(args) => block_on(diff::run(args)),
+        Command::Rollout(command) => block_on(rollout::run(command)),
+        Command::Member(command) => block_on(member::run(command)),
+        Command::Import(args) => block_on(import::run(args)),
         Command::Crds => crds::print(),
         Command::Completions(args) => completions::run(&args, Cli::command()),
     })

@@ -3,10 +3,10 @@
 mod addon_labels;
 mod child_sync;
 mod cleanup;
-mod deliveries;
+pub mod deliveries;
 mod members;
 mod nested_readiness;
-mod resource_sets;
+pub mod resource_sets;
 
 use std::{
     sync::{Arc, LazyLock},

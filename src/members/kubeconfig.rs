@@ -7,6 +7,8 @@ use kube::config::{AuthInfo, Cluster, Config, Kubeconfig};
 use rustls::pki_types::{CertificateDer, pem::PemObject};
 use serde_json::json;
 
+use crate::runtime::Client;
+
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum KubeconfigError {
     #[error("it is not a kubeconfig in YAML or JSON")]
@@ -19,6 +21,12 @@ pub enum KubeconfigError {
     Server,
     #[error("its {0} is malformed")]
     Malformed(&'static str),
+}
+
+/// A client that has not connected yet.
+pub fn connect(bytes: &[u8]) -> Result<Client, KubeconfigError> {
+    // The cause is dropped because it can quote key material.
+    Client::new(parse(bytes)?, "member").map_err(|_| KubeconfigError::Malformed("certificate, key or TLS name"))
 }
 
 /// The current context's server, CA, TLS name and inline credentials.

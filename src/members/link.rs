@@ -177,7 +177,7 @@ impl Shared {
     async fn keep_connected(&self, hub: &Client) {
         // The read below covers any change announced so far.
         self.secret_changed.notified().now_or_never();
-        let mut content = self.read_kubeconfig(hub).await;
+        let mut content = read_kubeconfig(hub, &self.kubeconfig).await;
         loop {
             content = tokio::select! {
                 next = self.next_kubeconfig(hub, &content) => next,
@@ -199,7 +199,7 @@ impl Shared {
                 () = self.secret_changed.notified() => {}
                 () = sleep(PROBE_WHILE_DOWN), if must_retry => {}
             }
-            let next = self.read_kubeconfig(hub).await;
+            let next = read_kubeconfig(hub, &self.kubeconfig).await;
             must_retry = is_unread(&next);
             if !must_retry && next != *present {
                 return next;
@@ -207,23 +207,9 @@ impl Shared {
         }
     }
 
-    async fn read_kubeconfig(&self, hub: &Client) -> Result<Vec<u8>, Unreachable> {
-        let at = || self.kubeconfig.clone();
-        let secret = hub.get::<Value>(&Kind::of::<Secret>(), &self.kubeconfig.secret).await;
-        let secret = secret.map_err(|error| Unreachable::SecretUnreadable(at(), error))?;
-        let secret = secret.ok_or_else(|| Unreachable::SecretMissing(at()))?;
-        let encoded = secret["data"][&self.kubeconfig.key].as_str().ok_or_else(|| Unreachable::KeyMissing(at()))?;
-        BASE64_STANDARD.decode(encoded).map_err(|_| Unreachable::BadKubeconfig(at(), KubeconfigError::Syntax.into()))
-    }
-
     async fn serve(&self, content: &Result<Vec<u8>, Unreachable>) -> Infallible {
         let unusable = |error| Unreachable::BadKubeconfig(self.kubeconfig.clone(), Box::new(error));
-        let connect = || {
-            let config = kubeconfig::parse(content.as_ref().map_err(Clone::clone)?).map_err(unusable)?;
-            // The cause is dropped because it can quote key material.
-            Client::new(config, "member")
-                .map_err(|_| unusable(KubeconfigError::Malformed("certificate, key or TLS name")))
-        };
+        let connect = || kubeconfig::connect(content.as_ref().map_err(Clone::clone)?).map_err(unusable);
         match connect() {
             Ok(client) => {
                 // The old connection may lead to another cluster, so it is not used meanwhile.
@@ -297,14 +283,34 @@ impl Shared {
     }
 }
 
+async fn read_kubeconfig(hub: &Client, kubeconfig: &KubeconfigRef) -> Result<Vec<u8>, Unreachable> {
+    let at = || kubeconfig.clone();
+    let secret = hub.get::<Value>(&Kind::of::<Secret>(), &kubeconfig.secret).await;
+    let secret = secret.map_err(|error| Unreachable::SecretUnreadable(at(), error))?;
+    let secret = secret.ok_or_else(|| Unreachable::SecretMissing(at()))?;
+    let encoded = secret["data"][&kubeconfig.key].as_str().ok_or_else(|| Unreachable::KeyMissing(at()))?;
+    BASE64_STANDARD.decode(encoded).map_err(|_| Unreachable::BadKubeconfig(at(), KubeconfigError::Syntax.into()))
+}
+
+/// One attempt to reach a member, for a command that keeps no link.
+pub async fn visit(hub: &Client, at: &KubeconfigRef) -> Result<Reached, Unreachable> {
+    let client = kubeconfig::connect(&read_kubeconfig(hub, at).await?);
+    reach_once(client.map_err(|error| Unreachable::BadKubeconfig(at.clone(), error.into()))?).await
+}
+
 async fn reach(client: Client) -> LinkState {
+    reach_once(client).await.map_or_else(LinkState::Down, LinkState::Up)
+}
+
+/// One probe.
+pub async fn reach_once(client: Client) -> Result<Reached, Unreachable> {
     match read_identity(&client).await {
         Ok(identity) => {
             let version = client.get_path::<Value>("/version".into()).await.unwrap_or_default();
             let version = version["gitVersion"].as_str().map(|version| shortened(version, FACT_LIMIT));
-            LinkState::Up(Reached { client, identity, version })
+            Ok(Reached { client, identity, version })
         }
-        Err(error) if error.code() == Some(401) => LinkState::Down(Unreachable::Unauthorized),
-        Err(error) => LinkState::Down(Unreachable::Server(error)),
+        Err(error) if error.code() == Some(401) => Err(Unreachable::Unauthorized),
+        Err(error) => Err(Unreachable::Server(error)),
     }
 }

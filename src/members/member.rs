@@ -6,7 +6,8 @@ use super::KubeconfigRef;
 use crate::{
     api::{
         Key, Metadata, Object,
-        member::{MemberSpec, MemberStatus},
+        capi::CLUSTER,
+        member::{MemberSpec, MemberStatus, ServiceAccountRef},
         object::ShapeError,
     },
     rules::selector::Selector,
@@ -31,6 +32,22 @@ impl Member {
     pub fn kubeconfig(&self) -> KubeconfigRef {
         let secret = &self.spec.kubeconfig_secret_ref;
         KubeconfigRef { secret: Key::new(&self.metadata().namespace, &secret.name), key: secret.key.clone() }
+    }
+
+    /// Whether a Cluster API Cluster owns it.
+    pub fn has_cluster(&self) -> bool {
+        self.metadata().owner_references.iter().any(|owner| owner.is(&CLUSTER))
+    }
+
+    /// Whether a Cluster of its name would be its own. A restore may strip the owner, so the kubeconfig counts as well.
+    pub fn may_have_cluster(&self) -> bool {
+        self.has_cluster() || self.kubeconfig() == KubeconfigRef::of_cluster(&self.metadata().key())
+    }
+
+    /// Whom a Delivery acts as here, given the account that it `asks` for.
+    pub fn acting_user(&self, asks: Option<&ServiceAccountRef>) -> Option<String> {
+        let account = self.spec.service_account.as_ref().or(asks)?;
+        Some(format!("system:serviceaccount:{}:{}", account.namespace, account.name))
     }
 
     /// The labels that selectors see. `None` until `labelsFrom` has been read once, as after a restore.

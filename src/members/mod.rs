@@ -5,6 +5,6 @@ mod link;
 mod member;
 mod pool;
 
-pub use link::{Link, LinkState, Unreachable, read_identity};
+pub use link::{Link, LinkState, Reached, Unreachable, reach_once, read_identity, visit};
 pub use member::Member;
 pub use pool::{KubeconfigRef, Pool};

@@ -15,6 +15,7 @@ pub mod member;
 pub mod names;
 pub mod patch;
 pub mod resource_set;
+pub mod schema;
 pub mod selector;
 pub mod source;
 

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use crate::process::{Process, scratch_dir};
 use crate::{Api, Audit, Port, audit, binaries, etcd, pki};
 
-const CONTROLLERS: &str = "garbagecollector,namespace,clusterrole-aggregation,serviceaccount";
+const CONTROLLERS: &str = "garbagecollector,namespace,clusterrole-aggregation,serviceaccount,serviceaccount-token";
 
 /// The users that every control plane knows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -87,6 +87,7 @@ impl ControlPlane {
         let mut command = Command::new(binaries::path("kube-controller-manager")?);
         command.arg("--kubeconfig").arg(self.kubeconfig_path(User::Admin));
         command.args(["--controllers", CONTROLLERS, "--leader-elect=false", "--secure-port=0"]);
+        command.arg("--service-account-private-key-file").arg(self.dir.join("sa.key"));
         command.args(["--kube-api-qps=200", "--kube-api-burst=400"]);
         let mut process = Process::spawn(&command, &self.dir.join("controller-manager.log"))?;
         let accounts = self.api.objects("v1", "ServiceAccount").within("default");

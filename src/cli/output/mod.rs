@@ -48,6 +48,10 @@ pub fn note(line: &Line) {
     let _ = writeln!(io::stderr(), "{}", line.render(has_colour(&io::stderr())));
 }
 
+pub fn warn(text: &str) {
+    note(&Line::toned(Tone::Warn, "warning:").plain(" ").plain(text));
+}
+
 pub fn print_json(data: &impl Serialize) -> Result<(), Failure> {
     print_verbatim(&(escape_in_json(&serde_json::to_string_pretty(data)?) + "\n"))
 }

@@ -30,6 +30,7 @@ use std::{
 
 use parking_lot::{Mutex, RwLock};
 
+pub use self::revisions::{Choice, choose};
 use self::{board::Board, site::Site};
 use super::{Context, Controller};
 use crate::{
@@ -40,7 +41,7 @@ use crate::{
         member::MEMBER,
     },
     apply::{history, revision::Values},
-    members::{KubeconfigRef, Member},
+    members::Member,
     rules::selector::Selector,
     runtime::{Backoff, Queue, Runner, Served, Watch, WatchSpec},
 };
@@ -165,23 +166,16 @@ impl Fleet {
         from_start.take_while(|(key, _)| key.namespace == namespace).map(|(_, known)| known.clone()).collect()
     }
 
-    /// A restore may strip the owner reference, so a Cluster's own kubeconfig counts as well.
     fn cluster_of(&self, member: &Member) -> Option<Arc<Object>> {
-        let key = member.metadata().key();
-        let is_its = has_cluster(member) || member.kubeconfig() == KubeconfigRef::of_cluster(&key);
-        self.clusters.as_ref().filter(|_| is_its)?.get(&key)
+        self.clusters.as_ref().filter(|_| member.may_have_cluster())?.get(&member.metadata().key())
     }
 
     /// What templates see. `None` while a Cluster that the Member has is not there, which is not "no Cluster".
     fn values(&self, Known { member, labels }: &Known) -> Option<Values> {
         let cluster = self.cluster_of(member).zip(self.clusters.as_ref());
         let cluster = cluster.map(|(cluster, watch)| cluster.to_value(watch.kind()));
-        (cluster.is_some() || !has_cluster(member)).then(|| Values::new(member.metadata(), labels, cluster))
+        (cluster.is_some() || !member.has_cluster()).then(|| Values::new(member.metadata(), labels, cluster))
     }
-}
-
-fn has_cluster(member: &Member) -> bool {
-    member.metadata().owner_references.iter().any(|owner| owner.is(&CLUSTER))
 }
 
 /// Runs work that parses or evaluates expressions off the async threads. A panic reaches the runner.

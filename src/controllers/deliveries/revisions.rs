@@ -40,14 +40,7 @@ pub async fn cut(history: &History<'_>, policy: &Arc<Policy>) -> Result<Revision
         let (name, key) = (source.reference(), Key::new(&history.delivery.namespace, &source.name));
         let object = history.hub.get::<Value>(&kind_of_source(source.kind), &key).await;
         let object = object.map_err(|error| transient(format_args!("{name}: it cannot be read"), &error))?;
-        let object = object.ok_or_else(|| format!("{name}: it does not exist"))?;
-        let read = blocking(move || Contents::read(&source, &object)).await.map_err(|faults| faults.join("; "))?;
-        if read.is_empty() {
-            return Err(
-                format!("{name}: it holds no object; to remove its objects, take it out of spec.sources").into()
-            );
-        }
-        contents.push(read);
+        contents.push(blocking(move || Contents::usable(&source, object.as_ref())).await?);
     }
     let namespace = policy.spec.default_namespace.clone();
     let (revision, stored) = blocking(move || Revision::build(&contents, namespace)).await?;

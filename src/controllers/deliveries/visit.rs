@@ -191,13 +191,11 @@ async fn call_on(
     let stored = connection.inventories.get(&orders.owner.inventory_key());
     let stored = stored.map(|object| Inventory::decode(&object).map(|inventory| (object, inventory))).transpose();
     let stored = stored.map_err(|damaged| Stop::Found(Reason::InventoryFailed, damaged.to_string()))?;
-    let is_here =
-        |it: &&Inventory| it.identity.is_none() || connection.identity.is_none() || it.identity == connection.identity;
+    let is_here = |it: &&Inventory| it.is_of(&connection.identity);
     let inventory = stored.as_ref().map(|(_, inventory)| inventory).filter(is_here).cloned();
     findings.revision = inventory.as_ref().map(|inventory| inventory.revision.clone());
 
-    let account = known.member.spec.service_account.as_ref().or(orders.policy.spec.service_account.as_ref());
-    let account = account.map(|account| format!("system:serviceaccount:{}:{}", account.namespace, account.name));
+    let account = known.member.acting_user(orders.policy.spec.service_account.as_ref());
     let member = connection.client.with_field_manager(&live::field_manager(fleet.hub_name()));
     let mut visit = Visit {
         fleet,

@@ -21,7 +21,7 @@ use crate::{
         capi::{SourceEntry, cluster_is_paused},
         condition::whole_seconds,
     },
-    apply::{self, ApplyError, Desired, Mode},
+    apply::{self, ApplyError, Desired},
     members::{KubeconfigRef, Link, LinkState, read_identity},
     rules::hash::sha256_hex,
     runtime::{ApiError, Client, Outcome, listeners::Subscription},
@@ -190,8 +190,7 @@ async fn apply_set(
     let (origins, objects): (Vec<&Due>, Vec<&Desired>) =
         due.iter().flat_map(|due| due.objects.unwrap_or_default().iter().map(move |object| (due, object))).unzip();
     let client = client.with_field_manager(&field_manager(hub_name, &set.metadata().name));
-    let mode = if set.reconciles() { Mode::Converge } else { Mode::CreateMissing };
-    let applying = apply::apply_all(&client, &objects, mode, record.past(set.metadata()));
+    let applying = apply::apply_all(&client, &objects, set.mode(), record.past(set.metadata()));
     let (is_finished, results) = tokio::select! {
         biased;
         () = interrupted, if !objects.is_empty() => (false, Vec::new()),
@@ -217,7 +216,7 @@ async fn apply_set(
 }
 
 /// One for each set, so that two sets can each own part of an object. This name is a stored format.
-fn field_manager(hub_name: &str, set_name: &str) -> String {
+pub fn field_manager(hub_name: &str, set_name: &str) -> String {
     let name = format!("hubtender/{hub_name}/set/{set_name}");
     if name.len() <= FIELD_MANAGER_LIMIT {
         return name;

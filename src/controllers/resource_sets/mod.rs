@@ -25,8 +25,14 @@ use k8s_openapi::api::core::v1::Namespace;
 use parking_lot::Mutex;
 use tokio::{sync::RwLock, time::Instant};
 
-pub use self::lifecycle::finish_set_deletion;
-use self::{deliver::Attendance, lifecycle::Lifecycle, reaper::Reaper, set::Set};
+pub use self::{
+    binding::Record,
+    deliver::field_manager,
+    lifecycle::finish_set_deletion,
+    plan::due,
+    set::{Set, SourceState},
+};
+use self::{deliver::Attendance, lifecycle::Lifecycle, reaper::Reaper};
 use super::{Context, Controller};
 use crate::{
     api::{

@@ -7,7 +7,10 @@ use crate::{
         Metadata, Object,
         capi::{RESOURCE_SET_FINALIZER, ResourceSetSpec, SourceRef, Strategy},
     },
-    apply::sources::{LoadError, Loaded, Sources},
+    apply::{
+        Mode,
+        sources::{LoadError, Loaded, Sources},
+    },
     rules::resource_set::{SetScope, check_selector, is_paused},
 };
 
@@ -45,6 +48,10 @@ impl Set {
 
     pub fn reconciles(&self) -> bool {
         self.spec.strategy == Strategy::Reconcile
+    }
+
+    pub fn mode(&self) -> Mode {
+        if self.reconciles() { Mode::Converge } else { Mode::CreateMissing }
     }
 
     pub fn matches(&self, cluster: &Metadata) -> bool {

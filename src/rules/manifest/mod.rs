@@ -6,9 +6,11 @@
 //!
 //! `text` decodes and splits, `tree` builds values with the help of `scalar` and `mend`, and `objects` checks them.
 
+mod file;
 mod limits;
 mod mend;
 mod objects;
+mod outline;
 mod scalar;
 mod text;
 mod tree;
@@ -18,7 +20,9 @@ use std::fmt;
 
 use serde_json::Value;
 
+pub use file::{decode, parse_file};
 use limits::Budget;
+pub use outline::Outline;
 
 /// One object of a payload.
 #[derive(Clone)]

@@ -225,5 +225,23 @@ fn syntax_fault(error: &ScanError, section: Section<'_>) -> Fault {
         }
         kind => kind.to_string(),
     };
+    let (line, problem) = pasted_cause(section, line).unwrap_or((line, problem));
     Fault::new(line, format!("not valid YAML or JSON: {problem}"))
+}
+
+/// What text from a web page or another tool brings along. The parser stumbles on it only a line or two later.
+fn pasted_cause(section: Section<'_>, error_line: usize) -> Option<(usize, String)> {
+    let mut near =
+        section.text.lines().zip(section.lines_before + 1..=error_line).filter(|(_, at)| at + 2 >= error_line);
+    near.find_map(|(text, at)| {
+        let cause = match text {
+            _ if text.contains(":\u{a0}") || text.trim_start_matches(' ').starts_with('\u{a0}') => {
+                "the line holds a non-breaking space; replace it with a plain one"
+            }
+            _ if text.starts_with("```") => "the line is a Markdown fence; remove it",
+            _ if text.starts_with("//") => "`//` starts no comment; use `#`",
+            _ => return None,
+        };
+        Some((at, cause.into()))
+    })
 }

@@ -1,0 +1,111 @@
+//! Asks a cluster what a write would do. Every call that could change something is a dry run.
+
+use serde::de::IgnoredAny;
+use serde_json::{Value, json};
+
+use super::{
+    ApplyError, Desired, Mode, Past,
+    converge::{converge, merge},
+    inventory::Owner,
+    ownership::{Entry, Ownership},
+    placement::Placed,
+};
+use crate::{
+    api::{Key, Kind},
+    runtime::{ApiError, Client},
+};
+
+pub enum Preview {
+    /// It exists, and would be left alone.
+    Untouched,
+    /// `is_tried` is false if the server cannot judge it before its Namespace or CRD exists.
+    Created {
+        body: Value,
+        is_tried: bool,
+    },
+    Written {
+        before: Value,
+        after: Value,
+    },
+}
+
+/// One object's write, as a Delivery or a set would send it.
+struct Write<'a> {
+    kind: &'a Kind,
+    key: &'a Key,
+    body: Value,
+    live: Option<Value>,
+    /// The `managedFields` that the object would be given first.
+    adopted: Option<Vec<Entry>>,
+}
+
+impl Write<'_> {
+    /// `batch` is all that would be applied with it.
+    async fn preview(self, member: &Client, batch: &[&Desired]) -> Result<Preview, ApiError> {
+        let (Self { kind, key, body, live, adopted }, member) = (self, &member.dry_run());
+        let Some(before) = live else {
+            let is_its_namespace = |it: &&Desired| it.kind == "Namespace" && it.key.name == key.namespace;
+            return match converge::<IgnoredAny>(member, kind, key, &body, Past::None).await {
+                Ok(_) => Ok(Preview::Created { body, is_tried: true }),
+                Err(error) if error.is_absent(&key.namespace) && batch.iter().any(is_its_namespace) => {
+                    Ok(Preview::Created { body, is_tried: false })
+                }
+                Err(error) => Err(error),
+            };
+        };
+        // An apply would not see a takeover that was itself a dry run, and so would miss the fields that go.
+        let after = match adopted {
+            Some(entries) => {
+                let mut taken_over = before.clone();
+                taken_over["metadata"]["managedFields"] = json!(entries);
+                merge(member, kind, key, &body, &taken_over, None).await?
+            }
+            None => converge(member, kind, key, &body, Past::None).await?,
+        };
+        Ok(Preview::Written { before, after })
+    }
+}
+
+/// What [`apply_all`](super::apply_all) would do with one `object` of a `batch`.
+pub async fn of_set_object(
+    member: &Client,
+    object: &Desired,
+    batch: &[&Desired],
+    mode: Mode,
+    past: Past,
+) -> Result<Preview, ApplyError> {
+    let is_coming = batch.iter().any(|it| it.defines() == Some((object.group(), &object.kind)));
+    let kind = match member.discover(&object.api_version, &object.kind).await {
+        Err(error) if error.is_unknown_kind() && is_coming => {
+            return Ok(Preview::Created { body: object.body().clone(), is_tried: false });
+        }
+        kind => kind?,
+    };
+    if kind.namespaced && object.key.namespace.is_empty() {
+        return Err(ApplyError::NoNamespace);
+    }
+    let live = member.get::<Value>(&kind, &object.key).await?;
+    if live.is_some() && matches!(mode, Mode::CreateMissing) {
+        return Ok(Preview::Untouched);
+    }
+    let adopted = live.as_ref().and_then(|live| past.adopted(live, member.field_manager()));
+    let write = Write { kind: &kind, key: &object.key, body: object.body_for(&kind).into_owned(), live, adopted };
+    Ok(write.preview(member, batch).await?)
+}
+
+/// What a [`Writer`](super::placement::Writer) would first try with one object of a `batch`, which is now `live`.
+pub async fn of_placed(
+    member: &Client,
+    placed: &Placed,
+    owner: &Owner,
+    live: Option<Value>,
+    batch: &[&Desired],
+) -> Result<Preview, ApiError> {
+    let body = placed.body(owner);
+    if !placed.is_served {
+        return Ok(Preview::Created { body, is_tried: false });
+    }
+    let adopted =
+        live.as_ref().and_then(|live| Ownership::of(live, member.field_manager()).inherited(owner.hub(), live));
+    Write { kind: &placed.kind, key: &placed.id.key(), body, live, adopted }.preview(member, batch).await
+}

@@ -1,0 +1,94 @@
+//! The schemas that a hub would hold objects to. Those of our own kinds come from their CRDs.
+
+use std::sync::LazyLock;
+
+use schemars::generate::SchemaSettings;
+use serde_json::{Value, json};
+
+use crate::{
+    api::{self, capi::RESOURCE_SET, member::MEMBER, selector::Selector},
+    cli::files::Document,
+    rules::{cause::Cause, names::check_dns_subdomain, schema},
+};
+
+static DEFINITIONS: LazyLock<Vec<Value>> = LazyLock::new(|| api::definitions().iter().map(|crd| json!(crd)).collect());
+
+/// Checks an object of ours, a ClusterResourceSet, a ConfigMap or a Secret.
+pub fn check(document: &Document) -> Vec<Cause> {
+    let mut schema = match document.group() {
+        group if group == MEMBER.group => match own(document) {
+            Ok(schema) => schema,
+            Err(cause) => return vec![cause],
+        },
+        _ if document.is(&RESOURCE_SET) => resource_set(),
+        _ => open(json!({"data": strings(), "stringData": strings(), "binaryData": strings()})),
+    };
+    // The server drops a status that is sent with the object.
+    let metadata = open(json!({"labels": strings(), "annotations": strings()}));
+    for (field, part) in [("apiVersion", json!({})), ("kind", json!({})), ("metadata", metadata), ("status", json!({}))]
+    {
+        schema["properties"][field] = part;
+    }
+    let mut causes = schema::check("", document.object(), &schema);
+    let bad_name = document.manifest.name.as_deref().and_then(|name| check_dns_subdomain(name).err());
+    causes.extend(bad_name.map(|rule| Cause::new("metadata.name", rule)));
+    causes
+}
+
+/// A slip in `kind` or `apiVersion` that would take an object past every rule here, and that no hub serves.
+pub fn near_miss(document: &Document) -> Option<Cause> {
+    let (kind, group) = (&document.manifest.kind, document.group());
+    if !kind.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') {
+        return Some(Cause::new("kind", "must hold only ASCII letters and digits"));
+    }
+    if group != MEMBER.group && group.to_lowercase().starts_with("hubtender") {
+        return Some(Cause::new("apiVersion", format!("must be in the group {}", MEMBER.group)));
+    }
+    let known = [("", "ConfigMap"), ("", "Secret"), (RESOURCE_SET.group, RESOURCE_SET.kind)];
+    match known.into_iter().find(|(_, known)| known.eq_ignore_ascii_case(kind))? {
+        (own, known) if own == group && known != kind => Some(Cause::new("kind", format!("must be written {known}"))),
+        (own, _) if own != group && !own.is_empty() => {
+            Some(Cause::new("apiVersion", format!("must be in the group {own}")))
+        }
+        _ => None,
+    }
+}
+
+fn own(document: &Document) -> Result<Value, Cause> {
+    let specs = || DEFINITIONS.iter().map(|crd| &crd["spec"]);
+    let Some(spec) = specs().find(|spec| spec["names"]["kind"] == *document.manifest.kind) else {
+        let kinds: Vec<_> = specs().filter_map(|spec| spec["names"]["kind"].as_str()).collect();
+        return Err(Cause::new("kind", format!("must be one of {}", kinds.join(", "))));
+    };
+    let versions = || spec["versions"].as_array().into_iter().flatten();
+    let name = |version: &Value| format!("{}/{}", MEMBER.group, version["name"].as_str().unwrap_or_default());
+    match versions().find(|version| name(version) == document.manifest.api_version) {
+        Some(version) => Ok(version["schema"]["openAPIV3Schema"].clone()),
+        None => {
+            Err(Cause::new("apiVersion", format!("must be {}", versions().map(name).collect::<Vec<_>>().join(" or "))))
+        }
+    }
+}
+
+/// What v1beta1 and v1beta2 agree on.
+fn resource_set() -> Value {
+    let generator = SchemaSettings::openapi3().with(|settings| settings.inline_subschemas = true).into_generator();
+    let source = json!({"type": "object", "required": ["kind", "name"], "properties": {
+        "kind": {"type": "string", "enum": ["ConfigMap", "Secret"]},
+        "name": {"type": "string", "minLength": 1},
+    }});
+    let spec = json!({"type": "object", "required": ["clusterSelector"], "properties": {
+        "clusterSelector": generator.into_root_schema_for::<Selector>(),
+        "resources": {"type": "array", "items": source},
+        "strategy": {"type": "string", "enum": ["ApplyOnce", "Reconcile"]},
+    }});
+    json!({"required": ["spec"], "properties": {"spec": spec}})
+}
+
+fn strings() -> Value {
+    json!({"type": "object", "additionalProperties": {"type": "string"}})
+}
+
+fn open(properties: Value) -> Value {
+    json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true, "properties": properties})
+}

@@ -1,0 +1,166 @@
+//! `hubtender diff`
+
+use serde_json::{Value, json};
+use testbed::User;
+use testbed::cli::{Ran, assert_snapshot};
+
+use super::changes::{delivery, markers, rolled_out, steady, two_members};
+use crate::world::{MEMBERS, Scene, assert_mentions};
+
+fn diff(scene: &Scene, objects: &[&Value], more: &[&str]) -> Ran {
+    Ran::of(&mut scene.command(&[&["diff", "-f", "-"], more].concat()), json!(objects).to_string().as_bytes())
+}
+
+fn source(scene: &Scene, name: &str, payload: &str) -> Value {
+    scene.config_map(name, json!({"payload": payload}))
+}
+
+/// Each change as `action object members`.
+fn outline(scene: &Scene, objects: &[&Value]) -> Vec<String> {
+    let report = diff(scene, objects, &["-o", "json"]).exits(1).json();
+    let line =
+        |it: &Value| steady(scene, &format!("{} {} {}", it["action"], it["object"], it["members"])).replace('"', "");
+    report["changes"].as_array().unwrap().iter().map(line).collect()
+}
+
+#[test]
+fn a_deliverys_changes_are_grouped_and_masked_and_come_true_and_nothing_is_written() {
+    let scene = two_members();
+    let secret = |password: &str| scene.secret("private", &scene.marker("private", password));
+    let sources =
+        json!([{"kind": "ConfigMap", "name": "app", "template": true}, {"kind": "Secret", "name": "private"}]);
+    scene.put_source("app", &markers(&scene, &[("same", "1"), ("edited", "old"), ("own", "old"), ("dropped", "1")]));
+    scene.hub().apply(&secret("hunter2")).unwrap();
+    scene.hub().apply(&delivery(&scene, "app", &json!({"sources": sources}))).unwrap();
+    rolled_out(&scene, "app").exits(0);
+
+    let new = [("same", "1"), ("edited", "new"), ("own", "${member.metadata.name}"), ("added", "1")];
+    let files = [&source(&scene, "app", &markers(&scene, &new)), &secret("hunter3")];
+    let writes =
+        || (0..2).flat_map(|member| scene.member_writes(member)).filter(|it| !it.uri.contains("dryRun=All")).count();
+    let hub_writes = || scene.world.hub.audit().writes(User::Admin, &scene.ns).len();
+    let before = (writes(), hub_writes());
+    let shown = diff(&scene, &files, &[]).exits(1).stdout;
+    assert!(!shown.contains("hunter"), "{shown}");
+    assert_snapshot("diff-delivery", &steady(&scene, &shown));
+    assert_snapshot(
+        "diff-json",
+        &steady(&scene, &diff(&scene, &files[1..], &["-o", "json", "-l", "name=edge-1"]).exits(1).stdout),
+    );
+    assert_eq!((writes(), hub_writes()), before);
+
+    files.iter().for_each(|file| drop(scene.hub().apply(file).unwrap()));
+    rolled_out(&scene, "app").exits(0);
+    scene.wait_marker(1, "own", "edge-1");
+    scene.delivered(1).wait_gone("dropped");
+    assert_mentions(&diff(&scene, &files, &[]).exits(0).stdout, &["No changes in 2 members"]);
+
+    // The old value came from a Secret, though the new one does not.
+    let open = source(&scene, "app", &(markers(&scene, &new) + "---\n" + &scene.marker("private", "open")));
+    let moved =
+        diff(&scene, &[&open, &delivery(&scene, "app", &json!({"sources": [sources[0]]}))], &[]).exits(1).stdout;
+    assert!(moved.contains("(before)") && !moved.contains("hunter"), "{moved}");
+}
+
+#[test]
+fn a_move_a_withdrawal_and_a_held_prune_are_told_from_a_plain_prune() {
+    let scene = two_members();
+    let deleting = json!({"onWithdraw": "Delete"});
+    for (name, objects) in [("one", &[("a", "1"), ("b", "1"), ("c", "1")][..]), ("two", &[("d", "1")])] {
+        scene.put_source(name, &markers(&scene, objects));
+        scene.hub().apply(&delivery(&scene, name, &deleting)).unwrap();
+        rolled_out(&scene, name).exits(0);
+    }
+    let one = source(&scene, "one", &markers(&scene, &[("a", "1"), ("b", "1")]));
+    let two = source(&scene, "two", &markers(&scene, &[("c", "1"), ("d", "1")]));
+    let about_c = |action: &str| format!("{action} ConfigMap fleet/c [edge-0,edge-1]");
+    assert_eq!(outline(&scene, &[&one]), [about_c("prune")]);
+    assert_eq!(outline(&scene, &[&two]), [about_c("fail")]);
+    assert_eq!(outline(&scene, &[&one, &two]), [about_c("release"), about_c("change")]);
+
+    let narrowed = json!({"onWithdraw": "Delete", "memberSelector": {"matchLabels": {"name": "edge-0"}}});
+    let files = [&delivery(&scene, "two", &narrowed), &source(&scene, "one", &scene.marker("a", "1"))];
+    assert_snapshot("diff-guards", &steady(&scene, &diff(&scene, &files, &[]).exits(1).stdout));
+}
+
+#[test]
+fn a_set_shows_what_its_strategy_would_do_and_never_a_prune() {
+    let scene = two_members();
+    let two_keys = |name| scene.marker(name, "old").replace("data: {", "data: {gone: soon, ");
+    for name in ["once", "again"] {
+        scene.put_source(name, &format!("{}---\n{}", two_keys(name), scene.marker(&format!("{name}-left"), "1")));
+    }
+    scene.apply_once("once", &["once"]);
+    scene.reconcile("again", &["again"]);
+    ["once", "again"].iter().for_each(|set| drop(scene.wait_applied(set, 2)));
+
+    let changed = |name| source(&scene, name, &scene.marker(name, "new"));
+    assert_mentions(&diff(&scene, &[&changed("once")], &[]).exits(0).stderr, &["is ApplyOnce"]);
+    let namespace = format!("{}-new", scene.ns);
+    let payload = json!([
+        {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}},
+        {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "inside", "namespace": namespace}},
+        {"apiVersion": "example.org/v9", "kind": "Unheard", "metadata": {"name": "a"}},
+    ]);
+    let files = [&changed("again"), &source(&scene, "fresh", &payload.to_string()), &scene.set("fresh", &["fresh"])];
+    assert_snapshot("diff-sets", &steady(&scene, &diff(&scene, &files, &[]).exits(1).stdout));
+    assert!(!MEMBERS[0].api().objects("v1", "Namespace").exists(&namespace));
+}
+
+/// A Deployment and a Service, which the server fills with defaults.
+fn workload(scene: &Scene, env: &Value, app: &str) -> [Value; 2] {
+    let (metadata, labels) = (json!({"name": "web", "namespace": scene.ns}), json!({"app": app}));
+    let container = json!({"name": "web", "image": "web:1", "env": env});
+    let pod = json!({"metadata": {"labels": labels}, "spec": {"containers": [container]}});
+    let spec = json!({"selector": {"matchLabels": labels}, "template": pod});
+    [
+        json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": spec}),
+        json!({"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": {"ports": [{"port": 80}]}}),
+    ]
+}
+
+#[test]
+fn adopting_what_cluster_api_wrote_shows_the_fields_that_go_and_no_defaults() {
+    let scene = two_members();
+    let (kept, dropped) = (json!({"name": "KEPT", "value": "1"}), json!({"name": "DROPPED", "value": "2"}));
+    for object in workload(&scene, &json!([kept, dropped]), "web") {
+        MEMBERS[0].api().with_manager("manager").create(&object).unwrap();
+    }
+    let app = delivery(&scene, "app", &json!({"memberSelector": {"matchLabels": {"name": "edge-0"}}}));
+    let payload = source(&scene, "app", &json!(workload(&scene, &json!([kept]), "web")).to_string());
+    let shown = diff(&scene, &[&app, &payload], &[]).exits(1).stdout;
+    let changed = shown.lines().filter(|line| line.starts_with("    +") || line.starts_with("    -"));
+    let is_mark = |line: &&str| ["hubtender.dev/", " labels:", " annotations:"].iter().any(|mark| line.contains(mark));
+    let changed: Vec<_> = changed.filter(|line| !is_mark(line)).map(|line| line.replace(' ', "")).collect();
+    assert_eq!(changed, ["--name:DROPPED", "-value:\"2\""], "{shown}");
+
+    [&payload, &app].iter().for_each(|file| drop(scene.hub().apply(file).unwrap()));
+    let env = |object: &Value| object["spec"]["template"]["spec"]["containers"][0]["env"].clone();
+    scene.in_member(0, "apps/v1", "Deployment").wait("web", "loses the variable", |it| env(it) == json!([kept]));
+
+    let mut reselected = workload(&scene, &json!([kept]), "other");
+    let shown =
+        |objects: &[Value]| diff(&scene, &[&source(&scene, "app", &json!(objects).to_string())], &[]).exits(1).stdout;
+    assert_mentions(&shown(&reselected), &["fail Deployment", "spec.selector cannot be changed"]);
+    reselected[0]["metadata"]["annotations"] = json!({"hubtender.dev/recreate": "true"});
+    assert_mentions(&shown(&reselected), &["recreate Deployment"]);
+}
+
+#[test]
+fn what_cannot_be_compared_is_never_reported_as_unchanged() {
+    let scene = two_members();
+    scene.put_kubeconfig("edge-1", &MEMBERS[1].kubeconfig_for(MEMBERS[1].address(), "expired"));
+    let (app, payload) = (delivery(&scene, "app", &json!({})), source(&scene, "app", &scene.marker("a", "1")));
+    let partial = diff(&scene, &[&app, &payload], &[]).exits(3).stdout;
+    assert_mentions(&partial, &["unknown in 1 member: edge-1", "Unauthorized", "1 to create, 1 unknown"]);
+
+    let rival = source(&scene, "app", &scene.marker("a", "2"));
+    for (files, cause) in [
+        (&[&app][..], "ConfigMap app: it does not exist"),
+        (&[&app, &source(&scene, "app", "# empty")], "it holds no object"),
+        (&[&app, &source(&scene, "app", "a: b: c")], "<stdin>:1: error:"),
+        (&[&app, &payload, &rival], "differently; pass only one"),
+    ] {
+        assert_mentions(&diff(&scene, files, &[]).exits(3).stderr, &[cause]);
+    }
+}

@@ -1,0 +1,84 @@
+//! `hubtender rollout`
+
+use serde_json::json;
+use testbed::cli::{Ran, assert_snapshot};
+use testbed::eventually;
+
+use super::changes::{delivery, markers, rolled_out, steady, two_members};
+use crate::world::{Scene, assert_mentions};
+
+fn rollout(scene: &Scene, verb: &str, more: &[&str]) -> Ran {
+    scene.cli(&[&["rollout", verb, "delivery/app"], more].concat())
+}
+
+/// Waits until `rollout status` gives this reason, and returns its text.
+#[track_caller]
+fn wait_for(scene: &Scene, reason: &str) -> String {
+    let look = || rollout(scene, "status", &["--watch=false"]).stdout;
+    eventually(reason, look, |text| text.lines().next().is_some_and(|title| title.ends_with(reason)))
+}
+
+#[test]
+fn a_revision_is_followed_approved_halted_and_undone() {
+    let scene = two_members();
+    let stage = |name, member| json!({"name": name, "selector": {"matchLabels": {"name": member}}});
+    let mut stages = json!([stage("canary", "edge-0"), stage("prod", "edge-1")]);
+    scene.put_marker("app", "one");
+    scene.hub().apply(&delivery(&scene, "app", &json!({"rollout": {"stages": stages}}))).unwrap();
+    rolled_out(&scene, "app").exits(0);
+    assert_mentions(&rollout(&scene, "undo", &[]).exits(3).stderr, &["no earlier revision"]);
+    stages[1]["approval"] = "Manual".into();
+    scene.hub().apply(&delivery(&scene, "app", &json!({"rollout": {"stages": stages}}))).unwrap();
+    rolled_out(&scene, "app").exits(0);
+
+    // Straight after a change, the last rollout's success must not count.
+    scene.put_marker("app", "two");
+    rollout(&scene, "status", &["--watch=false"]).exits(1);
+    let mut said = wait_for(&scene, "AwaitingApproval");
+    assert_mentions(&rollout(&scene, "status", &["--timeout=1ms"]).exits(1).stderr, &["not done within"]);
+    assert_mentions(&rollout(&scene, "approve", &["--revision=other"]).exits(3).stderr, &["not other"]);
+    assert_mentions(&rollout(&scene, "approve", &["--stage=canary"]).exits(3).stderr, &["one of prod"]);
+    rollout(&scene, "approve", &["--dry-run"]).exits(0);
+    let stored = scene.on_hub("hubtender.dev/v1alpha1", "Delivery").get("app").unwrap();
+    assert!(stored["metadata"]["annotations"]["hubtender.dev/approve-stage"].is_null());
+    said += &rollout(&scene, "approve", &[]).exits(0).stdout;
+    rolled_out(&scene, "app").exits(0);
+    assert_eq!(scene.delivered(1).get("app").unwrap()["data"]["value"], "two");
+
+    scene.put_source("app", &scene.marker("app", "three").replace(&scene.ns, "no-such-namespace"));
+    rolled_out(&scene, "app").exits(1);
+    said += &wait_for(&scene, "Halted");
+    said += &rollout(&scene, "undo", &[]).exits(0).stdout;
+    rolled_out(&scene, "app").exits(0);
+    said += &rollout(&scene, "status", &["-o", "json"]).exits(0).stdout;
+    assert_mentions(&rollout(&scene, "undo", &[]).exits(3).stderr, &["already rolled back"]);
+
+    let history = || rollout(&scene, "history", &["-o", "json"]).exits(0).json();
+    let history = eventually("both members have it", history, |history| history["revisions"][0]["members"] == 2);
+    assert_eq!(
+        (&history["revisions"][0]["current"], &history["revisions"][1]["inSources"]),
+        (&json!(true), &json!(true))
+    );
+    let table = rollout(&scene, "history", &[]).exits(0).stdout;
+    said.extend(table.lines().map(|row| format!("{}\n", row.rsplit_once(' ').unwrap().0.trim_end())));
+    assert_snapshot("rollout", &steady(&scene, &said));
+}
+
+#[test]
+fn a_held_prune_needs_its_own_flag() {
+    let scene = two_members();
+    scene.put_source("app", &markers(&scene, &[("a", "1"), ("b", "1"), ("c", "1")]));
+    scene.hub().apply(&delivery(&scene, "app", &json!({}))).unwrap();
+    rolled_out(&scene, "app").exits(0);
+    scene.put_source("app", &scene.marker("a", "1"));
+    assert_mentions(&wait_for(&scene, "PruneHeld"), &["rollout approve", "--prune"]);
+    assert_mentions(&rollout(&scene, "approve", &[]).exits(3).stderr, &["pass --prune"]);
+    assert!(scene.delivered(0).exists("b"));
+    rollout(&scene, "approve", &["--prune"]).exits(0);
+    rolled_out(&scene, "app").exits(0);
+    assert!(!scene.delivered(0).exists("b"));
+
+    scene.put_source("app", &scene.marker("a", "1").replace(&scene.ns, "no-such-namespace"));
+    assert_mentions(&rolled_out(&scene, "app").exits(1).stdout, &["ApplyFailed", "no-such-namespace"]);
+    assert_mentions(&scene.cli(&["rollout", "status", "crs/app"]).exits(2).stderr, &["takes delivery/NAME"]);
+}
