@@ -103,7 +103,7 @@ fn the_chart_knows_every_controller_and_grants_no_wildcard() {
 
     let rights = &parse_yaml(&read("manifests/chart/files/rights.yaml")).unwrap()[0];
     let in_chart: BTreeSet<_> = rights.as_object().unwrap().keys().map(String::as_str).collect();
-    assert!(in_chart.is_superset(&in_binary), "{in_chart:?} lacks one of {in_binary:?}");
+    assert_eq!(in_chart, in_binary);
     assert!(!rights.to_string().contains('*'));
     let schema: Value = serde_json::from_str(&read("manifests/chart/values.schema.json")).unwrap();
     let in_schema = items(&schema["properties"]["controllers"]["items"]["enum"]).map(text);

@@ -131,7 +131,9 @@ fn a_source_is_not_fetched_per_cluster_and_members_are_not_watched() {
     // Admission reads it, the controller reads it, and giving it an owner makes a new version.
     assert!(fetches.len() <= 4, "{fetches:#?}");
     let in_member = MEMBERS[0].audit().requests(User::Hubtender);
-    let caching =
-        |request: &&testbed::Request| request.resource == "configmaps" && ["list", "watch"].contains(&&*request.verb);
+    // Other tests' ChildSyncs watch their own namespaces in the same member.
+    let caching = |request: &&testbed::Request| {
+        request.resource == "configmaps" && request.verb == "watch" && ["", &scene.ns].contains(&&*request.namespace)
+    };
     assert_eq!(in_member.iter().find(|request| caching(request) && !request.uri.contains("Selector")), None);
 }
