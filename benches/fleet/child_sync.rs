@@ -66,10 +66,10 @@ pub fn run() -> Result<Measurement> {
 
 /// The API server evaluates the entry's condition on each write to a parent, though it sends none of them on.
 fn turn_entry_to_bare(hub: &ControlPlane) -> Result<()> {
-    let all = hub.api().objects("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration").list()?;
-    let text =
-        all.iter().map(Value::to_string).find(|text| text.contains(FINALIZER)).context("no entry for parents")?;
-    hub.api().replace(&serde_json::from_str(&text.replace(r#""synced""#, r#""bare""#))?)?;
+    let all = hub.api().objects("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration");
+    let ours = all.list()?.into_iter().find(|it| it.to_string().contains(FINALIZER)).context("no entry for parents")?;
+    let webhooks: Value = serde_json::from_str(&ours["webhooks"].to_string().replace(r#""synced""#, r#""bare""#))?;
+    all.patch(ours["metadata"]["name"].as_str().unwrap_or_default(), &json!({"webhooks": webhooks}))?;
     Ok(())
 }
 
