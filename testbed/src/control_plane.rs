@@ -20,7 +20,8 @@ const CONTROLLERS: &str = "garbagecollector,namespace,clusterrole-aggregation,se
 pub enum User {
     /// The test itself. May do anything.
     Admin,
-    /// The service, so that the audit log tells its requests from the test's. May do anything.
+    /// The service, so that the audit log tells its requests from the test's. May do anything, but see
+    /// [`ControlPlane::confine_service`].
     Hubtender,
     /// May do nothing until a test binds a role to the user `unprivileged`.
     Unprivileged,
@@ -74,6 +75,7 @@ impl ControlPlane {
             tokens += &format!("{},{name},{name},{group}\n", plane.token(user), name = user.name());
             fs::write(plane.kubeconfig_path(user), format!("{:#}", plane.kubeconfig(user)))?;
         }
+        tokens += &format!("{},{name},{name},testbed:users\n", plane.confined_token(), name = User::Hubtender.name());
         fs::write(plane.dir.join("tokens.csv"), tokens)?;
         fs::write(plane.dir.join("audit-policy.json"), audit::policy().to_string())?;
         plane.wipe()?;
@@ -153,6 +155,17 @@ impl ControlPlane {
     /// The user's bearer token.
     pub fn token(&self, user: User) -> String {
         token(user, &self.secret)
+    }
+
+    /// A second token of [`User::Hubtender`], which has only the rights that are bound to that name.
+    pub fn confined_token(&self) -> String {
+        token(User::Hubtender, &format!("confined:{}", self.secret))
+    }
+
+    /// Puts [`Self::confined_token`] in the kubeconfig file that a [`Service`](crate::Service) starts with.
+    pub fn confine_service(&self) -> Result<()> {
+        let kubeconfig = self.kubeconfig_for(self.address(), &self.confined_token());
+        Ok(fs::write(self.kubeconfig_path(User::Hubtender), kubeconfig.to_string())?)
     }
 
     /// A self-contained kubeconfig. JSON is YAML, so `to_string` gives a file's content.

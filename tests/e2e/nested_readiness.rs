@@ -262,7 +262,8 @@ fn only_the_share_is_served(nest: &Nest, owned: &Value, other: &Nest) {
     other.create_nested("nested", &other.create_referring_owner(), &blue);
 
     let before = (nest.requests(|_| true).len(), other.requests(|_| true).len());
-    let args = ["--controllers", "nested-readiness", "--watch-filter", "blue", "--watch-namespace", &nest.0.ns];
+    let args =
+        ["--name=hubtender", "--controllers=nested-readiness", "--watch-filter=blue", "--watch-namespace", &nest.0.ns];
     nest.0.service().restart_with(&args).unwrap();
     nest.0.service().wait_controller("nested-readiness", true);
     nest.create_nested("blue", owned, &blue);

@@ -35,7 +35,8 @@ fn a_deletion_that_began_while_it_was_down_is_finished_by_the_next_leader(member
 fn an_invalid_policy_named_fleet_stops_the_built_in_one(member: &Member) {
     let (api, service) = (member.api(), &member.world.service);
     service.kill();
-    api.objects("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration").delete("").unwrap();
+    let validating = api.objects("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration");
+    validating.patch("hubtender", &json!({"webhooks": null})).unwrap();
     let invalid = merged(example("fleet").remove(0), json!({"spec": {"after": "soon", "dryRun": false}}));
     testbed::retry("the policy is stored unchecked", || api.create(&invalid));
     member.import("a");

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use testbed::capi::Capi;
 use testbed::{ControlPlane, Objects, Port, Service, crds, eventually};
 
-use crate::world::HUBTENDER;
+use crate::world::{HUBTENDER, confine};
 
 pub const NAMESPACE: &str = "hubtender-system";
 pub const MUTATING: &str = "MutatingWebhookConfiguration";
@@ -32,14 +32,13 @@ impl Installed {
     pub fn start() -> Self {
         let (hub, capi) = (ControlPlane::start("hub").unwrap(), Capi::from_env());
         crds::install(hub.api(), &crds::group(capi.folder()).unwrap()).unwrap();
-        hub.api().create_namespace(NAMESPACE).unwrap();
+        confine(&hub);
         let (metadata, spec) = (
             json!({"name": "hubtender", "namespace": NAMESPACE}),
             json!({"type": "ExternalName", "externalName": "localhost"}),
         );
         hub.api().create(&json!({"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": spec})).unwrap();
         let installed = Self { hub, capi, port: Port::reserve().unwrap(), endpoints: Arc::default() };
-        installed.ship_configurations();
         let (listener, endpoints) = (TcpListener::bind(installed.port.address()).unwrap(), installed.endpoints.clone());
         thread::spawn(move || listener.incoming().flatten().for_each(|client| drop(forward(client, &endpoints))));
         installed

@@ -47,7 +47,7 @@ fn a_leader_that_is_cut_off_stops_before_the_next_starts_and_a_killed_one_is_rep
     let installed = Installed::start();
     let (hub, kubeconfig) = (&installed.hub, testbed::scratch_dir("replica").unwrap().join("kubeconfig"));
     let network = Proxy::start(hub.address(), Duration::ZERO).unwrap();
-    fs::write(&kubeconfig, hub.kubeconfig_for(network.address(), &hub.token(User::Hubtender)).to_string()).unwrap();
+    fs::write(&kubeconfig, hub.kubeconfig_for(network.address(), &hub.confined_token()).to_string()).unwrap();
     let first = installed.replica(&["--lease-duration=9s", "--kubeconfig", kubeconfig.to_str().unwrap()]);
     first.wait_controller("resource-sets", true);
     let second = installed.replica(&["--lease-duration=6s"]);
@@ -68,7 +68,9 @@ fn a_leader_that_is_cut_off_stops_before_the_next_starts_and_a_killed_one_is_rep
 #[test]
 fn an_installation_for_a_share_has_its_own_lease_and_never_creates_a_configuration() {
     let installed = Installed::start();
-    let (whole, share) = (installed.replica(&[]), installed.replica(&["--watch-filter=blue"]));
+    // With every right, so that it is not RBAC that stops the create.
+    let admin = format!("--kubeconfig={}", installed.hub.kubeconfig_path(User::Admin).display());
+    let (whole, share) = (installed.replica(&[]), installed.replica(&["--watch-filter=blue", &admin]));
     wait_leading(&whole, true);
     share.wait_controller("resource-sets", true);
     wait_log(&share, "does not exist; apply hubtender's manifests");

@@ -66,7 +66,10 @@ fn a_paused_cluster_waits_and_is_named() {
 fn a_watch_filter_picks_sets_and_a_watch_namespace_picks_namespaces() {
     let scene = Scene::own(&[]);
     let outside = Scene::within(scene.world.clone());
-    scene.service().restart_with(&["--watch-filter", "blue", "--watch-namespace", &scene.ns]).unwrap();
+    scene
+        .service()
+        .restart_with(&["--name=hubtender", "--watch-filter", "blue", "--watch-namespace", &scene.ns])
+        .unwrap();
     for (scene, name, filter) in [(&outside, "blue", "blue"), (&scene, "green", "green"), (&scene, "blue", "blue")] {
         scene.put_marker(name, "1");
         let mut set = scene.set(name, &[name]);

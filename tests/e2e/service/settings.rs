@@ -3,7 +3,8 @@
 use std::process::Command;
 
 use serde_json::Value;
-use testbed::{Port, Service};
+use testbed::capi::Capi;
+use testbed::{ControlPlane, Port, Service, crds};
 
 use crate::world::{HUBTENDER, Scene, World, assert_mentions};
 
@@ -65,7 +66,11 @@ fn a_port_that_is_taken_is_a_clear_failure() {
 
 #[test]
 fn variables_set_the_namespace_and_json_logs_at_one_level() {
-    let scene = Scene::own(&["HUBTENDER_NAMESPACE=elsewhere", "HUBTENDER_LOG_FORMAT=json", "--log-level", "warn"]);
+    let (hub, capi) = (ControlPlane::start("hub").unwrap(), Capi::from_env());
+    crds::install_all(hub.api(), HUBTENDER.as_ref()).unwrap();
+    let args = ["HUBTENDER_NAMESPACE=elsewhere", "HUBTENDER_LOG_FORMAT=json", "--log-level", "warn"];
+    let scene = Scene::within(World::as_admin(hub, capi, &args));
+    capi.wait_for_admission(scene.hub());
     assert!(scene.hub().objects("v1", "Secret").within("elsewhere").exists("hubtender-webhook-tls"));
     assert!(!scene.hub().objects("v1", "Namespace").exists("hubtender-system"));
     scene.cluster("edge", 0);

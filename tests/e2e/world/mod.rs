@@ -2,6 +2,7 @@
 
 mod cli;
 mod policy;
+mod rights;
 mod scene;
 mod sets;
 
@@ -12,6 +13,7 @@ use testbed::{ControlPlane, Service, crds, in_parallel};
 
 pub use cli::offline;
 pub use policy::Ban;
+pub use rights::confine;
 pub use scene::Scene;
 pub use sets::{FINALIZER, MANAGED, PAUSED, entry, owners, reference_to, sets_in};
 
@@ -48,8 +50,15 @@ impl World {
         world
     }
 
-    /// Starts the service on a hub that the test has prepared.
+    /// Starts the service on a hub that the test has prepared, with the chart's rights. Those are for the default
+    /// `--name` and `--namespace`; `rights.rs` lists the other kinds that it may touch.
     pub fn on(hub: ControlPlane, capi: Capi, args: &[&str]) -> Arc<Self> {
+        confine(&hub);
+        Self::as_admin(hub, capi, args)
+    }
+
+    /// As [`Self::on`], for a service that must create its own namespace and webhook configurations.
+    pub fn as_admin(hub: ControlPlane, capi: Capi, args: &[&str]) -> Arc<Self> {
         Arc::new(Self { service: Service::start(HUBTENDER, &hub, args).unwrap(), hub, capi })
     }
 }
