@@ -91,8 +91,7 @@ async fn look_up(lookups: &Lookups, namespace: &str, source: DeliverySource, dea
         };
         let turn = PARSERS.acquire().await;
         match spawn_blocking(move || (Contents::read(&source, &object), turn).0).await {
-            Ok(Ok(contents)) if contents.is_empty() && contents.warnings.is_empty() => warn("it holds no object yet"),
-            Ok(Ok(contents)) => Findings { warnings: contents.warnings, ..Findings::default() },
+            Ok(Ok(contents)) => Findings { warnings: Vec::from_iter(contents.gap), ..Findings::default() },
             Ok(Err(faults)) => Findings { faults, ..Findings::default() },
             Err(_) => warn("not checked, because parsing it failed unexpectedly"),
         }

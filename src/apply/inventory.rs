@@ -138,6 +138,9 @@ pub struct Entry {
     /// Entered since the last complete prune. Such entries do not make a prune look smaller.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub fresh: bool,
+    /// A Job that removes itself failed with this content, which must outlast it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub failed: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -169,6 +172,9 @@ pub struct Inventory {
     pub since: Timestamp,
     /// Since when the member has not been selected.
     pub leaving_since: Option<Timestamp>,
+    /// When a change of values last dropped an object that is still to be pruned.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub renamed_at: Option<Timestamp>,
     /// Some entries came from a revision that the hub has no record of, so any prune needs approval.
     pub unrecognised: bool,
     pub objects: Vec<Entry>,

@@ -67,7 +67,7 @@ pub fn step(owner: &Owner, placed: &Placed, entry: Option<&Entry>, live: Option<
 }
 
 /// A Job that asks to be removed when it has finished. Putting it back would run it again and again.
-fn expires(placed: &Placed) -> bool {
+pub fn expires(placed: &Placed) -> bool {
     let asks = placed.item.desired.body()["spec"]["ttlSecondsAfterFinished"].is_number();
     asks && placed.id.group == "batch" && placed.id.kind == "Job"
 }
@@ -86,6 +86,7 @@ pub fn entries(before: &[Entry], placement: &Placement, steps: &[Step]) -> Vec<E
             applied: known.and_then(|entry| entry.applied.clone()).filter(|_| !is_taken && *step != Step::Apply),
             keep: placed.item.is_kept(),
             fresh: !is_taken && known.is_none_or(|entry| entry.fresh),
+            failed: !is_taken && *step != Step::Apply && known.is_some_and(|entry| entry.failed),
         }
     };
     let wanted: HashSet<&ObjectId> = placement.placed.iter().map(|placed| &placed.id).collect();

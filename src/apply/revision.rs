@@ -4,7 +4,7 @@
 //! covers only what a member would see, so comments, layout and the names of sources make no new revision.
 //! Everything here is pure, and can block.
 
-use std::{fmt, sync::Arc};
+use std::{collections::HashSet, fmt, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -22,7 +22,6 @@ use crate::{
         expression::Template,
         hash::sha256_hex,
         manifest::{Manifest, parse_source},
-        source::binary_data_warning,
     },
 };
 
@@ -157,7 +156,8 @@ impl Values {
 /// One source, parsed and checked.
 pub struct Contents {
     objects: Vec<(Origin, Value)>,
-    pub warnings: Vec<String>,
+    /// Why it makes no revision though it parses: what it seems to have lost would be pruned. No fault at admission.
+    pub gap: Option<String>,
 }
 
 impl Contents {
@@ -175,8 +175,16 @@ impl Contents {
         let objects: Vec<_> = manifests.into_iter().map(located).collect();
         let compiled = objects.iter().map(|(origin, object)| Part::compile(object.clone(), origin.clone()));
         let faults: Vec<String> = compiled.filter_map(Result::err).flatten().collect();
-        let warnings = binary_data_warning(&content.ignored_keys).iter().map(|warning| about(warning)).collect();
-        if faults.is_empty() { Ok(Self { objects, warnings }) } else { Err(faults) }
+        let filled: HashSet<&String> = objects.iter().map(|(origin, _)| &origin.key).collect();
+        let gap = if let Some(key) = content.ignored_keys.first() {
+            Some(format!("key {key:?} is in binaryData, where only .gz keys are read; save it as UTF-8, or remove it"))
+        } else if objects.is_empty() {
+            Some("it holds no object; to remove its objects, take it out of spec.sources".into())
+        } else {
+            let empty = content.data.keys().find(|key| !filled.contains(key));
+            empty.map(|key| format!("key {key:?} holds no object; to remove its objects, remove the key"))
+        };
+        if faults.is_empty() { Ok(Self { objects, gap: gap.map(|gap| about(&gap)) }) } else { Err(faults) }
     }
 
     /// As [`Self::read`], for a source that is to be delivered, and so must be there and hold something.
@@ -184,19 +192,11 @@ impl Contents {
         let name = source.reference();
         let object = object.ok_or_else(|| format!("{name}: it does not exist"))?;
         let read = Self::read(source, object).map_err(|faults| faults.join("; "))?;
-        if read.is_empty() {
-            return Err(format!("{name}: it holds no object; to remove its objects, take it out of spec.sources"));
-        }
-        Ok(read)
+        read.gap.clone().map_or(Ok(read), Err)
     }
 
     pub fn objects(&self) -> impl Iterator<Item = &Value> {
         self.objects.iter().map(|(_, object)| object)
-    }
-
-    /// An empty source is no fault at admission, but it makes no revision: it would prune everything.
-    pub fn is_empty(&self) -> bool {
-        self.objects.is_empty()
     }
 }
 
@@ -306,6 +306,15 @@ mod tests {
         assert_eq!(name(&map("x")), sha256_hex(["", "fixed", canonical])[..12]);
         assert_eq!(name(&map("x")), name(&format!("# a comment\n{}", map("'x'"))));
         assert_ne!(name(&map("x")), name(&map("z")));
+    }
+
+    #[test]
+    fn a_key_that_is_empty_or_not_text_is_a_gap() {
+        let source = DeliverySource { kind: SourceKind::ConfigMap, name: "src".into(), template: false };
+        let gap = |object| Contents::read(&source, &object).unwrap().gap;
+        assert_eq!(gap(json!({"data": {"a": map("x")}})), None);
+        assert!(gap(json!({"data": {"a": map("x"), "b": "---\n"}})).unwrap().contains("key \"b\" holds no object"));
+        assert!(gap(json!({"data": {"a": map("x")}, "binaryData": {"b": "//4="}})).unwrap().contains("binaryData"));
     }
 
     #[test]

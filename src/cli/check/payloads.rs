@@ -101,8 +101,7 @@ async fn check_source(document: &Document, kind: SourceKind, reader: Reader, rep
         (Reader::Delivery { template }, Ok(_)) => {
             match Contents::read(&DeliverySource { kind, name: document.key.name.clone(), template }, document.object())
             {
-                Ok(contents) if contents.is_empty() => (Vec::new(), vec!["it holds no objects".into()]),
-                Ok(contents) => (Vec::new(), contents.warnings),
+                Ok(contents) => (Vec::new(), Vec::from_iter(contents.gap)),
                 Err(faults) => (faults, Vec::new()),
             }
         }

@@ -23,7 +23,7 @@ use crate::{
     api::{
         Key, Object,
         capi::DELETE_FOR_MOVE,
-        delivery::{DeliverySpec, DeliveryStatus, FINALIZER, Reason, StageStatus},
+        delivery::{APPROVE_PRUNE, DeliverySpec, DeliveryStatus, FINALIZER, Reason, StageStatus},
     },
     apply::{history::History, inventory::Owner},
     rules::{
@@ -183,7 +183,7 @@ impl Pass<'_> {
     }
 
     async fn orders(&mut self, epoch: u64, policy: Arc<Policy>, changes: u64) -> Result<Orders, ApiError> {
-        let requests = Requests::of(&self.delivery.metadata);
+        let mut requests = Requests::of(&self.delivery.metadata);
         let mut sources_are_sound = false;
         if !requests.paused && !self.delivery.metadata.is_deleting() {
             let source = self.source(&policy, (changes, epoch)).await;
@@ -196,6 +196,7 @@ impl Pass<'_> {
                 (Err(Unusable { message, .. }), _) => Some(("SourceUnusable", message)),
                 _ => self.cycle(&policy),
             };
+            self.lapse_approval(&mut requests).await?;
         }
         Ok(Orders {
             epoch,
@@ -207,6 +208,19 @@ impl Pass<'_> {
             sources_are_sound,
             shelf: self.notes.shelf.clone(),
         })
+    }
+
+    /// An approval ends when its revision is replaced, or a return to that revision would delete what came since.
+    /// Status names the replaced revision until this has succeeded.
+    async fn lapse_approval(&mut self, requests: &mut Requests) -> Result<(), ApiError> {
+        let Some(last) = self.status().revision.filter(|last| requests.approves_prune(last)) else { return Ok(()) };
+        if self.history().revisions().first().is_some_and(|target| target.name != last) {
+            let (fleet, patch) = (self.fleet, json!({"metadata": {"annotations": {APPROVE_PRUNE: null}}}));
+            let patched = fleet.context.hub.patch(fleet.deliveries.kind(), &self.delivery.metadata, patch).await?;
+            (self.delivery, requests.approve_prune) = (Arc::new(patched.clone()), None);
+            fleet.deliveries.note(patched);
+        }
+        Ok(())
     }
 
     /// The sources' revision. They are read again only after a change.

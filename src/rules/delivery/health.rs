@@ -77,7 +77,7 @@ impl Checks {
             return Health::Pending("its controller has not seen the latest change".into());
         }
         match (self.own(group, kind), group, kind) {
-            (Some(check), ..) => check.judge(object),
+            (Some(check), ..) => check.judge(object, confidential),
             (_, "apps", "Deployment" | "DaemonSet" | "StatefulSet") if live.status["observedGeneration"].is_null() => {
                 Health::Pending("its controller has not seen it yet".into())
             }
@@ -103,7 +103,7 @@ fn predicate(text: &str, path: &str) -> Result<Template, Vec<Cause>> {
 
 impl Check {
     /// An error is no failure: a new object has no status for the expression to read.
-    fn judge(&self, object: &Value) -> Health {
+    fn judge(&self, object: &Value, confidential: bool) -> Health {
         let run = |template: &Template| template.render(&[("object", object)]);
         if self.failed.as_ref().is_some_and(|failed| run(failed) == Ok(Value::Bool(true))) {
             return Health::Failed("its `failed` check is true".into());
@@ -112,6 +112,9 @@ impl Check {
             Ok(Value::Bool(true)) => Health::Healthy,
             Ok(Value::Bool(false)) => Health::Pending("its `healthy` check is false".into()),
             Ok(_) => Health::Pending("its `healthy` check gives neither true nor false".into()),
+            Err(_) if confidential => {
+                Health::Pending("its `healthy` check fails (details withheld: they may quote a Secret)".into())
+            }
             Err(cause) => Health::Pending(cause.to_string()),
         }
     }
@@ -271,6 +274,14 @@ mod tests {
     fn a_confidential_objects_message_is_left_out() {
         let health = Checks::default().judge("a.org", "A", &json!({"status": condition("Ready", "False")}), true);
         assert_eq!(health, Health::Pending("Ready is False: Why".into()));
+    }
+
+    #[test]
+    fn a_checks_error_quotes_nothing_confidential() {
+        let check = json!({"apiVersion": "v1", "kind": "Secret", "healthy": "${object.data[object.data.a] == 'up'}"});
+        let checks = Checks::compile(&[serde_json::from_value(check).unwrap()], &mut Vec::new());
+        let health = checks.judge("", "Secret", &json!({"data": {"a": "hunter2"}}), true);
+        assert!(matches!(health, Health::Pending(why) if why.contains("withheld") && !why.contains("hunter2")));
     }
 
     #[test]

@@ -52,6 +52,7 @@ fn a_packed_secret_brings_a_crd_and_its_objects() {
     let mut packer = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
     packer.write_all(json!([widget, crd]).to_string().as_bytes()).unwrap();
     let mut secret = fleet.secret("app", "");
+    secret["stringData"].take();
     secret["data"] = json!({"all.json.gz": BASE64_STANDARD.encode(packer.finish().unwrap())});
     fleet.hub().create(&secret).unwrap();
     fleet.hub().create(&fleet.delivery("app", &templated("Secret"))).unwrap();

@@ -100,3 +100,30 @@ fn a_deleted_delivery_leaves_its_objects_unless_it_asks_otherwise() {
     }
     assert_eq!(fleet.deleted(), ["b"]);
 }
+
+#[test]
+fn an_approval_does_not_return_with_its_revision() {
+    let fleet = Fleet::new();
+    fleet.deliver("app", &maps("a"), json!({}));
+    let first = fleet.wait_delivered("app", "");
+    fleet.annotate("app", "approve-prune", &first);
+    fleet.put("app", &maps("a b c"));
+    fleet.wait_delivered("app", &first);
+    fleet.put("app", &maps("a"));
+    fleet.wait_state("app", "PruneHeld", &["2 of 3"]);
+    assert_eq!(fleet.deleted(), [""; 0]);
+}
+
+#[test]
+fn a_label_that_renames_an_object_must_hold_before_the_old_one_goes() {
+    let fleet = Fleet::new();
+    fleet.label("edge", json!({"tier": "one"}));
+    let sources = json!({"sources": [{"kind": "ConfigMap", "name": "app", "template": true}]});
+    fleet.deliver("app", &maps("a b ${member.metadata.labels.tier}"), sources);
+    fleet.wait_delivered("app", "");
+    fleet.label("edge", json!({"tier": "two"}));
+    fleet.wait_state("app", "Pruning", &["renamed"]);
+    assert_eq!(fleet.deleted(), [""; 0]);
+    fleet.all().patch("app", &json!({"spec": {"withdrawAfter": "1s"}})).unwrap();
+    fleet.delivered(0).wait_gone("one");
+}

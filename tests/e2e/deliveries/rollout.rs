@@ -72,3 +72,19 @@ fn an_unreachable_member_is_passed_over_catches_up_and_is_abandoned() {
     fleet.all().delete("app").unwrap();
     fleet.all().wait_gone("app");
 }
+
+#[test]
+fn a_failed_job_that_removes_itself_stays_failed() {
+    let fleet = Fleet::new();
+    let pod = json!({"spec": {"restartPolicy": "Never", "containers": [{"name": "app", "image": "app:1"}]}});
+    let spec = json!({"ttlSecondsAfterFinished": 60, "template": pod});
+    let job = json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "migrate"}, "spec": spec});
+    let check = json!({"apiVersion": "batch/v1", "kind": "Job", "healthy": "${false}", "failed": "${true}"});
+    fleet.deliver("app", &[job], json!({"health": {"checks": [check]}}));
+    fleet.wait_state("app", "Unhealthy", &["`failed` check"]);
+    let jobs = fleet.in_member(0, "batch/v1", "Job");
+    jobs.delete("migrate").unwrap();
+    // A Job's delete orphans its pods by default, which waits for a garbage collector.
+    let _ = jobs.patch("migrate", &json!({"metadata": {"finalizers": null}}));
+    fleet.wait_state("app", "Unhealthy", &["failed and was removed"]);
+}

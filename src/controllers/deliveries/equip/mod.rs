@@ -10,6 +10,7 @@ use std::{
     time::Duration,
 };
 
+use jiff::Timestamp;
 use tokio::time::Instant;
 
 pub use self::memory::Memory;
@@ -21,6 +22,7 @@ use super::{
 use crate::{
     api::{
         Kind,
+        condition::whole_seconds,
         delivery::{APPROVE_PRUNE, Drift, RECREATE, Reason, SUSPEND},
     },
     apply::{
@@ -60,7 +62,7 @@ impl Visit<'_> {
         let placement = placement::place(&self.member, &items, revision.default_namespace.as_deref()).await;
         let mut placement = placement.map_err(Stop::Outage)?;
         let mut seen = self.observe(&mut placement).await?;
-        let steps = self.enter(&stored, &placement, &seen).await?;
+        let steps = self.enter(&stored, revision.fixed().is_none(), &placement, &seen).await?;
 
         let (due, mut is_complete) = self.pick(&placement.placed, &steps, &seen);
         is_complete &= self.apply(&placement.placed, &steps, due, &mut seen).await?;
@@ -76,19 +78,38 @@ impl Visit<'_> {
             self.inventory.objects.retain(|entry| !is_dropped(entry));
         }
         let dropped: Vec<Entry> = self.inventory.objects.iter().filter(|entry| is_dropped(entry)).cloned().collect();
-        if is_complete && !dropped.is_empty() && self.brief.orders.sources_are_sound {
+        if is_complete && !dropped.is_empty() && self.brief.orders.sources_are_sound && self.values_have_held() {
             self.save().await?;
             self.prune(dropped, &stored.name).await?;
         }
         if !self.inventory.objects.iter().any(is_dropped) {
-            self.inventory.unrecognised = false;
+            (self.inventory.unrecognised, self.inventory.renamed_at) = (false, None);
             self.inventory.objects.iter_mut().for_each(|entry| entry.fresh = false);
         }
         self.save().await
     }
 
+    /// A label that renames an object may flap, so the old object gets as long as a member that stops matching.
+    fn values_have_held(&mut self) -> bool {
+        let Some(since) = self.inventory.renamed_at else { return true };
+        let until = since.saturating_add(self.brief.orders.policy.withdraw_after).unwrap_or(Timestamp::MAX);
+        let now = Timestamp::now();
+        if now < until {
+            let message = format!("its values renamed an object; the old one is pruned at {}", whole_seconds(until));
+            self.findings.add(Reason::Pruning, message);
+            self.findings.again_in(until.duration_since(now).unsigned_abs());
+        }
+        now >= until
+    }
+
     /// Decides each object's step, and writes the inventory that must come before them.
-    async fn enter(&mut self, revision: &Stored, placement: &Placement, seen: &[Seen]) -> Result<Vec<Step>, Stop> {
+    async fn enter(
+        &mut self,
+        revision: &Stored,
+        has_values: bool,
+        placement: &Placement,
+        seen: &[Seen],
+    ) -> Result<Vec<Step>, Stop> {
         let (connection, orders) = (self.connection, &self.brief.orders);
         let _first = connection.claims.lock().await;
         let before = self.inventory.objects.clone();
@@ -113,6 +134,12 @@ impl Visit<'_> {
         }
 
         let inventory = &mut self.inventory;
+        inventory.objects = plan::entries(&before, placement, &steps);
+        let was_held = |entry: &Entry| entries.get(&entry.id).is_some_and(|it| it.standing == Standing::Held);
+        let drops = inventory.objects.iter().any(|entry| entry.standing == Standing::Dropped && was_held(entry));
+        if drops && has_values && inventory.revision == revision.name {
+            inventory.renamed_at = Some(Timestamp::now());
+        }
         if inventory.revision != revision.name {
             inventory.unrecognised |= !inventory.revision.is_empty() && orders.stored(&inventory.revision).is_none();
             (inventory.revision, inventory.since) = (revision.name.clone(), revision.since);
@@ -120,7 +147,6 @@ impl Visit<'_> {
         inventory.member = self.brief.known.name().into();
         inventory.identity = connection.identity.clone().or(inventory.identity.take());
         inventory.leaving_since = None;
-        inventory.objects = plan::entries(&before, placement, &steps);
         self.save().await?;
         Ok(steps)
     }
@@ -225,7 +251,13 @@ impl Visit<'_> {
 
     fn judge(&mut self, placed: &[Placed], steps: &[Step], seen: Vec<Seen>) {
         self.memory.judged.clear();
-        for ((placed, step), Seen { live, health, .. }) in placed.iter().zip(steps).zip(seen) {
+        let each = placed.iter().zip(steps).zip(seen).zip(&mut self.inventory.objects);
+        for (((placed, step), Seen { live, health, .. }), entry) in each {
+            if live.is_some() && entry.standing == Standing::Held {
+                entry.failed = plan::expires(placed) && matches!(health, Health::Failed(_));
+            } else if entry.failed {
+                self.findings.add(Reason::Unhealthy, placed.describe("it failed and was removed; change it to retry"));
+            }
             let Some(live) = live.filter(|_| !matches!(step, Step::Taken(_) | Step::Terminating)) else { continue };
             match &health {
                 Health::Healthy => {}

@@ -214,12 +214,23 @@ impl Situation<'_> {
         self.seats.iter().filter(|seat| seat.stage <= index).all(|seat| self.is_confirmed(seat))
     }
 
+    /// Whether a member halts the stage at `index`. On a return to an earlier revision, members that never left it
+    /// have that revision too, and their troubles must not keep the others on a bad one.
+    fn halts(&self, seat: &Seat<'_>, index: usize) -> bool {
+        let is_return = |index: usize| {
+            let last = self.stages.iter().find(|stage| stage.name == self.strategy.stages[index].name);
+            self.is_rollback || last.is_some_and(|stage| stage.revision.as_deref() == Some(self.target))
+        };
+        seat.casts_doubt_on(self.target)
+            && if seat.stage > index { !is_return(seat.stage) } else { seat.is(State::Failed) || !is_return(index) }
+    }
+
     /// What keeps a stage from passing.
     fn obstacle(&self, index: usize, stage: &mut StageStatus) -> Option<Phase> {
         let gate = &self.strategy.stages[index];
         let soaking_since = stage.soaking_since.take().and_then(|since| since.parse::<Timestamp>().ok());
         let has_work = self.seats.iter().any(|seat| seat.stage >= index);
-        if let Some(seat) = self.seats.iter().find(|seat| has_work && seat.casts_doubt_on(self.target)) {
+        if let Some(seat) = self.seats.iter().find(|seat| has_work && self.halts(seat, index)) {
             return Some(Phase::Halted(seat.name.into()));
         }
         let is_approved = self.strategy.stages[index..].iter().any(|gate| self.approved_stages.contains(&&*gate.name));
@@ -263,7 +274,9 @@ impl Situation<'_> {
         // One that is unhealthy already has the least to lose.
         waiting.sort_by_key(|seat| (seat.stage, seat.is(State::Healthy), seat.name));
 
-        let updating = self.seats.iter().filter(|seat| seat.has(target) && seat.is(State::Progressing)).count();
+        // Nothing halts once every stage has passed, so those who catch up must not fail one after another.
+        let is_down = |seat: &Seat<'_>| seat.is(State::Progressing) || (seat.is(State::Failed) && seat.stage < end);
+        let updating = self.seats.iter().filter(|seat| seat.has(target) && is_down(seat)).count();
         // Any of those whose report is old may be updating too.
         let unknown = self.seats.iter().filter(|seat| seat.stage < end && !self.is_confirmed(seat));
         let unknown = unknown.filter(|seat| !is_under_way(seat) || seat.is_healthy_on(target)).count();

@@ -157,3 +157,35 @@ fn a_rollback_keeps_the_order_and_skips_the_waits() {
     fleet.set("a1", Healthy, "new");
     assert_eq!(fleet.plan(0), ["b1"]);
 }
+
+#[test]
+fn a_silent_member_that_never_left_a_revision_does_not_halt_the_return_to_it() {
+    for is_rollback in [true, false] {
+        let mut fleet = Fleet::new(&json!(1), &["a1"]);
+        fleet.is_rollback = is_rollback;
+        if !is_rollback {
+            let passed =
+                |name: &str| StageStatus { name: name.into(), revision: Some("new".into()), ..StageStatus::default() };
+            fleet.last.stages = ["a", "b", LAST_STAGE].map(passed).into();
+        }
+        fleet.set("a1", Failed, "bad");
+        fleet.set("a2", Unreachable, "new");
+        fleet.set("b1", Failed, "new");
+        assert_eq!(fleet.plan(0), ["a1"]);
+    }
+}
+
+#[test]
+fn members_that_catch_up_and_fail_use_up_max_unavailable() {
+    let mut fleet = Fleet::new(&json!(1), &[]);
+    fleet.approved = Some("b");
+    fleet.set("z1", Healthy, "new");
+    fleet.set("z2", Unreachable, "old");
+    fleet.set("z3", Unreachable, "old");
+    fleet.plan(0);
+    fleet.set("z2", Healthy, "old");
+    fleet.set("z3", Healthy, "old");
+    assert_eq!(fleet.plan(1), ["z2"]);
+    fleet.set("z2", Failed, "new");
+    assert_eq!(fleet.plan(2), NOBODY);
+}
