@@ -9,7 +9,7 @@ use time::OffsetDateTime;
 
 use super::pair::{Loaded, Pair, validity};
 
-const PEM_END: &str = "-----END CERTIFICATE-----\n";
+const PEM_END: &str = "-----END CERTIFICATE-----";
 
 #[derive(Clone)]
 pub struct Policy {
@@ -59,7 +59,7 @@ impl Bundle {
             }
             Some(_) if has_settled => {
                 let issuer = self.authorities(now).find(|ca| self.current.trusted(ca, host, now).is_some());
-                let retired = issuer.map(|ca| Self { ca: ca.into(), ..self.clone() });
+                let retired = issuer.map(|ca| Self { ca, ..self.clone() });
                 retired.filter(|retired| retired != self).map(|retired| (retired, "retired the old CA"))
             }
             Some(_) => None,
@@ -70,16 +70,18 @@ impl Bundle {
         // Names are only ever added, or replicas with different ones would replace each other's certificate for ever.
         let hosts: BTreeSet<_> = self.current.hosts().into_iter().chain([policy.host.clone()]).collect();
         let (ca, next) = Pair::issue(&Vec::from_iter(hosts), now, policy.lifetime)?;
-        Ok(Self { ca: self.authorities(now).chain([ca.as_str()]).collect(), current: self.current.clone(), next })
+        Ok(Self { ca: self.authorities(now).chain([ca]).collect(), current: self.current.clone(), next })
     }
 
     fn promoted(self) -> Self {
         Self { ca: self.ca, current: self.next, next: Pair::default() }
     }
 
-    fn authorities(&self, now: OffsetDateTime) -> impl Iterator<Item = &str> {
-        let is_in_date = move |ca: &&str| validity(ca).is_some_and(|(_, not_after)| not_after > now);
-        self.ca.split_inclusive(PEM_END).filter(|ca| ca.ends_with(PEM_END)).filter(is_in_date)
+    /// Each ends in one newline, whatever a backup or an editor has made of it: a rotation must not lose the old one.
+    fn authorities(&self, now: OffsetDateTime) -> impl Iterator<Item = String> {
+        let is_in_date = move |ca: &String| validity(ca).is_some_and(|(_, not_after)| not_after > now);
+        let blocks = self.ca.split_inclusive(PEM_END).filter(|ca| ca.ends_with(PEM_END));
+        blocks.map(|ca| format!("{}\n", ca.trim_start())).filter(is_in_date)
     }
 }
 
@@ -132,6 +134,16 @@ mod tests {
         for (stored, day) in [(wrong_key, 0), (junk, 0), (Bundle { ca: other.ca, ..good.clone() }, 0), (good, 91)] {
             assert!(stored.usable("here", on(day)).is_none());
             assert!(step(&stored, false, day).unwrap().usable("here", on(day)).is_some());
+        }
+    }
+
+    #[test]
+    fn a_ca_with_other_line_endings_stays_trusted_during_a_rotation() {
+        let good = first();
+        for ca in [good.ca.trim_end().to_owned(), good.ca.replace('\n', "\r\n")] {
+            let old = Bundle { ca, ..good.clone() };
+            let staged = step_as("here", &old, &old, false, 60).unwrap();
+            assert!(trusts(&staged, &old, 60) && step_as("here", &staged, &old, false, 60).is_none());
         }
     }
 
