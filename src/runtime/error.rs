@@ -96,6 +96,12 @@ impl ApiError {
         self.status().is_some_and(|status| status.code == 404 && status.details.name == name)
     }
 
+    /// A create was refused because its namespace is being deleted.
+    pub fn is_namespace_terminating(&self) -> bool {
+        let mut causes = self.status().into_iter().flat_map(|status| &status.details.causes);
+        causes.any(|cause| cause.reason == "NamespaceTerminating")
+    }
+
     pub fn is_unknown_kind(&self) -> bool {
         matches!(self, Self::UnknownKind { .. })
             || self.status().is_some_and(|status| status.code == 404 && status.details.name.is_empty())

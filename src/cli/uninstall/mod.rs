@@ -80,8 +80,10 @@ impl Args {
     async fn stop_replicas(&self, hub: &Client, installation: &Installation) -> Result<(), UninstallError> {
         if !self.dry_run {
             match installation.mark_uninstalled(hub).await {
-                // No replica outlives its namespace.
-                Err(error) if error.is_absent(&installation.namespace) => return Ok(()),
+                // The Lease has gone with its namespace, and no replica can make another to lead by.
+                Err(error) if error.is_absent(&installation.namespace) || error.is_namespace_terminating() => {
+                    return Ok(());
+                }
                 result => result.map_err(|error| UninstallError::Stop(installation.lease().to_string(), error))?,
             }
         }

@@ -138,4 +138,11 @@ fn parents_are_released_on_the_hub_and_in_members_and_an_unreachable_member_is_n
     hub.api().objects(OURS, "Member").within(NS).delete("lost").unwrap();
     uninstalled(&hub, &[]);
     assert!(!syncs.exists("far-uninstalled") && syncs.get("near").unwrap()["metadata"]["finalizers"].is_null());
+
+    // A namespace that is stuck terminating takes no Lease, which must not keep the marks on.
+    hub.api().create_namespace("leaving").unwrap();
+    hub.api().objects("v1", "Namespace").delete("leaving").unwrap();
+    syncs.patch("near", &json!({"metadata": {"finalizers": ["hubtender.dev/child-sync"]}})).unwrap();
+    let printed = uninstalled(&hub, &["--namespace=leaving"]);
+    assert_mentions(&printed, &["ChildSync near: remove finalizer"]);
 }
