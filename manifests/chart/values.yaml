@@ -43,6 +43,8 @@ rbac:
 uninstallHook:
   # Runs `hubtender uninstall` before Helm deletes the release.
   enabled: true
+  # The hook is stopped after this long. Keep it at or under the --timeout of `helm uninstall`.
+  deadlineSeconds: 300
 
 # "::" on a cluster with IPv6 pods.
 bindAddress: 0.0.0.0

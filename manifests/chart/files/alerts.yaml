@@ -10,12 +10,13 @@ groups:
           summary: No replica of hubtender answers.
           description: Nothing is delivered or cleaned up, and spec changes to the kinds it validates are refused.
       - alert: HubtenderNoLeader
-        expr: sum by (job) (hubtender_leader{job="hubtender"}) == 0
+        # A replica that never got a certificate is scraped, but has no hubtender_leader.
+        expr: count by (job) (up{job="hubtender"} == 1) unless sum by (job) (hubtender_leader{job="hubtender"}) > 0
         for: 5m
         labels: {severity: critical}
         annotations:
           summary: No replica of {{ $labels.job }} holds the Lease.
-          description: The webhooks answer, but no controller runs.
+          description: No controller runs. If the pods are not ready, they have no certificate and the webhooks are down too.
       - alert: HubtenderCertificateExpiring
         expr: (hubtender_certificate_expiry_timestamp_seconds{job="hubtender"} > 0) - time() < 7 * 86400
         for: 15m

@@ -11,6 +11,8 @@ metadata:
     helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
 spec:
   backoffLimit: 2
+  {{- /* Helm leaves behind a hook that it gave up on. Started late, it would uninstall the next installation. */}}
+  activeDeadlineSeconds: {{ .Values.uninstallHook.deadlineSeconds }}
   template:
     metadata:
       labels:
