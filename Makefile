@@ -1,7 +1,7 @@
 # Every target does its own set-up. testbed/src/lib.rs lists the TESTBED_* variables that steer them.
 CARGO ?= cargo
 
-.PHONY: test e2e test-kind manifests check-manifests demo playground bench lint demo-binaries
+.PHONY: test e2e test-kind manifests check-manifests docs demo playground bench lint demo-binaries
 
 # Everything: unit, property and end-to-end tests.
 test:
@@ -23,6 +23,10 @@ manifests:
 # Fails if `make manifests` would change anything.
 check-manifests:
 	$(CARGO) test --locked --workspace --test e2e -- install::generated
+
+# Writes docs/reference from the code. `make test` fails while it is stale.
+docs:
+	UPDATE_SNAPSHOTS=1 $(CARGO) test --locked --workspace --lib -- cli::reference
 
 # A checked tour on a real hub and two members.
 demo: demo-binaries

@@ -10,6 +10,7 @@ mod deliveries;
 mod nested_readiness;
 mod resource_sets;
 mod stage;
+mod status;
 
 use anyhow::{Result, bail};
 use stage::Stage;
@@ -20,6 +21,7 @@ const CHAPTERS: &[Chapter] = &[
     ("A ClusterResourceSet reaches every matching cluster", resource_sets::deliver),
     ("A change to its source follows", resource_sets::change),
     ("Mistakes are denied, with every cause", resource_sets::deny),
+    ("The command line says what is wrong, and why", status::explain),
     ("A ManagedCluster shows its add-ons as labels", addon_labels::label),
     ("A Delivery repairs drift, and prunes", deliveries::repair_and_prune),
     ("A bad revision stops at the canary, and is rolled back", deliveries::halt_and_roll_back),

@@ -77,7 +77,7 @@ fn run(plane: &ControlPlane, args: &[&str]) -> Result<(bool, String)> {
 }
 
 /// Cargo puts examples one folder below the package's binaries.
-fn hubtender() -> Result<PathBuf> {
+pub fn hubtender() -> Result<PathBuf> {
     let binary = std::env::current_exe()?.ancestors().nth(2).context("no target folder")?.join("hubtender");
     ensure!(binary.is_file(), "{} is not built; run `make demo`", binary.display());
     Ok(binary)

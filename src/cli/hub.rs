@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use kube::config::{Config, KubeConfigOptions, Kubeconfig, KubeconfigError};
 
+use super::finding::Advice;
 use crate::runtime::{Client, transport::TransportError};
 
 #[derive(clap::Args)]
@@ -45,6 +46,12 @@ pub struct Hub {
 }
 
 impl HubArgs {
+    pub fn advice(&self) -> Advice {
+        let kubeconfig = self.kubeconfig.iter().map(|path| format!("--kubeconfig={}", path.display()));
+        let context = self.context.iter().map(|name| format!("--context={name}"));
+        Advice { program: super::program(), hub_flags: kubeconfig.chain(context).collect() }
+    }
+
     pub async fn connect(&self) -> Result<Hub, HubError> {
         // As for kubectl, $KUBECONFIG wins over the pod's account: a CI job's pod is seldom on the hub.
         let is_named = self.kubeconfig.is_some()

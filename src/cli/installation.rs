@@ -4,18 +4,18 @@ use std::collections::BTreeSet;
 
 use clap::ValueEnum;
 
-use super::hub::Hub;
+use super::{flags::dns_label, hub::Hub};
 use crate::{
     controllers::Controller,
     registration::Installation,
     rules::{
         hash::sha256_hex,
-        names::{check_dns_label, check_label_value},
+        names::check_label_value,
         resource_set::{SetScope, Share, Takeover},
     },
 };
 
-const DEFAULT_NAME: &str = "hubtender";
+pub const DEFAULT_NAME: &str = "hubtender";
 const DEFAULT_NAMESPACE: &str = "hubtender-system";
 /// The controllers whose work can be split between installations.
 const SPLIT: [&str; 3] = ["resource-sets", "deliveries", "nested-readiness"];
@@ -79,10 +79,6 @@ impl InstallationArgs {
         let parts = [namespace, filter.unwrap_or_default()];
         parts.iter().any(|part| !part.is_empty()).then(|| format!("-{:.8}", sha256_hex(&parts)))
     }
-}
-
-pub fn dns_label(text: &str) -> Result<String, String> {
-    check_dns_label(text).map(|()| text.into())
 }
 
 fn label_value(text: &str) -> Result<String, String> {

@@ -4,9 +4,12 @@ mod check;
 mod completions;
 mod crds;
 mod diff;
+mod doctor;
 mod exit;
 mod files;
+mod finding;
 mod flags;
+mod fleet;
 mod health;
 mod hub;
 mod import;
@@ -14,10 +17,14 @@ mod installation;
 mod logging;
 mod member;
 mod output;
+#[cfg(test)]
+mod reference;
 mod rollout;
 mod run;
+mod status;
 mod target;
 mod uninstall;
+mod why;
 
 use std::process::ExitCode;
 
@@ -36,7 +43,17 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Show members against their sets and Deliveries, worst first, then syncs and pending cleanups
+    Status(status::Args),
+    /// Explain why an object is not ready or not gone, and what to do next
+    Why(why::Args),
+    /// Check an installation: CRDs, permissions, webhook, certificate, leader and Cluster API
+    Doctor(doctor::Args),
     /// Serve the webhooks and run the controllers
+    #[command(after_help = "\
+Examples:
+  hubtender run --context hub --webhook-url https://127.0.0.1:9443
+  hubtender run --controllers resource-sets --cluster-resource-sets all")]
     Run(Box<run::Args>),
     /// Apply the admission rules to files, with no cluster
     Check(check::Args),
@@ -51,10 +68,12 @@ enum Command {
     /// Print the Delivery that equals a ClusterResourceSet, and the steps to switch over
     Import(import::Args),
     /// Print hubtender's own CustomResourceDefinitions
+    #[command(after_help = "Examples:\n  hubtender crds | kubectl apply --server-side -f -")]
     Crds,
     /// Print a shell's completion script
     Completions(completions::Args),
     /// Stop the controllers, remove the webhooks, and take hubtender's finalizers and annotations off every object
+    #[command(after_help = "Examples:\n  hubtender uninstall --dry-run\n  hubtender uninstall --name blue")]
     Uninstall(Box<uninstall::Args>),
 }
 
@@ -67,6 +86,9 @@ pub fn main() -> ExitCode {
 pub fn main_with(decisions: impl IntoIterator<Item = (&'static str, Box<dyn Decisions>)>) -> ExitCode {
     let implementations = Implementations(decisions.into_iter().map(|(name, it)| (name.into(), it.into())).collect());
     exit::finish(match parse().command {
+        Command::Status(args) => block_on(status::run(args)),
+        Command::Why(args) => block_on(why::run(args)),
+        Command::Doctor(args) => block_on(doctor::run(args)),
         Command::Run(mut args) => {
             args.implementations = implementations;
             block_on(async { exit::of_service(run::run(*args).await) })

@@ -4,20 +4,16 @@ use std::{fmt, str::FromStr};
 
 use super::exit::Failure;
 use crate::{
-    api::{CustomKind, Key, Kind, Object, capi, fleet, member, nested, ocm},
+    api::{CustomKind, Key, Kind, Object, capi, child_sync, cleanup_policy, delivery, fleet, member, nested, ocm},
     runtime::Client,
 };
-
-const fn ours(kind: &'static str, plural: &'static str) -> CustomKind {
-    CustomKind { group: member::MEMBER.group, kind, plural }
-}
 
 /// The kinds that hubtender serves. They win over another group's kind of the same name.
 const KNOWN: [(CustomKind, &[&str]); 10] = [
     (member::MEMBER, &[]),
-    (ours("Delivery", "deliveries"), &["dlv"]),
-    (ours("ChildSync", "childsyncs"), &["sync"]),
-    (ours("CleanupPolicy", "cleanuppolicies"), &[]),
+    (delivery::DELIVERY, &["dlv"]),
+    (child_sync::CHILD_SYNC, &["sync"]),
+    (cleanup_policy::CLEANUP_POLICY, &[]),
     (capi::RESOURCE_SET, &["crs", "set"]),
     (capi::BINDING, &[]),
     (capi::CLUSTER, &["cl"]),

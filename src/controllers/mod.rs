@@ -2,10 +2,10 @@
 
 mod addon_labels;
 mod child_sync;
-mod cleanup;
+pub mod cleanup;
 pub mod deliveries;
 mod members;
-mod nested_readiness;
+pub mod nested_readiness;
 pub mod resource_sets;
 
 use std::{

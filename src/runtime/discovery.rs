@@ -1,7 +1,11 @@
 //! Finds how a cluster addresses a kind that a user named, one group version at a time.
 
-use std::{collections::HashMap, sync::LazyLock};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::LazyLock,
+};
 
+use futures::{StreamExt, stream};
 use k8s_openapi::api::{apps, batch, core, networking, policy, rbac, scheduling, storage};
 use parking_lot::Mutex;
 use serde::Deserialize;
@@ -10,7 +14,7 @@ use super::{
     ApiError, Client,
     client::{escape, version_path},
 };
-use crate::api::Kind;
+use crate::api::{Kind, object::null_as_default};
 
 /// Stable kinds that fill most payloads. Knowing them saves a round trip for each group and cluster.
 static COMMON: LazyLock<Vec<Kind>> = LazyLock::new(|| {
@@ -50,6 +54,39 @@ struct Resource {
     name: String,
     kind: String,
     namespaced: bool,
+    #[serde(default, rename = "shortNames")]
+    short_names: Vec<String>,
+    #[serde(default, deserialize_with = "null_as_default")]
+    verbs: Vec<String>,
+}
+
+/// Every kind that a cluster serves, each in its most preferred version, the core group first.
+#[derive(Default)]
+pub struct AllKinds {
+    pub kinds: Vec<Discovered>,
+    /// The group versions that did not answer, each with its cause.
+    pub failed: Vec<String>,
+}
+
+pub struct Discovered {
+    pub kind: Kind,
+    /// Its objects can be listed and deleted.
+    pub is_stored: bool,
+    short_names: Vec<String>,
+}
+
+impl Discovered {
+    pub fn is_called(&self, word: &str) -> bool {
+        [&self.kind.kind, &self.kind.plural]
+            .into_iter()
+            .chain(&self.short_names)
+            .any(|it| it.eq_ignore_ascii_case(word))
+    }
+}
+
+#[derive(Deserialize)]
+struct Groups {
+    groups: Vec<Group>,
 }
 
 #[derive(Deserialize)]
@@ -65,6 +102,29 @@ struct GroupVersion {
 }
 
 impl Client {
+    /// One request for each group version, so only for commands that a person waits on.
+    pub async fn discover_all(&self) -> Result<AllKinds, ApiError> {
+        let groups = self.get_path::<Groups>("/apis".into()).await?.groups;
+        let versions = groups.into_iter().flat_map(|group| group.versions).map(|version| version.group_version);
+        let ask = |version: String| async move {
+            (async { self.get_path::<ResourceList>(version_path(&version)?).await }.await, version)
+        };
+        let mut lists = stream::iter(["v1".into()].into_iter().chain(versions)).map(ask).buffered(16);
+        let (mut all, mut known) = (AllKinds::default(), HashSet::new());
+        while let Some((list, api_version)) = lists.next().await {
+            let list = list.map_err(|error| all.failed.push(format!("{api_version} does not answer: {error}")));
+            let resources = list.into_iter().flat_map(|list| list.resources);
+            for Resource { name, kind, namespaced, short_names, verbs } in resources {
+                let is_stored = ["list", "delete"].iter().all(|verb| verbs.iter().any(|it| it == verb));
+                let kind = Kind { api_version: api_version.clone(), kind, plural: name, namespaced };
+                if !kind.plural.contains('/') && known.insert(kind.to_string()) {
+                    all.kinds.push(Discovered { kind, is_stored, short_names });
+                }
+            }
+        }
+        Ok(all)
+    }
+
     /// Looks a kind up in the most preferred version of its group that has it.
     pub async fn discover_in_group(&self, group: &str, kind: &str) -> Result<Option<Kind>, ApiError> {
         let versions = match self.get_path::<Group>(format!("/apis/{}", escape(group))).await {

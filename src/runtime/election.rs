@@ -99,6 +99,15 @@ pub fn is_uninstalled(lease: &Object) -> bool {
     lease.metadata.annotations.contains_key(UNINSTALLED)
 }
 
+/// Who seems to lead, for people to read. It compares two machines' clocks, so no election may rest on it.
+pub fn apparent_leader(lease: &Object, now: jiff::Timestamp) -> Option<String> {
+    const SKEW: Duration = Duration::from_secs(30);
+    let record = Record::of(lease);
+    let renewed: jiff::Timestamp = lease.spec::<Value>().ok()?["renewTime"].as_str()?.parse().ok()?;
+    let is_fresh = renewed.checked_add(record.duration() + SKEW).is_ok_and(|until| now < until);
+    Some(record.holder_identity).filter(|holder| is_fresh && !holder.is_empty())
+}
+
 pub struct Election {
     hub: Client,
     key: Key,

@@ -17,7 +17,7 @@ use rustls::{
 use tokio::sync::watch;
 
 use self::pair::Loaded;
-pub use self::{bundle::Policy, files::follow_directory, secret::SelfSigned};
+pub use self::{bundle::Policy, files::follow_directory, pair::validity, secret::SelfSigned};
 use crate::runtime::{metrics, transport::crypto_provider};
 
 static EXPIRY: LazyLock<Gauge> = LazyLock::new(|| {

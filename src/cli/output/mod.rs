@@ -112,6 +112,14 @@ pub fn span(seconds: i64) -> String {
     }
 }
 
+/// `in 12m`, `3h ago`.
+pub fn relative(time: jiff::Timestamp, now: jiff::Timestamp) -> String {
+    match time.as_second() - now.as_second() {
+        ahead @ 1.. => format!("in {}", span(ahead)),
+        behind => format!("{} ago", span(-behind)),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -3,11 +3,7 @@
 use std::{net::SocketAddr, ops::RangeInclusive, path::PathBuf, time::Duration};
 
 use crate::{
-    cli::{
-        hub::HubArgs,
-        installation::{InstallationArgs, dns_label},
-        logging::LogArgs,
-    },
+    cli::{flags::dns_label, hub::HubArgs, installation::InstallationArgs, logging::LogArgs},
     controllers::Settings,
     rules::child_sync::decisions::Implementations,
 };
@@ -55,7 +51,7 @@ pub struct Args {
     #[arg(long, env = "HUBTENDER_ORPHANED_BINDING_GRACE", default_value = "5m", value_parser = humantime::parse_duration, value_name = "DURATION")]
     orphaned_binding_grace: Duration,
     /// How long a Fleet MemberCluster must have been deleting before its EndpointSliceImports lose their finalizers
-    #[arg(long, env = "HUBTENDER_FORCE_DELETE_WAIT_TIME", default_value = "15m", value_parser = within(Duration::ZERO..=Duration::from_hours(24 * 365)), value_name = "DURATION")]
+    #[arg(long, env = "HUBTENDER_FORCE_DELETE_WAIT_TIME", default_value = crate::rules::cleanup::DEFAULT_FLEET_WAIT, value_parser = within(Duration::ZERO..=Duration::from_hours(24 * 365)), value_name = "DURATION")]
     force_delete_wait_time: Duration,
     /// Keeps two hubs' marks apart in a member that both reach
     #[arg(long, env = "HUBTENDER_HUB_NAME", default_value = "hub", value_parser = dns_label, value_name = "NAME")]

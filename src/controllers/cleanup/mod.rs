@@ -23,6 +23,11 @@ use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 use self::policy::{Active, Loaded};
+pub use self::{
+    plan::{Departure, Planner, identity},
+    policy::compile,
+    record::{SCHEDULED, announced_deadline},
+};
 use super::{Context, Controller};
 use crate::{
     api::{

@@ -114,7 +114,7 @@ async fn load(cleanup: &Cleanup, policy: &Object) -> Result<Planner, Fault> {
     compile(spec, owner, targets).await
 }
 
-async fn compile(spec: CleanupPolicySpec, owner: Kind, named: Vec<Kind>) -> Result<Planner, Fault> {
+pub async fn compile(spec: CleanupPolicySpec, owner: Kind, named: Vec<Kind>) -> Result<Planner, Fault> {
     let scopes =
         Scopes { owner: Some(owner.namespaced), targets: named.iter().map(|kind| Some(kind.namespaced)).collect() };
     let rule = off_the_runtime(move || Rule::compile(&spec, &scopes)).await;

@@ -19,6 +19,8 @@ use crate::{
     },
 };
 
+/// The reason of the Event that announces a deadline, as the last word of its message.
+pub const SCHEDULED: &str = "CleanupScheduled";
 const NAMES_SHOWN: usize = 10;
 
 static REMOVED: Counters<1, String> =
@@ -35,6 +37,11 @@ impl fmt::Display for Removal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {}", self.kind.kind, self.object.key())
     }
+}
+
+/// The deadline in the message of a [`SCHEDULED`] Event on an owner, if it is this policy's.
+pub fn announced_deadline(policy: &str, message: &str) -> Option<jiff::Timestamp> {
+    message.strip_prefix(&format!("Policy {policy}: "))?.rsplit(' ').next()?.parse().ok()
 }
 
 pub struct Recorder<'a> {

@@ -65,11 +65,7 @@ pub async fn pass(cleanup: Arc<Cleanup>, job: Job) -> Result<Outcome, Stop> {
     if let Some(remaining) = departure.remaining(Timestamp::now()) {
         active.tracked.lock().remove(&job.owner);
         let verb = if active.planner.rule.spec.dry_run { "A dry run starts" } else { "Finalizers will be removed" };
-        recorder.event(
-            Severity::Normal,
-            "CleanupScheduled",
-            &format!("{verb} at {}", whole_seconds(departure.deadline)),
-        );
+        recorder.event(Severity::Normal, super::SCHEDULED, &format!("{verb} at {}", whole_seconds(departure.deadline)));
         return Ok(Outcome::After(remaining));
     }
     let sweep = Sweep { cleanup: &cleanup, active: &active, key: &job.owner, recorder };

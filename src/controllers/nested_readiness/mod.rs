@@ -3,7 +3,7 @@
 //! Readiness is never taken back, so the watches on Clusters and control planes only wake a pass, which reads both
 //! live. A NestedCluster that is ready costs no request.
 
-mod plan;
+pub mod plan;
 #[cfg(test)]
 mod tests;
 

@@ -4,11 +4,15 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::api::condition::{Condition, shortened};
+use crate::{
+    api::condition::{Condition, shortened},
+    rules::names::check_dns_subdomain,
+};
 
 const TYPE: &str = "ResourcesApplied";
 /// The schema's limit for the older shape.
 const MESSAGE_LIMIT: usize = 10240;
+pub const IN_PROGRESS: &str = "in progress";
 const CAUSES_NAMED: usize = 10;
 const CLUSTERS_NAMED: usize = 20;
 
@@ -59,7 +63,7 @@ pub struct Verdict {
 
 /// Sums up the set's own `problems` and each cluster's standing. Clusters with one cause are named together.
 pub fn verdict(problems: &[Failure], clusters: &[(&str, Standing)]) -> Verdict {
-    let in_progress = Failure { reason: Reason::WaitingForCluster, message: "in progress".into() };
+    let in_progress = Failure { reason: Reason::WaitingForCluster, message: IN_PROGRESS.into() };
     let mut groups: Vec<(&Failure, Vec<&str>)> = problems.iter().map(|problem| (problem, Vec::new())).collect();
     for (name, standing) in clusters {
         let failure = match standing {
@@ -88,6 +92,46 @@ pub fn verdict(problems: &[Failure], clusters: &[(&str, Standing)]) -> Verdict {
     Verdict {
         reason: groups.first().map(|(failure, _)| failure.reason),
         message: shortened(&lines.join("\n* "), MESSAGE_LIMIT),
+    }
+}
+
+/// A [`verdict`]'s message read back, which is all that the hub keeps of the causes.
+#[derive(Default)]
+pub struct Told<'a>(Vec<ToldCause<'a>>);
+
+struct ToldCause<'a> {
+    clusters: Vec<&'a str>,
+    has_more: bool,
+    message: &'a str,
+}
+
+impl<'a> Told<'a> {
+    pub fn read(message: &'a str) -> Self {
+        let with_clusters = |line: &'a str| {
+            let (names, message) = line.split_once(": ")?;
+            let cut = names.strip_suffix(" more").and_then(|names| names.rsplit_once(" and "));
+            let clusters: Vec<_> = cut.map_or(names, |(named, _)| named).split(", ").collect();
+            let are_names = clusters.iter().all(|name| check_dns_subdomain(name).is_ok());
+            are_names.then_some(ToldCause { clusters, has_more: cut.is_some(), message })
+        };
+        let cause =
+            |message| with_clusters(message).unwrap_or(ToldCause { clusters: vec![], has_more: false, message });
+        Self(message.split("\n* ").skip(1).take(CAUSES_NAMED).map(cause).collect())
+    }
+
+    pub fn cause_for(&self, cluster: &str) -> Option<&'a str> {
+        self.0.iter().find(|cause| cause.clusters.contains(&cluster)).map(|cause| cause.message)
+    }
+
+    /// The cause of the clusters that did not fit, if only one list was cut short.
+    pub fn cause_for_the_unnamed(&self) -> Option<&'a str> {
+        let mut cut = self.0.iter().filter(|cause| cause.has_more);
+        cut.next().filter(|_| cut.next().is_none()).map(|cause| cause.message)
+    }
+
+    /// A fault of the set that holds up no cluster in particular.
+    pub fn own_problem(&self) -> Option<&'a str> {
+        self.0.iter().find(|cause| cause.clusters.is_empty()).map(|cause| cause.message)
     }
 }
 
@@ -201,5 +245,18 @@ mod tests {
             (&patch["observedGeneration"], &patch["conditions"][0]["observedGeneration"]),
             (&Value::Null, &json!(3))
         );
+    }
+
+    #[test]
+    fn a_verdict_reads_back() {
+        let failure = |message: &str| Failure { reason: Reason::ApplyFailed, message: message.into() };
+        let names: Vec<_> = (0..30).map(|number| format!("c{number}")).collect();
+        let mut clusters: Vec<_> = names.iter().map(|name| (&**name, Standing::Held(failure("a: b")))).collect();
+        clusters.push(("late", Standing::InProgress));
+        let message = verdict(&[failure("ConfigMap x: it does not exist")], &clusters).message;
+        let told = Told::read(&message);
+        assert_eq!(["c19", "c20", "late"].map(|name| told.cause_for(name)), [Some("a: b"), None, Some(IN_PROGRESS)]);
+        assert_eq!(told.cause_for_the_unnamed(), Some("a: b"));
+        assert_eq!(told.own_problem(), Some("ConfigMap x: it does not exist"));
     }
 }

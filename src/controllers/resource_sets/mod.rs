@@ -27,6 +27,7 @@ use tokio::{sync::RwLock, time::Instant};
 
 pub use self::{
     binding::Record,
+    condition::{IN_PROGRESS, Layout, Told},
     deliver::field_manager,
     lifecycle::finish_set_deletion,
     plan::due,

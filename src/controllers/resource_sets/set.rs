@@ -32,6 +32,11 @@ impl Set {
         if !scope.manages(set) || !set.has_finalizer(RESOURCE_SET_FINALIZER) || is_paused(set) || set.is_deleting() {
             return None;
         }
+        Self::of(object)
+    }
+
+    /// Any set whose spec can be read, for looking at.
+    pub fn of(object: Arc<Object>) -> Option<Self> {
         let mut spec: ResourceSetSpec = object.spec().ok()?;
         let mut seen = HashSet::new();
         spec.resources.retain(|source| seen.insert(source.clone()));

@@ -23,6 +23,7 @@ use crate::api::{
 
 /// The name of the built-in policy. A CleanupPolicy of this name replaces it.
 pub const FLEET: &str = "fleet";
+pub const DEFAULT_FLEET_WAIT: &str = "15m";
 const EVERY: &str = "*";
 /// Removing it would make the garbage collector delete dependents that someone asked to keep.
 const ORPHAN: &str = "orphan";

@@ -49,6 +49,14 @@ impl Selector {
             && self.validate("").is_empty()
     }
 
+    /// Each requirement that these labels fail: its key, and its text.
+    pub fn unmet(&self, labels: &BTreeMap<String, String>) -> Vec<(&str, String)> {
+        let exact = self.match_labels.iter().filter(|(key, value)| labels.get(*key) != Some(value));
+        let others = self.match_expressions.iter().filter(|requirement| !requirement.holds(labels));
+        let exact = exact.map(|(key, value)| (key.as_str(), format!("{key}={value}")));
+        exact.chain(others.map(|requirement| (requirement.key.as_str(), requirement.to_query()))).collect()
+    }
+
     /// The value of a `labelSelector` parameter, before percent-encoding.
     ///
     /// The syntax has no escapes, so an invalid selector becomes a contradiction, which selects nothing.

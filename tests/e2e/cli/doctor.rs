@@ -1,0 +1,93 @@
+//! `hubtender doctor`
+
+use serde_json::{Value, json};
+use testbed::cli::{Ran, command};
+use testbed::{User, crds, parse_yaml};
+
+use super::reading::wait_shown;
+use crate::world::{HUBTENDER, Scene, assert_mentions};
+
+const HOME: &str = "hubtender-system";
+
+fn deployment(name: &str, labels: &Value, container: Value) -> Value {
+    let pod = json!({"metadata": {"labels": labels}, "spec": {"serviceAccountName": name, "containers": [container]}});
+    json!({
+        "apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name, "namespace": HOME, "labels": labels},
+        "spec": {"selector": {"matchLabels": labels}, "template": pod},
+    })
+}
+
+fn run_cluster_api(scene: &Scene, version: &str, args: &[&str]) {
+    let container = json!({"name": "manager", "image": format!("example.org/manager:{version}"), "args": args});
+    scene.hub().apply(&deployment("capi", &json!({"cluster.x-k8s.io/provider": "cluster-api"}), container)).unwrap();
+}
+
+fn grant_the_charts_roles(scene: &Scene, user: &str) {
+    for mut object in parse_yaml(include_str!("../../../manifests/self-signed/hubtender.yaml")).unwrap() {
+        if object["subjects"].is_array() {
+            object["subjects"] = json!([{"kind": "User", "name": user}]);
+            object["metadata"]["name"] = format!("{user}-{}", object["metadata"]["name"].as_str().unwrap()).into();
+        }
+        if object["subjects"].is_array() || object["rules"].is_array() {
+            scene.hub().apply(&object).unwrap();
+        }
+    }
+}
+
+#[test]
+fn each_fault_of_an_installation_is_found() {
+    let (scene, doctor) = (Scene::own(&["--leader-elect=true"]), ["doctor", "--service-user", "charted"]);
+    grant_the_charts_roles(&scene, "charted");
+    scene.apply_once("app", &["app"]);
+    run_cluster_api(&scene, "v1.13.4", &[]);
+    let well = [
+        "✓ CRDs",
+        "✓ webhook",
+        "✓ certificate: it expires in",
+        "✓ leader",
+        "✓ Cluster API: 1.13 leaves alone the 1 set",
+    ];
+    wait_shown(&scene, &doctor, &[&well[..], &["✓ permissions"]].concat()).exits(0);
+    assert!(scene.hub().objects("hubtender.dev/v1alpha1", "Member").list().unwrap().is_empty());
+
+    // A Deployment tells whose rights to check, and for which controllers.
+    let container = json!({"name": "hubtender", "image": "hubtender", "args": ["run", "--controllers=addon-labels"]});
+    scene.hub().create(&deployment("hubtender", &json!({"app": "hubtender"}), container)).unwrap();
+    let lacking = ["system:serviceaccount:hubtender-system:hubtender lacks", "list, patch, watch managedclusters"];
+    let text = wait_shown(&scene, &["doctor", "-o", "wide"], &lacking).exits(1).stdout;
+    assert!(!text.contains("clusterresourcesets"), "{text}");
+    scene.hub().objects("apps/v1", "Deployment").within(HOME).delete("hubtender").unwrap();
+
+    run_cluster_api(&scene, "v1.7.1", &[]);
+    wait_shown(&scene, &doctor, &["✗ Cluster API: 1.7 ignores the handover annotation"]).exits(1);
+    run_cluster_api(&scene, "v1.7.1", &["--feature-gates=ClusterResourceSet=false"]);
+    wait_shown(&scene, &doctor, &["✓ Cluster API: its ClusterResourceSet feature gate is off"]).exits(0);
+    let hook = json!({
+        "name": "validation.clusterresourceset.addons.cluster.x-k8s.io", "admissionReviewVersions": ["v1"],
+        "sideEffects": "None", "clientConfig": {"service": {"name": "capi", "namespace": HOME}},
+    });
+    let (api_version, kind) = ("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration");
+    scene
+        .hub()
+        .create(&json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": "capi"}, "webhooks": [hook]}))
+        .unwrap();
+    wait_shown(&scene, &doctor, &["then refuses every write", "remove that entry from capi"]).exits(1);
+
+    assert!(scene.service().terminate().success());
+    let ours = crds::own(HUBTENDER.as_ref()).unwrap().into_iter();
+    crds::remove(scene.hub(), &Vec::from_iter(ours.filter(|crd| crd["spec"]["names"]["kind"] == "ChildSync"))).unwrap();
+    let dead = ["✗ webhook: the API server cannot reach it", "✗ leader: no replica", "child-sync waits for childsyncs"];
+    wait_shown(&scene, &doctor, &dead).exits(1);
+    wait_shown(&scene, &["status"], &["warning: no hubtender replica is leading"]).exits(0);
+    wait_shown(&scene, &["doctor", "-n", "default", "--name", "other"], &["Configuration other does not exist"])
+        .exits(1);
+}
+
+#[test]
+fn a_check_that_the_user_may_not_make_does_not_pass() {
+    let kubeconfig = Scene::shared().world.hub.kubeconfig_path(User::Unprivileged);
+    let text = Ran::of(&mut command(HUBTENDER, Some(&kubeconfig), &["doctor"]), b"").stdout;
+    for check in ["permissions", "webhook", "certificate", "leader", "Cluster API"] {
+        assert_mentions(&text, &[&format!("! {check}: not checked")]);
+    }
+}
