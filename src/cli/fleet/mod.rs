@@ -126,10 +126,6 @@ impl Carrier {
 }
 
 impl Row {
-    pub fn key(&self) -> Key {
-        Key::new(&self.namespace, &self.name)
-    }
-
     pub fn cells(&self, carrier: Carrier) -> &BTreeMap<String, Standing> {
         if carrier == Carrier::Set { &self.sets } else { &self.deliveries }
     }
