@@ -1,6 +1,7 @@
 //! Deliveries, from the hub to real members.
 
 mod drift;
+mod health;
 mod lifecycle;
 mod ownership;
 mod payloads;
@@ -163,6 +164,11 @@ fn deployment(name: &str, app: &str) -> Value {
         json!({"metadata": {"labels": {"app": app}}, "spec": {"containers": [{"name": "app", "image": "app:1"}]}});
     let spec = json!({"selector": {"matchLabels": {"app": app}}, "template": pod});
     json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name}, "spec": spec})
+}
+
+fn claim(name: &str) -> Value {
+    let spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
+    json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": name}, "spec": spec})
 }
 
 /// Health that a ConfigMap's own value decides.

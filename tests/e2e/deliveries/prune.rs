@@ -127,3 +127,45 @@ fn a_label_that_renames_an_object_must_hold_before_the_old_one_goes() {
     fleet.all().patch("app", &json!({"spec": {"withdrawAfter": "1s"}})).unwrap();
     fleet.delivered(0).wait_gone("one");
 }
+
+#[test]
+fn a_claim_or_a_crd_waits_for_approval() {
+    let fleet = Fleet::new();
+    let group = format!("{}.example.org", fleet.ns);
+    let version =
+        json!({"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": {"type": "object"}}});
+    let crd = json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": format!("things.{group}")},
+        "spec": {"group": group, "scope": "Cluster", "names": {"kind": "Thing", "plural": "things"}, "versions": [version]},
+    });
+    for (name, precious) in [("data", claim("data")), ("types", crd)] {
+        let (kind, object) = (precious["kind"].as_str().unwrap(), precious["metadata"]["name"].as_str().unwrap());
+        let live = fleet.in_member(0, precious["apiVersion"].as_str().unwrap(), kind);
+        let staying = maps(&format!("{name}-a {name}-b"));
+        fleet.deliver(name, &[&staying[..], std::slice::from_ref(&precious)].concat(), json!({}));
+        live.wait_present(object);
+        fleet.put(name, &staying);
+        let held = revision(&fleet.wait_state(name, "PruneHeld", &[kind, object]));
+        assert!(live.get(object).unwrap()["metadata"]["deletionTimestamp"].is_null());
+        fleet.annotate(name, "approve-prune", &held);
+        let is_going = |read: &Result<Value, testbed::ApiError>| match read {
+            Ok(object) => object["metadata"]["deletionTimestamp"].is_string(),
+            Err(error) => error.code == 404,
+        };
+        let _ = testbed::eventually("it is deleted", || live.get(object), is_going);
+    }
+}
+
+#[test]
+fn without_pruning_a_dropped_object_stays_and_ignored_drift_too() {
+    let fleet = Fleet::new();
+    fleet.deliver("app", &maps("a b c"), json!({"prune": false, "drift": "Ignore"}));
+    let first = fleet.wait_delivered("app", "");
+    fleet.edit("a", "edited");
+    fleet.put("app", &[map("a", "1"), map("b", "2")]);
+    fleet.wait_delivered("app", &first);
+    assert_eq!(["a", "b", "c"].map(|name| fleet.value(0, name)), ["edited", "2", "1"]);
+    assert_eq!(fleet.deleted(), [""; 0]);
+}
