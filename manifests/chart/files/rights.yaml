@@ -15,6 +15,8 @@ resource-sets:
     - {apiGroups: [cluster.x-k8s.io], resources: [clusters], verbs: [get, list, watch]}
     # Sources and kubeconfigs. The patch sets a source's owner references.
     - {apiGroups: [""], resources: [configmaps, secrets], verbs: [get, list, watch, patch]}
+    # To apply nothing from, and hold nothing in, a namespace that is being deleted.
+    - {apiGroups: [""], resources: [namespaces], verbs: [get]}
 members:
   reviews: true
   rules:

@@ -4,12 +4,47 @@ use testbed::eventually;
 
 use super::cluster::Cluster;
 use super::lifecycle::{NAME, Nodes, Site};
+use super::text;
+use crate::world::under_traffic;
 
 struct Kubelet;
 
 impl Nodes for Kubelet {
     fn roll_out(&self, hub: &Cluster, namespace: &str) {
+        hub.kubectl(&["--namespace", namespace, "scale", "deployment", NAME, "--replicas=2"]);
         hub.kubectl(&["--namespace", namespace, "rollout", "status", "deployment", NAME, "--timeout=5m"]);
+    }
+
+    fn disturb(&self, hub: &Cluster, namespace: &str) {
+        let (secrets, secret) = (hub.api.objects("v1", "Secret").within(namespace), format!("{NAME}-webhook-tls"));
+        under_traffic(&hub.api, || {
+            // The replicas, or cert-manager, issue another certificate.
+            let before = secrets.get(&secret).unwrap()["data"]["tls.crt"].take();
+            secrets.delete(&secret).unwrap();
+            secrets.wait(&secret, "is reissued", |now| {
+                now["data"]["tls.crt"].is_string() && now["data"]["tls.crt"] != before
+            });
+            hub.kubectl(&["--namespace", namespace, "rollout", "restart", "deployment", NAME]);
+            self.roll_out(hub, namespace);
+        });
+        let leases = hub.api.objects("coordination.k8s.io/v1", "Lease").within(namespace);
+        let lease = leases.wait(NAME, "is held", |lease| lease["spec"]["holderIdentity"].is_string());
+        let (leader, _) = text(&lease["spec"]["holderIdentity"]).rsplit_once('_').unwrap();
+        hub.kubectl(&[
+            "--namespace",
+            namespace,
+            "delete",
+            "pod",
+            leader,
+            "--force",
+            "--grace-period=0",
+            "--ignore-not-found",
+        ]);
+    }
+
+    fn stop_all(&self, hub: &Cluster, namespace: &str) {
+        hub.kubectl(&["--namespace", namespace, "scale", "deployment", NAME, "--replicas=0"]);
+        self.wait_stopped(hub, namespace);
     }
 
     fn uninstall(&self, hub: &Cluster, namespace: &str) {

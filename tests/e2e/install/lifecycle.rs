@@ -24,6 +24,10 @@ const CONFIGURATIONS: [(&str, &str); 3] = [
 pub trait Nodes {
     /// Returns once the Deployment, as it is now, is ready.
     fn roll_out(&self, hub: &Cluster, namespace: &str);
+    /// Disturbs the replicas in ways that must fail no request and stop no work for long.
+    fn disturb(&self, hub: &Cluster, namespace: &str);
+    /// Returns once no replica runs. The next `roll_out` brings them back.
+    fn stop_all(&self, hub: &Cluster, namespace: &str);
     /// `helm uninstall`, with its hook.
     fn uninstall(&self, hub: &Cluster, namespace: &str);
     /// Returns once the deleted Deployment's pods are gone.
@@ -56,6 +60,9 @@ impl Site<'_> {
             assert_eq!(self.entries(), before, "the upgrade touched the entries");
             self.nodes.roll_out(hub, namespace);
             work.deliver("after the upgrade");
+            self.nodes.disturb(hub, namespace);
+            work.deliver("after the disturbances");
+            self.survive_outage(namespace, &work);
 
             self.nodes.uninstall(hub, namespace);
             self.assert_removed(namespace, &work);
@@ -78,6 +85,18 @@ impl Site<'_> {
             hub.kubectl(&["delete", "--kustomize", folder, "--selector=app.kubernetes.io/instance=hubtender"]);
             self.assert_removed(namespace, &work);
         }
+    }
+
+    /// With every replica dead, only a change to a spec is refused.
+    fn survive_outage(&self, namespace: &str, work: &Work) {
+        self.nodes.stop_all(&self.hub, namespace);
+        let sets = Capi::from_env().sets(&self.hub.api, &work.ns);
+        sets.patch("addons", &json!({"metadata": {"finalizers": null}})).unwrap();
+        work.members().patch("edge", &json!({"metadata": {"labels": {"during": "outage"}}})).unwrap();
+        let other_source = json!({"spec": {"resources": [{"kind": "ConfigMap", "name": "other"}]}});
+        assert_mentions(&sets.patch("addons", &other_source).unwrap_err().message, &["failed calling webhook"]);
+        self.nodes.roll_out(&self.hub, namespace);
+        work.deliver("after the outage");
     }
 
     fn start_work(&self, namespace: &str, name: &str) -> Work<'_> {

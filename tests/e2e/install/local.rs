@@ -56,6 +56,13 @@ impl Nodes for Loopback {
         self.pod.replace(Some(pod));
     }
 
+    /// This takes two replicas, which the tests in `operations` have.
+    fn disturb(&self, _: &Cluster, _: &str) {}
+
+    fn stop_all(&self, hub: &Cluster, namespace: &str) {
+        self.wait_stopped(hub, namespace);
+    }
+
     fn uninstall(&self, hub: &Cluster, namespace: &str) {
         let job = &parse_yaml(&hub.helm(namespace, &["get", "hooks", NAME])).unwrap()[0];
         assert_eq!(job["metadata"]["annotations"]["helm.sh/hook"], "pre-delete");

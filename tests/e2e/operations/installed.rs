@@ -2,17 +2,15 @@
 
 use std::io;
 use std::net::{Shutdown, TcpListener, TcpStream};
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 use std::thread;
-use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use testbed::capi::Capi;
 use testbed::{ControlPlane, Objects, Port, Service, crds, eventually};
 
-use crate::world::{HUBTENDER, confine};
+use crate::world::{HUBTENDER, confine, under_traffic};
 
 pub const NAMESPACE: &str = "hubtender-system";
 pub const MUTATING: &str = "MutatingWebhookConfiguration";
@@ -79,26 +77,8 @@ impl Installed {
         });
     }
 
-    /// Runs `disturbance` under a stream of writes that need a webhook which fails closed. None may fail.
     pub fn under_traffic(&self, disturbance: impl FnOnce()) {
-        self.capi.wait_for_admission(self.hub.api());
-        let (api, set) = (self.hub.api().dry_run(), self.capi.set("default", "probe", &json!({"a": "b"}), &["probe"]));
-        let is_over = Arc::new(AtomicBool::new(false));
-        let stop = is_over.clone();
-        let traffic = thread::spawn(move || {
-            let mut failures = Vec::new();
-            // The count falls to one if the test has panicked.
-            while !stop.load(Ordering::Relaxed) && Arc::strong_count(&stop) > 1 {
-                failures.push(api.create(&set).err());
-                thread::sleep(Duration::from_millis(40));
-            }
-            failures
-        });
-        disturbance();
-        is_over.store(true, Ordering::Relaxed);
-        let outcomes = traffic.join().unwrap();
-        let failures: Vec<_> = outcomes.iter().flatten().collect();
-        assert!(!outcomes.is_empty() && failures.is_empty(), "of {} requests: {failures:#?}", outcomes.len());
+        under_traffic(self.hub.api(), disturbance);
     }
 }
 

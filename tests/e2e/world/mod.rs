@@ -5,6 +5,7 @@ mod policy;
 mod rights;
 mod scene;
 mod sets;
+mod traffic;
 
 use std::sync::{Arc, LazyLock};
 
@@ -16,6 +17,7 @@ pub use policy::Ban;
 pub use rights::confine;
 pub use scene::Scene;
 pub use sets::{FINALIZER, MANAGED, PAUSED, entry, owners, reference_to, sets_in};
+pub use traffic::under_traffic;
 
 pub const HUBTENDER: &str = env!("CARGO_BIN_EXE_hubtender");
 
