@@ -1776,6 +1776,12 @@ rules:
     - list
     - watch
     - patch
+  - apiGroups:
+    - ""
+    resources:
+    - namespaces
+    verbs:
+    - get
   - apiGroups: [""]
     resources: [events]
     verbs: [get, create]

@@ -68,11 +68,6 @@ impl Template {
         Self::compile(&text.into(), path, variables)
     }
 
-    /// Whether it holds no expression, and so renders without variables.
-    pub fn is_literal(&self) -> bool {
-        self.0.root.is_literal()
-    }
-
     /// The value with every expression replaced by its result; null if the whole of it is an empty optional.
     pub fn render(&self, variables: &[(&str, &Value)]) -> Result<Value, Cause> {
         let evaluator = Evaluator::new(variables.iter().copied().filter(|(name, _)| self.0.used.contains(*name)));
@@ -98,15 +93,6 @@ impl fmt::Debug for Template {
 }
 
 impl Node {
-    fn is_literal(&self) -> bool {
-        match self {
-            Self::Literal(_) => true,
-            Self::Text { parts, .. } => parts.iter().all(|part| matches!(part, Part::Literal(_))),
-            Self::List(items) => items.iter().all(Self::is_literal),
-            Self::Map(entries) => entries.iter().all(|(_, node)| node.is_literal()),
-        }
-    }
-
     /// `None` stands for an empty optional.
     fn render(&self, evaluator: &Evaluator<'_>) -> Result<Option<Value>, Cause> {
         Ok(Some(match self {

@@ -44,8 +44,6 @@ fn a_whole_expression_keeps_its_type_and_a_part_becomes_text() {
 #[test]
 fn keys_escapes_and_results_are_not_evaluated() {
     let literal = json!({"${p.name}": "$${p.name} $$ $ {"});
-    assert!(Template::compile(&literal, "t", &[]).unwrap().is_literal());
-    assert!(!Template::compile(&json!([{"a": "x${1}"}]), "t", &[]).unwrap().is_literal());
     assert_eq!(render(literal), Ok(json!({"${p.name}": "${p.name} $$ $ {"})));
     assert_eq!(eval("'${p.name}'"), Ok(json!("${p.name}")));
 }

@@ -16,7 +16,9 @@ impl Nodes for Kubelet {
     }
 
     fn disturb(&self, hub: &Cluster, namespace: &str) {
-        let (secrets, secret) = (hub.api.objects("v1", "Secret").within(namespace), format!("{NAME}-webhook-tls"));
+        let secrets = hub.api.objects("v1", "Secret").within(namespace);
+        let of_each_mode = ["serving-cert", "webhook-tls"].map(|suffix| format!("{NAME}-{suffix}"));
+        let secret = of_each_mode.into_iter().find(|name| secrets.exists(name)).unwrap();
         under_traffic(&hub.api, || {
             // The replicas, or cert-manager, issue another certificate.
             let before = secrets.get(&secret).unwrap()["data"]["tls.crt"].take();

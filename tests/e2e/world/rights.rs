@@ -15,8 +15,13 @@ fn named_kinds() -> Value {
         rule(&["example.org"], &["websites", "websites/status"], &synced),
         rule(&["apps"], &["deployments"], &synced),
         rule(&["cluster.open-cluster-management.io"], &["managedclusters"], &owner),
-        rule(&["computed.example.org", "owned.example.org"], &["sites"], &owner),
+        rule(
+            &["computed.example.org", "fixed.example.org", "owned.example.org", "partial.example.org"],
+            &["sites"],
+            &owner
+        ),
         rule(&["cluster.x-k8s.io", "work.open-cluster-management.io"], &["machines", "manifestworks"], &target),
+        rule(&[""], &["services"], &target),
         rule(&["cluster.kubernetes-fleet.io"], &["memberclusters"], &target),
         rule(&["rbac.authorization.k8s.io"], &["clusterroles"], &["get", "list", "watch", "patch"]),
         rule(&[""], &["users"], &["impersonate"]),
