@@ -10,6 +10,7 @@ use serde_json::json;
 
 use super::{
     exit::{Exit, Failure, Outcome},
+    finding::Advice,
     flags::{Format, NamespaceArgs, OutputArgs},
     hub::HubArgs,
     output::{self, Line, some_of},
@@ -70,7 +71,7 @@ pub async fn run(args: Args) -> Outcome {
         let causes: Vec<_> = causes.iter().map(ToString::to_string).collect();
         return Err(Failure::Unable(format!("the set makes no valid Delivery: {}", causes.join("; "))));
     }
-    let notes = notes(&set, &set_spec, cautions(&hub.client, &set, &set_spec).await?);
+    let notes = notes(&set, &set_spec, cautions(&hub.client, &set, &set_spec).await?, &args.hub.advice());
     let mut metadata = json!({"name": set.name, "namespace": set.namespace});
     // The label says which installation serves it.
     if let Some(filter) = set.label(capi::WATCH_FILTER) {
@@ -102,7 +103,7 @@ fn equal_spec(set: &ResourceSetSpec) -> DeliverySpec {
     }
 }
 
-fn notes(set: &Metadata, spec: &ResourceSetSpec, cautions: Vec<String>) -> Vec<String> {
+fn notes(set: &Metadata, spec: &ResourceSetSpec, cautions: Vec<String>, advice: &Advice) -> Vec<String> {
     let Metadata { name, namespace, .. } = set;
     let the_set = format!("-n {namespace} clusterresourceset/{name}");
     // Each controller has its own pause, and our handover value must stay in Cluster API's.
@@ -114,6 +115,12 @@ fn notes(set: &Metadata, spec: &ResourceSetSpec, cautions: Vec<String>) -> Vec<S
     } else {
         "unlike ApplyOnce, it updates objects that exist, now and whenever a source changes."
     };
+    let diff = advice.hubtender(&format!("diff -f {name}.yaml"), "");
+    let annotate = advice.kubectl(&format!("annotate {the_set} --overwrite {pause}=import"), "");
+    let apply = advice.kubectl(&format!("apply -f {name}.yaml"), "");
+    let wait = advice.hubtender(&format!("rollout status -n {namespace} delivery/{name}"), "");
+    let delete = advice.kubectl(&format!("delete {the_set} --cascade=orphan --wait=false"), "");
+    let resume = advice.kubectl(&format!("annotate {the_set}{resume}"), "");
     let text = format!(
         "\
 The Delivery that equals ClusterResourceSet {namespace}/{name}. Save this as {name}.yaml and follow the steps in order.
@@ -121,16 +128,16 @@ They delete no object in any cluster, and keep the sources.
 
 1. See what adopting the objects will change. Besides adding its label and annotation,
    {first}
-     $ hubtender diff -f {name}.yaml
+     $ {diff}
 2. Pause the set, and let the Delivery adopt its objects.
-     $ kubectl annotate {the_set} --overwrite {pause}=import
-     $ kubectl apply -f {name}.yaml
-     $ hubtender rollout status -n {namespace} delivery/{name}
+     $ {annotate}
+     $ {apply}
+     $ {wait}
 3. Delete the set. Without --cascade=orphan, its sources would be deleted with it.
    If a GitOps tool applies the set, suspend that tool first, and take the set out of Git afterwards.
-     $ kubectl delete {the_set} --cascade=orphan --wait=false
+     $ {delete}
 4. Resume it, so that it leaves its Bindings and goes. Under Cluster API it may have gone already.
-     $ kubectl annotate {the_set}{resume}
+     $ {resume}
 
 Then, if you want them, turn on `drift: Repair` and `prune: true`."
     );

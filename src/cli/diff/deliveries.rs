@@ -52,7 +52,7 @@ pub struct Planned {
     policy: Policy,
     requests: Requests,
     revision: Revision,
-    confidential: Confidential,
+    confidential: Arc<Confidential>,
 }
 
 /// The namespace's Deliveries; none unless the files affect one.
@@ -61,6 +61,9 @@ pub async fn planned(overlay: &Overlay<'_>, hub_name: &str) -> Result<Vec<Planne
     let is_affected =
         |it: &Subject| it.is_in_files || sources(&it.object).iter().any(|source| overlay.changes(&source.reference()));
     let (subjects, mut all) = (overlay.subjects(DELIVERY).await?, Vec::new());
+    // Shared, as an object can move from one Delivery's Secret to another's ConfigMap.
+    let listed = subjects.iter().filter(|it| is_affected(it)).flat_map(|it| &it.live).flat_map(|live| sources(live));
+    let confidential = Arc::new(overlay.confidential(listed.map(|it| DeliverySource::reference(&it)).collect()).await?);
     for subject in subjects.iter().filter(|_| subjects.iter().any(is_affected)) {
         let (metadata, is_affected) = (&subject.object.metadata, is_affected(subject));
         let (title, requests) = (format!("Delivery {}", metadata.key()), Requests::of(metadata));
@@ -73,8 +76,7 @@ pub async fn planned(overlay: &Overlay<'_>, hub_name: &str) -> Result<Vec<Planne
         if is_affected && is_idle {
             warn(&format!("{title} is not compared, as it is paused or being deleted"));
         }
-        let listed = subject.live.iter().filter(|_| is_affected).flat_map(|live| sources(live));
-        let confidential = overlay.confidential(listed.map(|it| DeliverySource::reference(&it)).collect()).await?;
+        let confidential = confidential.clone();
         let (name, owner) = (metadata.name.clone(), Owner::new(hub_name, &metadata.key()));
         let is_affected = is_affected && !is_idle;
         let old_selector =

@@ -32,10 +32,12 @@ struct Grant {
 }
 
 #[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 struct Rule {
     api_groups: Vec<String>,
     resources: Vec<String>,
+    #[serde(default)]
+    resource_names: Vec<String>,
     verbs: Vec<String>,
 }
 
@@ -70,8 +72,11 @@ fn needed(patient: &Patient<'_>) -> BTreeSet<Right> {
         }
         for rule in &grant.rules {
             let verbs: Vec<_> = VERBS.into_iter().filter(|verb| rule.verbs.iter().any(|it| it == verb)).collect();
-            for group in &rule.api_groups {
-                rule.resources.iter().for_each(|resource| add(&verbs, group, resource, &place));
+            let named = rule.resource_names.iter().map(|name| Key::new(&place.namespace, name));
+            for key in named.chain(rule.resource_names.is_empty().then(|| place.clone())) {
+                for group in &rule.api_groups {
+                    rule.resources.iter().for_each(|resource| add(&verbs, group, resource, &key));
+                }
             }
         }
     }

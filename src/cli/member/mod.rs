@@ -115,9 +115,8 @@ pub async fn run(Command::Add(args): Command) -> Outcome {
     say(format!("secret/{name}-kubeconfig created{suffix}"))?;
     say(format!("member.{}/{name} created{suffix}", MEMBER.group))?;
     if !args.dry_run {
-        say(format!(
-            "To see that the hub reaches it too: kubectl wait -n {namespace} member/{name} --for=condition=Ready"
-        ))?;
+        let wait = args.hub.advice().kubectl(&format!("wait -n {namespace} member/{name} --for=condition=Ready"), "");
+        say(format!("To see that the hub reaches it too: {wait}"))?;
     }
     Ok(Exit::Success)
 }

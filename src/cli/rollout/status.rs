@@ -20,6 +20,7 @@ use crate::{
     apply::revision::{Contents, Revision},
     cli::{
         exit::{Exit, Failure, Outcome},
+        finding::Advice,
         flags::{Format, OutputArgs},
         output::{Line, Table, Tone, bar, warn},
         target::required,
@@ -86,7 +87,7 @@ struct Stage {
 }
 
 pub async fn run(args: Args) -> Outcome {
-    let at = args.delivery.locate().await?;
+    let (at, advice) = (args.delivery.locate().await?, args.delivery.hub.advice());
     let deadline = args.timeout.filter(|it| !it.is_zero()).and_then(|timeout| Instant::now().checked_add(timeout));
     let mut delivery = Arc::new(at.read().await?);
     let changed = Arc::new(Notify::new());
@@ -102,7 +103,7 @@ pub async fn run(args: Args) -> Outcome {
         let is_due = if is_text { shown.as_ref() != Some(&view) } else { is_last };
         if is_due {
             let gap = shown.is_some().then(Line::default);
-            args.output.print(&view, |_| gap.into_iter().chain(view.lines(&at.key)).collect())?;
+            args.output.print(&view, |_| gap.into_iter().chain(view.lines(&at.key, &advice)).collect())?;
         }
         let Some(watch) = watch.as_ref().filter(|_| !is_last) else {
             if is_late && state == Phase::Progressing {
@@ -159,7 +160,7 @@ impl View {
         })
     }
 
-    fn lines(&self, key: &Key) -> Vec<Line> {
+    fn lines(&self, key: &Key, advice: &Advice) -> Vec<Line> {
         let tone = match self.state {
             Phase::Progressing => Tone::Warn,
             Phase::Done => Tone::Good,
@@ -174,7 +175,8 @@ impl View {
                 [bar(*healthy, *members, BAR_WIDTH), format!("{healthy}/{members}"), format!("{updated}/{members}")];
             table.row([name, &bar, &healthy, &updated, standing].map(Line::from));
         }
-        let command = |rest: &str| format!("hubtender rollout {rest} -n {} delivery/{}", key.namespace, key.name);
+        let command =
+            |verb: &str| advice.hubtender(&format!("rollout {verb} -n {} delivery/{}", key.namespace, key.name), "");
         let pinned = self.revision.as_deref().unwrap_or_default();
         let next = match self.reason.as_str() {
             "AwaitingApproval" => Some(format!("To go on: {} --revision {pinned}", command("approve"))),

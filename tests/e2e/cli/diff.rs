@@ -60,6 +60,10 @@ fn a_deliverys_changes_are_grouped_and_masked_and_come_true_and_nothing_is_writt
     let moved =
         diff(&scene, &[&open, &delivery(&scene, "app", &json!({"sources": [sources[0]]}))], &[]).exits(1).stdout;
     assert!(moved.contains("(before)") && !moved.contains("hunter"), "{moved}");
+    let heir = [source(&scene, "heir", &scene.marker("private", "open")), delivery(&scene, "heir", &json!({}))];
+    let without = delivery(&scene, "app", &json!({"sources": [sources[0]]}));
+    let handed_over = diff(&scene, &[&without, &heir[0], &heir[1]], &[]).exits(1).stdout;
+    assert!(handed_over.contains("(before)") && !handed_over.contains("hunter"), "{handed_over}");
 }
 
 #[test]

@@ -52,10 +52,13 @@ fn each_fault_of_an_installation_is_found() {
 
     // A Deployment tells whose rights to check, and for which controllers.
     let container = json!({"name": "hubtender", "image": "hubtender", "args": ["run", "--controllers=addon-labels"]});
-    scene.hub().create(&deployment("hubtender", &json!({"app": "hubtender"}), container)).unwrap();
+    scene.hub().apply(&deployment("hubtender", &json!({"app": "hubtender"}), container)).unwrap();
     let lacking = ["system:serviceaccount:hubtender-system:hubtender lacks", "list, patch, watch managedclusters"];
     let text = wait_shown(&scene, &["doctor", "-o", "wide"], &lacking).exits(1).stdout;
     assert!(!text.contains("clusterresourcesets"), "{text}");
+    let container = json!({"name": "hubtender", "image": "hubtender", "args": ["run", "--controllers=child-sync"]});
+    scene.hub().apply(&deployment("hubtender", &json!({"app": "hubtender"}), container)).unwrap();
+    wait_shown(&scene, &["doctor", "-o", "wide"], &["✗ get namespaces named kube-system\n"]).exits(1);
     scene.hub().objects("apps/v1", "Deployment").within(HOME).delete("hubtender").unwrap();
 
     run_cluster_api(&scene, "v1.7.1", &[]);

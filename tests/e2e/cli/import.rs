@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 use testbed::cli::{Ran, assert_snapshot};
-use testbed::scratch_dir;
+use testbed::{User, scratch_dir};
 
 use super::changes::{steady, two_members};
 use crate::world::{Scene, assert_mentions, owners, reference_to};
@@ -58,6 +58,16 @@ fn following_the_steps_deletes_no_object_and_keeps_the_sources() {
     assert!((0..2).flat_map(|member| scene.member_writes(member)).all(|write| write.verb != "delete"));
     scene.put_marker("open", "2");
     scene.wait_marker(1, "open", "2");
+}
+
+#[test]
+fn every_step_is_aimed_at_the_hub_that_was_named() {
+    let scene = Scene::shared();
+    scene.hub().create(&scene.unmanaged_set("cni", &["absent"])).unwrap();
+    let hub = format!("--kubeconfig={}", scene.world.hub.kubeconfig_path(User::Admin).display());
+    let printed = scene.cli(&["import", "crs/cni", "-n", &scene.ns, &hub]).exits(0).stdout;
+    let steps: Vec<_> = printed.lines().filter(|line| line.contains(" $ ")).collect();
+    assert!(steps.len() == 6 && steps.iter().all(|step| step.contains(&hub)), "{printed}");
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use testbed::cli::{Ran, assert_snapshot};
-use testbed::eventually;
+use testbed::{User, eventually};
 
 use super::changes::{delivery, markers, rolled_out, steady, two_members};
 use crate::world::{Scene, assert_mentions};
@@ -72,6 +72,8 @@ fn a_held_prune_needs_its_own_flag() {
     rolled_out(&scene, "app").exits(0);
     scene.put_source("app", &scene.marker("a", "1"));
     assert_mentions(&wait_for(&scene, "PruneHeld"), &["rollout approve", "--prune"]);
+    let hub = format!("--kubeconfig={}", scene.world.hub.kubeconfig_path(User::Admin).display());
+    assert_mentions(&rollout(&scene, "status", &["--watch=false", "-n", &scene.ns, &hub]).stdout, &[&hub]);
     assert_mentions(&rollout(&scene, "approve", &[]).exits(3).stderr, &["pass --prune"]);
     assert!(scene.delivered(0).exists("b"));
     rollout(&scene, "approve", &["--prune"]).exits(0);
