@@ -15,7 +15,7 @@ use testbed::{ControlPlane, Service, User, crds, in_parallel, retry};
 use crate::HUBTENDER;
 use crate::measure::{Measurement, measure};
 
-const OURS: &str = "hubtender.dev/v1alpha1";
+pub const OURS: &str = "hubtender.dev/v1alpha1";
 /// What the service allows one member.
 const AT_ONCE: usize = 16;
 const FINALIZER: &str = "children.hubtender.dev/bench";
@@ -23,26 +23,16 @@ const UID: &str = "00000000-0000-0000-0000-000000000000";
 
 pub fn run() -> Result<Measurement> {
     let parents = std::env::var("BENCH_PARENTS").map_or(Ok(2000), |count| count.parse())?;
-    let planes = in_parallel(["hub", "member"], ControlPlane::start).into_iter().collect::<Result<Vec<_>>>()?;
+    let planes = hub_and_member()?;
     let (hub, member) = (&planes[0], &planes[1]);
-    crds::install_all(hub.api(), HUBTENDER.as_ref())?;
     for namespace in ["bare", "synced"] {
         planes.iter().try_for_each(|plane| plane.api().create_namespace(namespace).map(drop))?;
         for_each(parents, |name| Ok(hub.api().create(&config_map(namespace, name))?))?;
     }
-    hub.api().create(&kubeconfig_secret("default", "edge", &member.kubeconfig(User::Hubtender)))?;
-    hub.api().create(&json!({
-        "apiVersion": OURS, "kind": "Member", "metadata": {"name": "edge", "namespace": "default"},
-        "spec": {"kubeconfigSecretRef": {"name": "edge-kubeconfig"}},
-    }))?;
 
     let service = Service::start(HUBTENDER, hub, &[])?;
     service.wait_controller("child-sync", true);
-    let sync = json!({"apiVersion": OURS, "kind": "ChildSync", "metadata": {"name": "bench"}, "spec": {
-        "members": {"namespace": "default"},
-        "parent": {"apiVersion": "v1", "kind": "ConfigMap", "namespace": "synced"},
-        "child": {"member": "edge", "template": {"apiVersion": "v1", "kind": "ConfigMap", "data": "${parent.data}"}},
-    }});
+    let sync = config_map_sync();
     retry("a ChildSync is admitted", || hub.api().dry_run().create(&sync));
     let measurement = measure(&service, hub, &planes[1..], || {
         hub.api().create(&sync)?;
@@ -64,6 +54,28 @@ pub fn run() -> Result<Measurement> {
     Ok(Measurement { bare_seconds: Some(started.elapsed().as_secs_f64()), ..measurement })
 }
 
+/// A hub, and the cluster of its Member `default/edge`.
+pub fn hub_and_member() -> Result<Vec<ControlPlane>> {
+    let planes = in_parallel(["hub", "member"], ControlPlane::start).into_iter().collect::<Result<Vec<_>>>()?;
+    let (hub, member) = (&planes[0], &planes[1]);
+    crds::install_all(hub.api(), HUBTENDER.as_ref())?;
+    hub.api().create(&kubeconfig_secret("default", "edge", &member.kubeconfig(User::Hubtender)))?;
+    hub.api().create(&json!({
+        "apiVersion": OURS, "kind": "Member", "metadata": {"name": "edge", "namespace": "default", "labels": {"fleet": "all"}},
+        "spec": {"kubeconfigSecretRef": {"name": "edge-kubeconfig"}},
+    }))?;
+    Ok(planes)
+}
+
+/// Copies the ConfigMaps of the namespace `synced` to that Member.
+pub fn config_map_sync() -> Value {
+    json!({"apiVersion": OURS, "kind": "ChildSync", "metadata": {"name": "bench"}, "spec": {
+        "members": {"namespace": "default"},
+        "parent": {"apiVersion": "v1", "kind": "ConfigMap", "namespace": "synced"},
+        "child": {"member": "edge", "template": {"apiVersion": "v1", "kind": "ConfigMap", "data": "${parent.data}"}},
+    }})
+}
+
 /// The API server evaluates the entry's condition on each write to a parent, though it sends none of them on.
 fn turn_entry_to_bare(hub: &ControlPlane) -> Result<()> {
     let all = hub.api().objects("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration");
@@ -73,7 +85,7 @@ fn turn_entry_to_bare(hub: &ControlPlane) -> Result<()> {
     Ok(())
 }
 
-fn config_map(namespace: &str, name: &str) -> Value {
+pub fn config_map(namespace: &str, name: &str) -> Value {
     let metadata = json!({"name": name, "namespace": namespace});
     json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"value": "x".repeat(200)}})
 }

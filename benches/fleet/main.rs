@@ -6,9 +6,11 @@ mod addon_labels;
 mod child_sync;
 mod fan_out;
 mod measure;
+mod reactions;
 
 use anyhow::{Result, ensure};
 use measure::Measurement;
+use reactions::Edited;
 
 const HUBTENDER: &str = env!("CARGO_BIN_EXE_hubtender");
 
@@ -19,6 +21,9 @@ const WORKLOADS: &[Workload] = &[
     ("child sync", child_sync::run),
     ("fan-out, ApplyOnce", || fan_out::run("ApplyOnce")),
     ("fan-out, Reconcile", || fan_out::run("Reconcile")),
+    ("reaction, drift", || reactions::run(Edited::DeliveredObject)),
+    ("reaction, child", || reactions::run(Edited::Child)),
+    ("reaction, parent", || reactions::run(Edited::Parent)),
 ];
 
 fn main() -> Result<()> {
