@@ -5,7 +5,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::IgnoredAny};
 
-use super::{CustomKind, Object, object::null_as_default, selector::Selector};
+use super::{CustomKind, Metadata, Object, object::null_as_default, selector::Selector};
 
 pub const CLUSTER: CustomKind = CustomKind { group: "cluster.x-k8s.io", kind: "Cluster", plural: "clusters" };
 pub const RESOURCE_SET: CustomKind =
@@ -30,6 +30,11 @@ pub struct ClusterSpec {
     #[serde(deserialize_with = "null_as_default")]
     pub paused: bool,
     pub topology: Option<IgnoredAny>,
+}
+
+/// Whether `clusterctl move` has copied the object, so that its deletion here means nothing.
+pub fn is_moving(object: &Metadata) -> bool {
+    object.annotations.contains_key(DELETE_FOR_MOVE)
 }
 
 /// Whether a Cluster is paused by its spec or its annotation. An unreadable spec counts as paused.

@@ -230,7 +230,7 @@ impl Election {
                 Ok(written) => return written.map(|written| (written, sent)),
                 Err(error) => error,
             };
-            if error.is_conflict() || error.is_absent(&self.key.name) {
+            if error.is_overtaken(&self.key.name) {
                 match self.read().await {
                     Ok(Some(live)) if !self.holds(&live) => return None,
                     Ok(live) => {

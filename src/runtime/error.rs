@@ -102,6 +102,11 @@ impl ApiError {
         causes.any(|cause| cause.reason == "NamespaceTerminating")
     }
 
+    /// A write lost a race: the object of this name has changed or gone since it was read.
+    pub fn is_overtaken(&self, name: &str) -> bool {
+        self.is_conflict() || self.is_absent(name)
+    }
+
     pub fn is_unknown_kind(&self) -> bool {
         matches!(self, Self::UnknownKind { .. })
             || self.status().is_some_and(|status| status.code == 404 && status.details.name.is_empty())

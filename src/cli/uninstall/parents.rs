@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use futures::{StreamExt, stream};
 use serde::Deserialize;
-use tokio::sync::Notify;
 
 use super::{
     marks::Edit,
@@ -13,9 +12,9 @@ use super::{
 };
 use crate::{
     api::Object,
-    members::{LinkState, Member, Pool},
+    members::{self, Member},
     rules::selector::Selector,
-    runtime::{ApiError, Client, WatchSpec},
+    runtime::{ApiError, WatchSpec},
 };
 
 #[derive(Default, Deserialize)]
@@ -58,14 +57,13 @@ impl Sweep<'_> {
         let Some(kind) = own_kind("Member").filter(|_| !members.namespace.is_empty()) else { return Ok(()) };
         let all = list(self.hub, &WatchSpec::all(kind).in_namespace(&members.namespace)).await?;
         let all = all.into_iter().filter_map(|member| Member::of(Arc::new(member)).ok());
-        let pool = Pool::new(self.hub, &members.namespace);
         let visit = async |member: Member| {
             let suffix = format!(" in member {}", member.metadata().key());
             let what = format!("the parents of ChildSync {name}{suffix}");
-            match connect(&pool, &member).await {
-                Ok(client) => {
+            match members::visit(self.hub, &member.kubeconfig()).await {
+                Ok(reached) => {
                     // Another hub may have marks of its own on the same parents.
-                    let place = Place { client: &client, suffix: &suffix };
+                    let place = Place { client: &reached.client, suffix: &suffix };
                     self.check(&what, self.parents_in(&place, &parent, |sync| sync == name).await);
                 }
                 Err(cause) => self.check(&what, Err(cause)),
@@ -96,19 +94,5 @@ impl Sweep<'_> {
         };
         self.strip_all(place, &kind, parents, |parent| Edit::of_own_marks(parent, &wanted)).await;
         Ok(())
-    }
-}
-
-/// The outcome of the first attempt to reach a member.
-async fn connect(pool: &Pool, member: &Member) -> Result<Client, String> {
-    let (link, changed) = (pool.link(&member.kubeconfig()), Arc::new(Notify::new()));
-    let notify = changed.clone();
-    let _subscription = link.on_change(move || notify.notify_one());
-    loop {
-        match link.state() {
-            LinkState::Connecting => changed.notified().await,
-            LinkState::Up(reached) => return Ok(reached.client),
-            LinkState::Down(cause) => return Err(cause.to_string()),
-        }
     }
 }

@@ -15,7 +15,7 @@ use super::{
     sites::{Access, Blocked, Role, Site},
 };
 use crate::{
-    api::Kind,
+    api::{Kind, capi},
     members::{Link, LinkState, read_identity},
     rules::{
         child_sync::marks::{self, Place, cluster_name},
@@ -223,7 +223,7 @@ fn notice(run: &Run, site: &Site, change: &Change) {
         return;
     }
     for parent in change.states().map(|parent| &parent.metadata) {
-        let is_going = parent.is_deleting() || marks::is_moving(parent) || change.new.is_none();
+        let is_going = parent.is_deleting() || capi::is_moving(parent) || change.new.is_none();
         if is_going && marks::keeps_children(parent) {
             run.ledger.keeping.lock().insert(here.clone(), parent.uid.clone());
         }

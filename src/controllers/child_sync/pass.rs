@@ -319,7 +319,7 @@ impl Pass {
         place: &Place,
         error: ApiError,
     ) -> Stop {
-        if error.is_conflict() || error.is_absent(&place.name) {
+        if error.is_overtaken(&place.name) {
             return Stop::Raced;
         }
         if error.suggests_outage() {

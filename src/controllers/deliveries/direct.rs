@@ -22,7 +22,7 @@ use super::{
 use crate::{
     api::{
         Key, Object,
-        capi::DELETE_FOR_MOVE,
+        capi::is_moving,
         delivery::{APPROVE_PRUNE, DeliverySpec, DeliveryStatus, FINALIZER, Reason, StageStatus},
     },
     apply::{history::History, inventory::Owner},
@@ -110,7 +110,7 @@ impl Pass<'_> {
         }
         self.seed();
         let (epoch, policy) = self.policy().await;
-        let is_leaving = metadata.annotations.contains_key(DELETE_FOR_MOVE) || !metadata.has_finalizer(FINALIZER);
+        let is_leaving = is_moving(metadata) || !metadata.has_finalizer(FINALIZER);
         if metadata.is_deleting() && (is_leaving || policy.is_err()) {
             fleet.board.with(&self.key, |book| book.orders = None);
             return release(hub, &fleet.deliveries, &delivery).await.map(|()| Outcome::Done);

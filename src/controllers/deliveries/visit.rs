@@ -273,7 +273,7 @@ impl Visit<'_> {
     pub fn inventory_failed(&mut self, error: ApiError) -> Stop {
         let key = self.brief.orders.owner.inventory_key();
         self.findings.must_retry = true;
-        if error.is_conflict() || error.is_absent(&key.name) {
+        if error.is_overtaken(&key.name) {
             return Stop::Race;
         }
         Stop::of(error.without_values(), Reason::InventoryFailed, &format!("its inventory, Secret {key}"))

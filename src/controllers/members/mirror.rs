@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::{
     api::{
         Key, Kind, Metadata, Object, OwnerReference,
-        capi::{CLUSTER, DELETE_FOR_MOVE, cluster_is_paused},
+        capi::{CLUSTER, cluster_is_paused, is_moving},
         marks,
         member::MemberSpec,
     },
@@ -41,7 +41,7 @@ pub async fn run(context: &Arc<Context>, clusters: &Watch, members: &Watch) {
 }
 
 async fn pass(context: Arc<Context>, clusters: Watch, members: Watch, key: Key) -> Result<Outcome, ApiError> {
-    let is_leaving = |object: &Metadata| object.is_deleting() || object.annotations.contains_key(DELETE_FOR_MOVE);
+    let is_leaving = |object: &Metadata| object.is_deleting() || is_moving(object);
     let Some(cluster) = clusters.get(&key) else { return Ok(Outcome::Done) };
     let warn = |reason, message: &str| {
         context.events.publish(clusters.kind(), &cluster.metadata, Severity::Warning, reason, message);

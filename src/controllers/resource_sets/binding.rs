@@ -175,9 +175,7 @@ pub async fn update(
             return Ok(());
         }
         match write(hub, bindings, key, seen.as_deref(), &after).await {
-            Err(error) if (error.is_conflict() || error.is_absent(&key.name)) && retries < CONFLICT_RETRIES => {
-                retries += 1
-            }
+            Err(error) if error.is_overtaken(&key.name) && retries < CONFLICT_RETRIES => retries += 1,
             result => return result,
         }
         seen = hub.get(bindings.kind(), key).await?.map(Arc::new);

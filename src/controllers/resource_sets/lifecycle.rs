@@ -14,7 +14,7 @@ use super::{
 use crate::{
     api::{
         Key, Kind, Metadata, Object,
-        capi::{self, DELETE_FOR_MOVE, RESOURCE_SET_FINALIZER, ResourceSetSpec},
+        capi::{self, RESOURCE_SET_FINALIZER, ResourceSetSpec, is_moving},
         marks,
     },
     controllers::Context,
@@ -82,7 +82,7 @@ impl Lifecycle {
         match result.await {
             Ok(()) if self.is_held_by_pause(&key) => Ok(Outcome::After(NAMESPACE_RECHECK)),
             Ok(()) => Ok(Outcome::Done),
-            Err(error) if error.is_conflict() || error.is_absent(&key.name) => Ok(Outcome::Retry),
+            Err(error) if error.is_overtaken(&key.name) => Ok(Outcome::Retry),
             Err(error) => {
                 self.publish(
                     &key,
@@ -104,11 +104,8 @@ impl Lifecycle {
 
     async fn backfill(&self, set: &Object) -> Result<(), ApiError> {
         let missing = missing_marks(&set.metadata, &set.spec().map_err(|_| ApiError::Undecodable)?);
-        let mut patch = Value::Null;
-        if missing.finalizer {
-            let finalizers = set.metadata.finalizers.iter().map(String::as_str).chain([RESOURCE_SET_FINALIZER]);
-            patch["metadata"]["finalizers"] = finalizers.collect();
-        }
+        let mut patch =
+            if missing.finalizer { set.metadata.adding_finalizer(RESOURCE_SET_FINALIZER) } else { Value::Null };
         if missing.handover {
             patch["metadata"]["annotations"][capi::PAUSED] = marks::HANDOVER.into();
         }
@@ -215,8 +212,4 @@ async fn leave_bindings(
         |seen: Object| async move { binding::update(hub, bindings, &seen.key(), Some(Arc::new(seen)), edit).await };
     let results: Vec<_> = stream::iter(live).map(leave).buffer_unordered(CONCURRENT_BINDINGS).collect().await;
     results.into_iter().collect()
-}
-
-fn is_moving(set: &Metadata) -> bool {
-    set.annotations.contains_key(DELETE_FOR_MOVE)
 }

@@ -12,7 +12,7 @@ use super::binding::{self, Record};
 use crate::{
     api::{
         Key, Object,
-        capi::{CLUSTER, ClusterSpec, DELETE_FOR_MOVE, OK_TO_DELETE, PAUSED, cluster_is_paused},
+        capi::{CLUSTER, ClusterSpec, OK_TO_DELETE, PAUSED, cluster_is_paused, is_moving},
     },
     controllers::Context,
     rules::resource_set::Takeover,
@@ -46,10 +46,9 @@ impl Reaper {
 
     fn follow_cluster(&self, change: &Change, queue: &Queue<Key>) {
         if let (Some(cluster), None) = (&change.old, &change.new) {
-            let is_moving = cluster.metadata.annotations.contains_key(DELETE_FOR_MOVE);
             self.released.lock().insert(
                 change.key.clone(),
-                if is_moving { self.after_grace(Timestamp::now()) } else { Timestamp::MIN },
+                if is_moving(&cluster.metadata) { self.after_grace(Timestamp::now()) } else { Timestamp::MIN },
             );
         }
         if change.old.is_none() || change.new.as_ref().is_none_or(|cluster| cluster.metadata.is_deleting()) {
@@ -129,6 +128,6 @@ fn lets_go(cluster: &Object) -> bool {
     let has_topology = cluster.spec::<ClusterSpec>().map_or(true, |spec| spec.topology.is_some());
     cluster.metadata.is_deleting()
         && !cluster_is_paused(cluster)
-        && !annotations.contains_key(DELETE_FOR_MOVE)
+        && !is_moving(&cluster.metadata)
         && (!has_topology || annotations.contains_key(OK_TO_DELETE))
 }

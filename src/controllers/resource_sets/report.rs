@@ -89,7 +89,7 @@ pub async fn pass(shared: Arc<Delivering>, key: Key) -> Result<Outcome, ApiError
     let Some(patch) = patch else { return Ok(outcome) };
     match shared.context.hub.patch_status(shared.sets.kind(), set.metadata(), patch).await {
         Ok(written) => shared.sets.note(written),
-        Err(error) if error.is_conflict() || error.is_absent(&key.name) => return Ok(Outcome::Retry),
+        Err(error) if error.is_overtaken(&key.name) => return Ok(Outcome::Retry),
         Err(error) => return Err(error),
     }
     Ok(outcome)

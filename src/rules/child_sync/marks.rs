@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 pub use crate::api::marks::PARENT_UID;
-use crate::api::{Key, Metadata};
+use crate::api::{Key, Metadata, capi};
 
 /// Child label: the ChildSync's name.
 pub const SYNC: &str = "hubtender.dev/sync";
@@ -16,8 +16,6 @@ pub const REFERENCE: &str = "hubtender.dev/controller-reference";
 pub const ORIGIN: &str = "hubtender.dev/origin";
 /// Parent annotation: `"true"` leaves the children when the parent goes.
 pub const KEEP_CHILDREN: &str = "hubtender.dev/keep-children";
-/// What `clusterctl move` puts on an object before it deletes the old copy.
-pub const DELETE_FOR_MOVE: &str = "clusterctl.cluster.x-k8s.io/delete-for-move";
 /// The finalizer of an orphan-style deletion, which the garbage collector soon takes off.
 pub const ORPHAN_FINALIZER: &str = "orphan";
 pub const VERSION: u32 = 1;
@@ -36,17 +34,15 @@ pub fn placement_key(sync: &str) -> String {
 
 /// Whether a label or annotation is one that is never copied between parent and child.
 pub fn is_reserved(key: &str) -> bool {
-    [SYNC, PARENT_UID, REFERENCE, ORIGIN, KEEP_CHILDREN, DELETE_FOR_MOVE].contains(&key)
+    [SYNC, PARENT_UID, REFERENCE, ORIGIN, KEEP_CHILDREN, capi::DELETE_FOR_MOVE].contains(&key)
         || key.starts_with(PLACEMENT_PREFIX)
-}
-
-pub fn is_moving(parent: &Metadata) -> bool {
-    parent.annotation(DELETE_FOR_MOVE).is_some()
 }
 
 /// Whether the children stay when this parent goes.
 pub fn keeps_children(parent: &Metadata) -> bool {
-    is_moving(parent) || parent.has_finalizer(ORPHAN_FINALIZER) || parent.annotation(KEEP_CHILDREN) == Some("true")
+    capi::is_moving(parent)
+        || parent.has_finalizer(ORPHAN_FINALIZER)
+        || parent.annotation(KEEP_CHILDREN) == Some("true")
 }
 
 /// Where an object is. An empty member is the hub.

@@ -20,7 +20,7 @@ use self::{
 };
 use super::{cause::Cause, duration::parse_duration, expression::Template};
 use crate::api::{
-    Metadata, Object,
+    Metadata, Object, capi,
     child_sync::{ChildSyncSpec, ChildSyncStatus, FINALIZER, INVALID_SPEC},
 };
 
@@ -86,7 +86,7 @@ pub fn decisions_of(spec: &ChildSyncSpec, built_in: &Implementations) -> Result<
 /// Whether an object of the parent kind should have a child.
 pub fn wants_child(spec: &ChildSyncSpec, parent: &Metadata) -> bool {
     let is_inside = spec.parent.covers(&parent.namespace);
-    is_inside && spec.parent.selector.matches(&parent.labels) && !parent.is_deleting() && !marks::is_moving(parent)
+    is_inside && spec.parent.selector.matches(&parent.labels) && !parent.is_deleting() && !capi::is_moving(parent)
 }
 
 /// The spec of a ChildSync whose marks admission may add, because the controller is bound to take them off again.
