@@ -37,6 +37,7 @@ pub(super) struct Store {
     pub(super) objects: BTreeMap<Key, Arc<Object>>,
     /// How far the watch has come; `None` before the first list.
     position: Option<u64>,
+    pub(super) departures: u64,
 }
 
 fn version(object: &Object) -> Option<u64> {
@@ -58,6 +59,7 @@ impl Store {
         }
         let key = object.key();
         self.objects.remove(&key);
+        self.departures += 1;
         Some(Change { key, old: Some(Arc::new(object)), new: None })
     }
 
@@ -71,6 +73,7 @@ impl Store {
     /// Takes a complete list, and returns what the watch missed.
     pub(super) fn replace(&mut self, mut listed: BTreeMap<Key, Arc<Object>>, position: &str) -> Vec<Change> {
         self.position = position.parse().ok();
+        self.departures += 1;
         let mut missed = Vec::new();
         for (key, new) in &mut listed {
             match self.objects.remove(key) {

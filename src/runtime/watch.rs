@@ -256,6 +256,11 @@ impl Watch {
         self.0.state.health.borrow().error.clone()
     }
 
+    /// Rises whenever an object may have been deleted from the copy, and at the same moment.
+    pub fn departures(&self) -> u64 {
+        self.0.state.store.read().departures
+    }
+
     pub fn get(&self, key: &Key) -> Option<Arc<Object>> {
         self.0.state.store.read().objects.get(key).cloned()
     }

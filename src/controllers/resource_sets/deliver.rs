@@ -11,7 +11,7 @@ use super::{
     Delivering,
     binding::{self, Record},
     condition::{Failure, Reason},
-    interruption, is_terminating,
+    interruption,
     plan::{self, Due},
     set::{Set, SourceState},
 };
@@ -113,7 +113,8 @@ async fn visit(shared: &Delivering, cluster: &Metadata, matched: &[Matched<'_>],
     let mut identity = reached.identity;
     let has_work = matched.iter().any(|(set, sources)| !plan::due(set, sources, &record).is_empty());
     // A namespace's Bindings can go before its sets and Clusters, which must not be read as "never applied".
-    if has_work && record.spec.bindings.is_empty() && is_terminating(&shared.context.hub, &cluster.namespace).await {
+    let is_terminating = shared.namespaces.is_terminating(&shared.context.hub, &cluster.namespace, &shared.bindings);
+    if has_work && record.spec.bindings.is_empty() && is_terminating.await {
         visit.fail_all(matched, Reason::WaitingForCluster, "its namespace is being deleted".into());
         return visit;
     }

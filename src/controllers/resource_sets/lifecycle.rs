@@ -9,7 +9,8 @@ use tokio::sync::RwLock;
 
 use super::{
     binding::{self, Record},
-    is_terminating, owners,
+    namespaces::is_terminating,
+    owners,
 };
 use crate::{
     api::{

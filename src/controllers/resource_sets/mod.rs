@@ -12,6 +12,7 @@ mod condition;
 mod deliver;
 mod interruption;
 mod lifecycle;
+mod namespaces;
 mod owners;
 mod plan;
 mod reaper;
@@ -21,7 +22,6 @@ mod triggers;
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use k8s_openapi::api::core::v1::Namespace;
 use parking_lot::Mutex;
 use tokio::{sync::RwLock, time::Instant};
 
@@ -37,11 +37,11 @@ use self::{deliver::Attendance, lifecycle::Lifecycle, reaper::Reaper};
 use super::{Context, Controller};
 use crate::{
     api::{
-        Key, Kind, Object,
+        Key,
         capi::{BINDING, CLUSTER, RESOURCE_SET},
     },
     apply::sources::Sources,
-    runtime::{Backoff, Client, Queue, Runner, Served, Watch, WatchSpec},
+    runtime::{Backoff, Queue, Runner, Served, Watch, WatchSpec},
 };
 
 /// A pass mostly waits on its member, and may hold thousands of objects.
@@ -60,6 +60,7 @@ struct Delivering {
     clusters: Watch,
     bindings: Watch,
     sources: Sources,
+    namespaces: namespaces::RecentReads,
     binding_writes: Arc<RwLock<()>>,
     cluster_queue: Queue<Key>,
     report_queue: Queue<Key>,
@@ -96,6 +97,7 @@ async fn run_with(context: Arc<Context>, [sets, bindings, clusters]: [Option<Ser
         clusters,
         bindings,
         sources,
+        namespaces: namespaces::RecentReads::default(),
         binding_writes: lifecycle.binding_writes(),
         cluster_queue: Queue::default(),
         report_queue: Queue::default(),
@@ -111,12 +113,6 @@ async fn run_with(context: Arc<Context>, [sets, bindings, clusters]: [Option<Ser
         DELIVER.run(&delivering.cluster_queue, |key| deliver::pass(delivering.clone(), key)),
         Runner::new("resource-sets/status").run(&delivering.report_queue, |key| report::pass(delivering.clone(), key)),
     );
-}
-
-/// Whether a live read shows that a namespace of the hub is being deleted. A failed read does not.
-async fn is_terminating(hub: &Client, namespace: &str) -> bool {
-    let live = hub.get::<Object>(&Kind::of::<Namespace>(), &Key::cluster_scoped(namespace)).await;
-    live.ok().flatten().is_some_and(|namespace| namespace.metadata.is_deleting())
 }
 
 impl Delivering {
