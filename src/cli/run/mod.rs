@@ -33,6 +33,10 @@ pub enum RunError {
 
 pub async fn run(args: Args) -> Result<(), RunError> {
     args.log.install();
+    // Each member takes a socket, and many container runtimes start a process with room for only 1,024.
+    if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
+        tracing::warn!(%error, "cannot raise the limit on open files");
+    }
     let terminate = signal(SignalKind::terminate()).map_err(RunError::Signals)?;
     let interrupt = signal(SignalKind::interrupt()).map_err(RunError::Signals)?;
     let hub = args.hub.connect().await?;
