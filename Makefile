@@ -39,9 +39,10 @@ playground: demo-binaries
 demo-binaries:
 	$(CARGO) build --locked --bin hubtender --example demo
 
-# Times a release build; `make bench ONLY=ApplyOnce` picks workloads by name.
+# Times a release build, prints a table and writes target/tmp/bench.json. ONLY picks workloads by name, RUNS repeats them,
+# and PEER is the path of a Cluster API manager to compare with.
 bench:
-	$(CARGO) bench --locked --bench fleet -- $(ONLY)
+	BENCH_RUNS=$(RUNS) BENCH_PEER=$(PEER) $(CARGO) bench --locked --bench fleet -- $(ONLY)
 
 lint:
 	$(CARGO) fmt --all --check

@@ -2,42 +2,33 @@
 //!
 //! The clock runs from the start of the process until the last patch. `BENCH_MANAGED_CLUSTERS` sets another size.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use serde_json::{Value, json};
-use testbed::{Api, ControlPlane, Service, User, addons, crds, eventually, in_parallel};
+use testbed::{Api, Service, User, addons};
 
 use crate::HUBTENDER;
-use crate::measure::{Measurement, measure};
+use crate::figure::Figure;
+use crate::measure::{create_all, hub, measure, setting, wait};
 
 const CLUSTERS: usize = 2000;
 const ADDONS: usize = 10;
-const WRITERS: usize = 8;
 
-pub fn run() -> Result<Measurement> {
-    let size = std::env::var("BENCH_MANAGED_CLUSTERS").map_or(Ok(CLUSTERS), |size| size.parse());
-    let size = size.context("BENCH_MANAGED_CLUSTERS must be a number")?;
-    let hub = ControlPlane::start("hub")?;
-    crds::install_all(hub.api(), HUBTENDER.as_ref())?;
-    let fill = |first| (first..size).step_by(WRITERS).try_for_each(|index| add_cluster(hub.api(), index));
-    in_parallel(0..WRITERS, fill).into_iter().collect::<Result<()>>()?;
+pub fn run() -> Result<Vec<Figure>> {
+    let (size, hub) = (setting("BENCH_MANAGED_CLUSTERS", CLUSTERS)?, hub()?);
+    create_all(size, |index| add_cluster(hub.api(), index))?;
 
-    let patches = || {
-        let ours = hub.audit().matching(|request| request.user == User::Hubtender.name() && request.is_write());
-        ours.iter().filter(|request| request.resource == "managedclusters").count()
-    };
+    let patches =
+        || hub.audit().count(User::Hubtender, |request| request.is_write() && request.resource == "managedclusters");
     // Reads the set-up's share of the audit log before the clock starts.
     ensure!(patches() == 0, "the hub is not fresh");
     let service = Service::spawn(HUBTENDER, &hub, &[])?;
-    let measurement = measure(&service, &hub, &[], || {
-        eventually("every cluster is patched", patches, |patches| *patches >= size);
-        Ok(())
-    })?;
+    let cost = measure(|| service.usage(), &hub, || wait("every cluster is patched", || Ok(patches() >= size)))?;
 
     let wanted: Value = addon_names().map(|name| (name, "available")).collect();
     let labelled = addons::clusters(hub.api()).list()?.iter().filter(|one| addons::labels(one) == wanted).count();
     ensure!(labelled == size, "{labelled} of {size} clusters have the right labels");
-    ensure!(patches() == size, "{size} clusters took {} patches", patches());
-    Ok(measurement)
+    let each = Figure::new("patches for each cluster", patches() as f64 / size as f64, "").at_most(1.0);
+    Ok(vec![cost.time(), cost.memory().at_most(60.0), cost.cpu(), each])
 }
 
 fn addon_names() -> impl Iterator<Item = String> {

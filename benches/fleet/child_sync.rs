@@ -4,25 +4,22 @@
 //! same two writes for each of as many other parents, with as many calls at once and past the same webhook entries.
 //! `BENCH_PARENTS` sets another size.
 
-use std::thread::sleep;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
-use testbed::capi::kubeconfig_secret;
 use testbed::{ControlPlane, Service, User, crds, in_parallel, retry};
 
 use crate::HUBTENDER;
-use crate::measure::{Measurement, measure};
+use crate::figure::Figure;
+use crate::fixtures::{OURS, add_member, config_map};
+use crate::measure::{create_all, measure, setting, wait};
 
-pub const OURS: &str = "hubtender.dev/v1alpha1";
-/// What the service allows one member.
-const AT_ONCE: usize = 16;
 const FINALIZER: &str = "children.hubtender.dev/bench";
 const UID: &str = "00000000-0000-0000-0000-000000000000";
 
-pub fn run() -> Result<Measurement> {
-    let parents = std::env::var("BENCH_PARENTS").map_or(Ok(2000), |count| count.parse())?;
+pub fn run() -> Result<Vec<Figure>> {
+    let parents = setting("BENCH_PARENTS", 2000)?;
     let planes = hub_and_member()?;
     let (hub, member) = (&planes[0], &planes[1]);
     for namespace in ["bare", "synced"] {
@@ -34,16 +31,12 @@ pub fn run() -> Result<Measurement> {
     service.wait_controller("child-sync", true);
     let sync = config_map_sync();
     retry("a ChildSync is admitted", || hub.api().dry_run().create(&sync));
-    let measurement = measure(&service, hub, &planes[1..], || {
+    let syncs = hub.api().objects(OURS, "ChildSync");
+    let work = || {
         hub.api().create(&sync)?;
-        // The testbed's waits look only four times a second, which would count against the service.
-        let (syncs, started) = (hub.api().objects(OURS, "ChildSync"), Instant::now());
-        while syncs.get("bench")?["status"]["synced"] != parents {
-            ensure!(started.elapsed() < testbed::timeout(), "the ChildSync has not counted every parent");
-            sleep(Duration::from_millis(50));
-        }
-        Ok(())
-    })?;
+        wait("the ChildSync counts every parent", || Ok(syncs.get("bench")?["status"]["synced"] == parents))
+    };
+    let cost = measure(|| service.usage(), hub, work)?;
     let children = member.api().objects("v1", "ConfigMap").list_labelled("hubtender.dev/sync=bench")?.len();
     ensure!(children == parents, "the member holds {children} children");
     // Its watches and its later passes would count against the bare client.
@@ -51,7 +44,8 @@ pub fn run() -> Result<Measurement> {
     turn_entry_to_bare(hub)?;
     let started = Instant::now();
     for_each(parents, |name| bare_writes(hub, member, name))?;
-    Ok(Measurement { bare_seconds: Some(started.elapsed().as_secs_f64()), ..measurement })
+    let against = Figure::new("time against a bare client", cost.seconds / started.elapsed().as_secs_f64(), "times");
+    Ok(vec![cost.time(), against.at_most(1.5), cost.memory().at_most(80.0), cost.cpu()])
 }
 
 /// A hub, and the cluster of its Member `default/edge`.
@@ -59,11 +53,7 @@ pub fn hub_and_member() -> Result<Vec<ControlPlane>> {
     let planes = in_parallel(["hub", "member"], ControlPlane::start).into_iter().collect::<Result<Vec<_>>>()?;
     let (hub, member) = (&planes[0], &planes[1]);
     crds::install_all(hub.api(), HUBTENDER.as_ref())?;
-    hub.api().create(&kubeconfig_secret("default", "edge", &member.kubeconfig(User::Hubtender)))?;
-    hub.api().create(&json!({
-        "apiVersion": OURS, "kind": "Member", "metadata": {"name": "edge", "namespace": "default", "labels": {"fleet": "all"}},
-        "spec": {"kubeconfigSecretRef": {"name": "edge-kubeconfig"}},
-    }))?;
+    add_member(hub, "edge", &member.kubeconfig(User::Hubtender))?;
     Ok(planes)
 }
 
@@ -85,14 +75,8 @@ fn turn_entry_to_bare(hub: &ControlPlane) -> Result<()> {
     Ok(())
 }
 
-pub fn config_map(namespace: &str, name: &str) -> Value {
-    let metadata = json!({"name": name, "namespace": namespace});
-    json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"value": "x".repeat(200)}})
-}
-
 fn for_each(count: usize, work: impl Fn(&str) -> Result<Value> + Sync) -> Result<()> {
-    let share = |first| (first..count).step_by(AT_ONCE).try_for_each(|at| work(&format!("parent-{at}")).map(drop));
-    in_parallel(0..AT_ONCE, share).into_iter().collect()
+    create_all(count, |at| work(&format!("parent-{at}")).map(drop))
 }
 
 /// The service's writes, with marks of the same size.

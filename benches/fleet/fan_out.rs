@@ -1,29 +1,31 @@
 //! One new set of 10 objects reaches 100 Clusters, which are two real API servers 50 ms away.
 //!
-//! The clock runs from the set's creation until its condition counts every cluster, connecting included. Since 50
-//! Clusters share each server, all but the first to arrive find the objects there already.
+//! The clock starts at the set's creation, on a hub that has settled, and stops when the set is applied and every
+//! Binding says so. Since 50 Clusters share each server, all but the first to arrive find the objects there already.
 
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use serde_json::json;
+use serde_json::{Value, json};
 use testbed::capi::{Capi, kubeconfig_secret};
-use testbed::{ControlPlane, Proxy, Service, User, crds, in_parallel};
+use testbed::{ControlPlane, Proxy, User, in_parallel};
 
-use crate::HUBTENDER;
-use crate::measure::{Measurement, measure};
+use crate::figure::Figure;
+use crate::fixtures::{NAMESPACE, config_map, source};
+use crate::measure::{hub, measure, settle, wait};
+use crate::subject::{Start, compare};
 
 const CLUSTERS: usize = 100;
 const OBJECTS: usize = 10;
 const ROUND_TRIP: Duration = Duration::from_millis(50);
-const NAMESPACE: &str = "default";
 
-pub fn run(strategy: &str) -> Result<Measurement> {
-    let planes = in_parallel(["hub", "member-0", "member-1"], ControlPlane::start);
-    let mut members = planes.into_iter().collect::<Result<Vec<_>>>()?;
-    let (hub, capi, labels) = (members.remove(0), Capi::from_env(), json!({"fleet": "all"}));
-    crds::install_all(hub.api(), HUBTENDER.as_ref())?;
+pub fn run(strategy: &str) -> Result<Vec<Figure>> {
+    compare(|start| fan_out(start, strategy))
+}
 
+fn fan_out(start: Start, strategy: &str) -> Result<Vec<Figure>> {
+    let members = in_parallel(["member-0", "member-1"], ControlPlane::start).into_iter().collect::<Result<Vec<_>>>()?;
+    let (hub, capi, labels) = (hub()?, Capi::from_env(), json!({"fleet": "all"}));
     let proxies =
         members.iter().map(|member| Proxy::start(member.address(), ROUND_TRIP)).collect::<Result<Vec<_>>>()?;
     for (index, (member, proxy)) in members.iter().zip(&proxies).cycle().take(CLUSTERS).enumerate() {
@@ -32,29 +34,31 @@ pub fn run(strategy: &str) -> Result<Measurement> {
         hub.api().create(&kubeconfig_secret(NAMESPACE, &name, &kubeconfig))?;
         capi.create_cluster(hub.api(), NAMESPACE, &name, &labels)?;
     }
-    let config_map = |name: &str, value: String| {
-        let metadata = json!({"name": name, "namespace": NAMESPACE, "labels": {"bench": "fan-out"}});
-        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"value": value}})
-    };
-    let objects: Vec<_> = (0..OBJECTS).map(|index| config_map(&format!("map-{index}"), "x".repeat(200))).collect();
-    hub.api().create(&config_map("payload", json!(objects).to_string()))?;
+    let objects: Vec<_> = (0..OBJECTS).map(|index| config_map(NAMESPACE, &format!("map-{index}"))).collect();
+    hub.api().create(&source("payload", &objects))?;
 
-    let service = Service::start(HUBTENDER, &hub, &[])?;
-    service.wait_controller("resource-sets", true);
-    capi.wait_for_admission(hub.api());
+    let subject = start(&hub)?;
+    wait("every Cluster is connected", || Ok(proxies.iter().map(Proxy::connections).sum::<usize>() >= CLUSTERS))?;
+    settle(&hub)?;
     let mut set = capi.set(NAMESPACE, "fan-out", &labels, &["payload"]);
     set["spec"]["strategy"] = json!(strategy);
-    let done = format!("Applied to {CLUSTERS} of {CLUSTERS} clusters");
-    let measurement = measure(&service, &hub, &members, || {
+    let (sets, bindings) = (capi.sets(hub.api(), NAMESPACE), capi.bindings(hub.api(), NAMESPACE));
+    let is_applied = |binding: &&Value| binding["spec"]["bindings"][0]["resources"][0]["applied"] == true;
+    let work = || {
         hub.api().create(&set)?;
-        capi.sets(hub.api(), NAMESPACE).wait("fan-out", "is applied", |set| capi.condition(set)["message"] == *done);
-        Ok(())
-    })?;
+        wait("the set is applied", || Ok(capi.condition(&sets.get("fan-out")?)["status"] == "True"))?;
+        wait("every Binding says so", || Ok(bindings.list()?.iter().filter(is_applied).count() == CLUSTERS))
+    };
+    let cost = measure(|| subject.usage(), &hub, work)?;
 
-    ensure!(capi.bindings(hub.api(), NAMESPACE).list()?.len() == CLUSTERS, "Bindings are missing");
     for member in &members {
-        let delivered = member.api().objects("v1", "ConfigMap").list_labelled("bench")?;
-        ensure!(delivered.len() == OBJECTS, "{} holds {} objects", member.name(), delivered.len());
+        let maps = member.api().objects("v1", "ConfigMap").within(NAMESPACE).list()?;
+        ensure!(maps.len() == OBJECTS, "{} holds {} objects", member.name(), maps.len());
     }
-    Ok(measurement)
+    Ok(vec![
+        cost.time().at_most(119.0 / 25.0),
+        cost.memory().at_most(137.0 / 4.0),
+        cost.cpu().at_most(3.8 / 4.0),
+        cost.hub_requests().at_most(130.0),
+    ])
 }

@@ -1,52 +1,65 @@
-//! Times the service on real API servers. Run it with `make bench`; an argument picks workloads by name.
+//! Measures the service on a real hub. Run it with `make bench`; docs/performance.md gives the method.
 //!
 //! To add a workload, write a module and list it in [`WORKLOADS`].
 
 mod addon_labels;
 mod child_sync;
+mod deliveries;
 mod fan_out;
+mod figure;
+mod fixtures;
+mod idle;
 mod measure;
 mod reactions;
+mod report;
+mod subject;
+mod webhook;
 
-use anyhow::{Result, ensure};
-use measure::Measurement;
-use reactions::Edited;
+use anyhow::{Context, Result, ensure};
+use figure::Figure;
+use serde_json::json;
 
 const HUBTENDER: &str = env!("CARGO_BIN_EXE_hubtender");
+const JSON_FILE: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/bench.json");
 
-type Workload = (&'static str, fn() -> Result<Measurement>);
+type Workload = (&'static str, fn() -> Result<Vec<Figure>>);
 
 const WORKLOADS: &[Workload] = &[
-    ("add-on labels", addon_labels::run),
-    ("child sync", child_sync::run),
-    ("fan-out, ApplyOnce", || fan_out::run("ApplyOnce")),
-    ("fan-out, Reconcile", || fan_out::run("Reconcile")),
-    ("reaction, drift", || reactions::run(Edited::DeliveredObject)),
-    ("reaction, child", || reactions::run(Edited::Child)),
-    ("reaction, parent", || reactions::run(Edited::Parent)),
+    ("fan-out-ApplyOnce", || fan_out::run("ApplyOnce")),
+    ("fan-out-Reconcile", || fan_out::run("Reconcile")),
+    ("webhook", webhook::run),
+    ("idle", idle::run),
+    ("100-members", || deliveries::run(100)),
+    ("1000-members", || deliveries::run(1000)),
+    ("5000-members", || deliveries::run(5000)),
+    ("silent-members", deliveries::run_with_silence),
+    ("add-on-labels", addon_labels::run),
+    ("child-sync", child_sync::run),
+    ("reactions", reactions::run),
 ];
 
 fn main() -> Result<()> {
-    let filter = std::env::args().skip(1).find(|arg| !arg.starts_with('-')).unwrap_or_default();
-    let chosen: Vec<_> = WORKLOADS.iter().filter(|(name, _)| name.contains(&filter)).collect();
-    ensure!(!chosen.is_empty(), "no workload's name holds {filter:?}");
+    let filters: Vec<_> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
+    for filter in &filters {
+        let names: Vec<_> = WORKLOADS.iter().map(|(name, _)| *name).collect();
+        ensure!(names.iter().any(|name| name.contains(filter)), "no workload's name holds {filter:?}: {names:?}");
+    }
+    let runs = measure::setting("BENCH_RUNS", std::num::NonZeroUsize::MIN)?;
+    subject::isolate()?;
+    // The simulator has a socket for each member.
+    rlimit::increase_nofile_limit(u64::MAX)?;
     if cfg!(debug_assertions) {
         println!("This is a debug build: the figures say little.\n");
     }
-    println!(
-        "| Workload             |     Time |  Peak RSS |      CPU | Hub requests | Member requests | Against a bare client |"
-    );
-    println!(
-        "|----------------------|---------:|----------:|---------:|-------------:|----------------:|----------------------:|"
-    );
-    for (name, workload) in chosen {
-        let Measurement { seconds, peak_rss_mib, cpu_seconds, hub_requests, member_requests, bare_seconds } =
-            workload()?;
-        let against = bare_seconds.map(|bare| format!("{:.2} x {bare:.2} s", seconds / bare)).unwrap_or_default();
-        println!(
-            "| {name:20} | {seconds:6.2} s | {peak_rss_mib:5.1} MiB | {cpu_seconds:6.2} s | {hub_requests:12} \
-             | {member_requests:15} | {against:>21} |"
-        );
+    println!("{}", report::HEAD);
+    let (cores, mut rows) = (std::thread::available_parallelism()?, Vec::new());
+    for (name, workload) in WORKLOADS {
+        if filters.is_empty() || filters.iter().any(|filter| name.contains(filter)) {
+            let figures = (0..runs.get()).map(|_| workload()).collect::<Result<Vec<_>>>().context(name)?;
+            rows.extend(report::rows(name, &figures).into_iter().inspect(|row| println!("{row}")));
+            std::fs::write(JSON_FILE, format!("{:#}\n", json!({"format": 1, "cores": cores, "rows": rows})))?;
+        }
     }
+    println!("\nWritten to {JSON_FILE}");
     Ok(())
 }

@@ -1,39 +1,107 @@
-//! What one piece of work costs the service.
+//! Waiting for a piece of work, and what it costs the process that does it.
 
-use std::time::Instant;
+use std::str::FromStr;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
 
-use anyhow::Result;
-use testbed::{ControlPlane, Service, User};
+use anyhow::{Result, anyhow, ensure};
+use testbed::{ControlPlane, Usage, User, crds, in_parallel};
 
-/// Peak memory is the process's since it started; the rest covers only the work.
-pub struct Measurement {
+use crate::HUBTENDER;
+use crate::figure::Figure;
+
+/// As many calls as the service makes to one cluster at once.
+const AT_ONCE: usize = 16;
+const PATIENCE: Duration = Duration::from_mins(15);
+/// The testbed's waits look only four times a second, which would count against the service.
+const POLL: Duration = Duration::from_millis(50);
+/// Longer than any delay by which the service batches its writes.
+const QUIET: Duration = Duration::from_secs(3);
+
+pub struct Cost {
     pub seconds: f64,
-    pub peak_rss_mib: f64,
-    pub cpu_seconds: f64,
-    pub hub_requests: usize,
-    pub member_requests: usize,
-    /// What a bare client needs for the same writes, where the workload times one.
-    pub bare_seconds: Option<f64>,
+    peak_rss_mib: f64,
+    cpu_seconds: f64,
+    hub_requests: usize,
 }
 
-/// Runs `work`, which returns once the service has finished.
+impl Cost {
+    pub fn time(&self) -> Figure {
+        Figure::new("time", self.seconds, "s")
+    }
+
+    /// The process's highest since it started.
+    pub fn memory(&self) -> Figure {
+        Figure::new("peak memory", self.peak_rss_mib, "MiB")
+    }
+
+    pub fn cpu(&self) -> Figure {
+        Figure::new("CPU", self.cpu_seconds, "s")
+    }
+
+    pub fn hub_requests(&self) -> Figure {
+        Figure::count("hub requests", self.hub_requests)
+    }
+}
+
+/// Times `work`, which returns once the process has finished. Its other costs count until the hub is quiet again.
 pub fn measure(
-    service: &Service,
+    usage: impl Fn() -> Result<Usage>,
     hub: &ControlPlane,
-    members: &[ControlPlane],
     work: impl FnOnce() -> Result<()>,
-) -> Result<Measurement> {
-    let served = |plane: &ControlPlane| plane.audit().requests(User::Hubtender).len();
-    let requests = || (served(hub), members.iter().map(served).sum::<usize>());
-    let (requests_before, before, start) = (requests(), service.usage()?, Instant::now());
+) -> Result<Cost> {
+    let requests = || hub.audit().count(User::Hubtender, |_| true);
+    let (requests_before, before, start) = (requests(), usage()?, Instant::now());
     work()?;
-    let (seconds, after, requests_after) = (start.elapsed().as_secs_f64(), service.usage()?, requests());
-    Ok(Measurement {
+    let seconds = start.elapsed().as_secs_f64();
+    settle(hub)?;
+    let after = usage()?;
+    Ok(Cost {
         seconds,
         peak_rss_mib: after.peak_rss_mib,
         cpu_seconds: after.cpu_seconds - before.cpu_seconds,
-        hub_requests: requests_after.0 - requests_before.0,
-        member_requests: requests_after.1 - requests_before.1,
-        bare_seconds: None,
+        hub_requests: requests() - requests_before,
     })
+}
+
+pub fn wait(what: &str, mut holds: impl FnMut() -> Result<bool>) -> Result<()> {
+    let start = Instant::now();
+    while !holds()? {
+        ensure!(start.elapsed() < PATIENCE, "waited {PATIENCE:?} until {what}");
+        sleep(POLL);
+    }
+    Ok(())
+}
+
+pub fn hub_writes(hub: &ControlPlane) -> usize {
+    hub.audit().count(User::Hubtender, testbed::Request::is_write)
+}
+
+/// Waits until the process has written nothing to the hub for a while.
+pub fn settle(hub: &ControlPlane) -> Result<()> {
+    wait("the hub is quiet", || {
+        let before = hub_writes(hub);
+        sleep(QUIET);
+        Ok(hub_writes(hub) == before)
+    })
+}
+
+/// A hub with every CRD.
+pub fn hub() -> Result<ControlPlane> {
+    let hub = ControlPlane::start("hub")?;
+    crds::install_all(hub.api(), HUBTENDER.as_ref())?;
+    Ok(hub)
+}
+
+/// Calls `create` for each index below `count`, several at once.
+pub fn create_all(count: usize, create: impl Fn(usize) -> Result<()> + Sync) -> Result<()> {
+    in_parallel(0..AT_ONCE, |first| (first..count).step_by(AT_ONCE).try_for_each(&create)).into_iter().collect()
+}
+
+/// A variable's value, unless it is unset or empty.
+pub fn setting<T: FromStr>(variable: &str, default: T) -> Result<T> {
+    match std::env::var(variable).unwrap_or_default().as_str() {
+        "" => Ok(default),
+        text => text.parse().map_err(|_| anyhow!("{variable} is {text:?}, and must be a number")),
+    }
 }

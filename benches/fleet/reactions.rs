@@ -3,32 +3,45 @@
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 use testbed::{ControlPlane, Service, retry};
 
 use crate::HUBTENDER;
-use crate::child_sync::{OURS, config_map, config_map_sync, hub_and_member};
-use crate::measure::{Measurement, measure};
+use crate::child_sync::{config_map_sync, hub_and_member};
+use crate::figure::Figure;
+use crate::fixtures::{config_map, delivery, source};
 
 const OBJECTS: usize = 10;
 const NAMESPACE: &str = "synced";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Edited {
+enum Edited {
     DeliveredObject,
     Child,
     Parent,
 }
 
-pub fn run(what: Edited) -> Result<Measurement> {
+pub fn run() -> Result<Vec<Figure>> {
+    Ok(vec![
+        Figure::new("an edited object is repaired", slowest(Edited::DeliveredObject)?, "s").at_most(2.0),
+        Figure::new("an edited child is put back", slowest(Edited::Child)?, "s").at_most(1.0),
+        Figure::new("a parent's edit reaches its child", slowest(Edited::Parent)?, "s").at_most(1.0),
+    ])
+}
+
+fn slowest(what: Edited) -> Result<f64> {
     let planes = hub_and_member()?;
     let (hub, member) = (&planes[0], &planes[1]);
     planes.iter().try_for_each(|plane| plane.api().create_namespace(NAMESPACE).map(drop))?;
-    let service = Service::start(HUBTENDER, hub, &[])?;
+    let _service = Service::start(HUBTENDER, hub, &[])?;
     let names: Vec<String> = (0..OBJECTS).map(|index| format!("map-{index}")).collect();
     let objects: Vec<Value> = names.iter().map(|name| config_map(NAMESPACE, name)).collect();
-    let setup = if what == Edited::DeliveredObject { delivery(&objects) } else { sync(&objects) };
+    let setup = if what == Edited::DeliveredObject {
+        vec![source("bench", &objects), delivery("bench")]
+    } else {
+        sync(&objects)
+    };
     for object in setup {
         retry("it is admitted", || hub.api().create(&object));
     }
@@ -46,31 +59,9 @@ pub fn run(what: Edited) -> Result<Measurement> {
             ensure!(started.elapsed() < testbed::timeout(), "the edit of {name} got no answer");
             sleep(Duration::from_millis(5));
         }
-        Ok(())
+        Ok(started.elapsed().as_secs_f64())
     };
-    names
-        .iter()
-        .map(|name| measure(&service, hub, &planes[1..], || react(name)))
-        .try_fold(None, slower)?
-        .context("no objects")
-}
-
-fn slower(slowest: Option<Measurement>, next: Result<Measurement>) -> Result<Option<Measurement>> {
-    let next = next?;
-    Ok(Some(slowest.filter(|slowest| slowest.seconds > next.seconds).unwrap_or(next)))
-}
-
-fn delivery(objects: &[Value]) -> Vec<Value> {
-    let mut source = config_map("default", "payload");
-    source["data"]["value"] = json!(objects).to_string().into();
-    let spec = json!({
-        "memberSelector": {"matchLabels": {"fleet": "all"}},
-        "sources": [{"kind": "ConfigMap", "name": "payload"}],
-    });
-    vec![
-        source,
-        json!({"apiVersion": OURS, "kind": "Delivery", "metadata": {"name": "bench", "namespace": "default"}, "spec": spec}),
-    ]
+    names.iter().try_fold(0.0, |slowest, name| Ok(react(name)?.max(slowest)))
 }
 
 fn sync(parents: &[Value]) -> Vec<Value> {

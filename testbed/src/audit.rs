@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::fs::File;
 use std::io::{BufRead, BufReader, Seek, SeekFrom};
 use std::path::PathBuf;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use serde_json::{Value, json};
 
@@ -99,6 +99,15 @@ impl Audit {
 
     /// Every request that `wanted` accepts.
     pub fn matching(&self, wanted: impl Fn(&Request) -> bool) -> Vec<Request> {
+        self.caught_up().requests.iter().filter(|request| wanted(request)).cloned().collect()
+    }
+
+    /// How many of `user`'s requests `wanted` accepts.
+    pub fn count(&self, user: User, wanted: impl Fn(&Request) -> bool) -> usize {
+        self.caught_up().requests.iter().filter(|request| request.user == user.name() && wanted(request)).count()
+    }
+
+    fn caught_up(&self) -> MutexGuard<'_, Progress> {
         let mut read = self.read.lock().unwrap_or_else(PoisonError::into_inner);
         let Progress { offset, ids, requests } = &mut *read;
         let mut log = BufReader::new(File::open(&self.path).expect("the audit log opens"));
@@ -114,6 +123,6 @@ impl Audit {
             }
             line.clear();
         }
-        requests.iter().filter(|request| wanted(request)).cloned().collect()
+        read
     }
 }

@@ -175,15 +175,7 @@ impl ControlPlane {
 
     /// A kubeconfig with another address, such as a [`Proxy`](crate::Proxy)'s, or another token.
     pub fn kubeconfig_for(&self, address: SocketAddr, token: &str) -> Value {
-        let (name, server, ca) = (&self.name, format!("https://{address}"), BASE64_STANDARD.encode(&self.ca_pem));
-        json!({
-            "apiVersion": "v1",
-            "kind": "Config",
-            "clusters": [{"name": name, "cluster": {"server": server, "certificate-authority-data": ca}}],
-            "users": [{"name": name, "user": {"token": token}}],
-            "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
-            "current-context": name,
-        })
+        kubeconfig(&self.name, address, &self.ca_pem, token)
     }
 
     /// A file that holds [`Self::kubeconfig`].
@@ -235,6 +227,18 @@ impl ControlPlane {
         command.env("GOGC", "200");
         Ok(command)
     }
+}
+
+pub(crate) fn kubeconfig(name: &str, address: SocketAddr, ca_pem: &str, token: &str) -> Value {
+    let (server, ca) = (format!("https://{address}"), BASE64_STANDARD.encode(ca_pem));
+    json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [{"name": name, "cluster": {"server": server, "certificate-authority-data": ca}}],
+        "users": [{"name": name, "user": {"token": token}}],
+        "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
+        "current-context": name,
+    })
 }
 
 fn token(user: User, secret: &str) -> String {

@@ -2,10 +2,14 @@
 
 use std::fs;
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, PKCS_ECDSA_P256_SHA256};
 use ring::rand::{SecureRandom, SystemRandom};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
+use rustls::{ServerConfig, crypto::CryptoProvider};
+use tokio_rustls::TlsAcceptor;
 
 /// Writes `tls.crt`, `tls.key`, `sa.key` and `sa.pub` into `dir`, and returns the CA's certificate.
 pub(crate) fn write(dir: &Path) -> Result<String> {
@@ -22,6 +26,22 @@ pub(crate) fn write(dir: &Path) -> Result<String> {
     fs::write(dir.join("sa.key"), accounts.serialize_pem())?;
     fs::write(dir.join("sa.pub"), accounts.public_key_pem())?;
     Ok(ca.pem())
+}
+
+/// A TLS server for HTTP/2 and HTTP/1.1, with the pair that [`write`] put in `dir`.
+pub(crate) fn acceptor(dir: &Path) -> Result<TlsAcceptor> {
+    let chain = vec![CertificateDer::from_pem_file(dir.join("tls.crt"))?];
+    let mut config = ServerConfig::builder_with_provider(provider())
+        .with_safe_default_protocol_versions()?
+        .with_no_client_auth()
+        .with_single_cert(chain, PrivateKeyDer::from_pem_file(dir.join("tls.key"))?)?;
+    config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+    Ok(Arc::new(config).into())
+}
+
+#[expect(deprecated, reason = "loopback needs no post-quantum key exchange")]
+pub(crate) fn provider() -> Arc<CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
 }
 
 /// 128 random bits in hex.

@@ -15,4 +15,5 @@ mod nested_readiness;
 mod operations;
 mod resource_sets;
 mod service;
+mod simulator;
 mod world;

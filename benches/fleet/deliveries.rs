@@ -1,0 +1,200 @@
+//! Ten Deliveries of 10 objects in 5 kinds, with drift repair on, to simulated members 50 ms from a real hub.
+//!
+//! A change alters all 10 objects of a Delivery. Every tenth member is behind a proxy, which can go silent.
+
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use serde_json::Value;
+use testbed::{ControlPlane, Mode, Proxy, Service, Simulator, retry};
+
+use crate::HUBTENDER;
+use crate::figure::Figure;
+use crate::fixtures::{NAMESPACE, OURS, add_member, delivery, source};
+use crate::measure::{Cost, create_all, hub, hub_writes, measure, settle, wait};
+use crate::report::median;
+
+const DELIVERIES: usize = 10;
+/// One for the inventories, and one for each kind.
+const WATCHES: usize = 6;
+const ROUND_TRIP: Duration = Duration::from_millis(50);
+/// Two rounds of probes.
+const IDLE: Duration = Duration::from_secs(60);
+/// The size that the targets are set for.
+const TARGET_SIZE: usize = 1000;
+const SILENCES: usize = 3;
+
+struct Fleet {
+    size: usize,
+    service: Service,
+    hub: ControlPlane,
+    proxy: Proxy,
+    members: Simulator,
+}
+
+pub fn run(size: usize) -> Result<Vec<Figure>> {
+    let (fleet, first) = Fleet::start(size)?;
+    let (one, all) = (fleet.measure(|| fleet.change(1, "one"))?, fleet.measure(|| fleet.change(DELIVERIES, "all"))?);
+    let drift = fleet.measure(|| fleet.drift())?;
+    let (idle, idle_writes) = fleet.count_writes(|| fleet.measure(|| Ok(sleep(IDLE))))?;
+    let memory = idle.memory();
+    let (restart, restart_writes) = fleet.count_writes(|| fleet.restart())?;
+    fleet.check()?;
+    let bounded = |figure: Figure, bound| if size == TARGET_SIZE { figure.at_most(bound) } else { figure };
+    Ok(vec![
+        first.time().of("first delivery"),
+        first.cpu().of("first delivery"),
+        bounded(one.time().of("one Delivery changes"), 30.0),
+        one.cpu().of("one Delivery changes"),
+        one.hub_requests().of("one Delivery changes"),
+        bounded(all.time().of("all ten change"), 30.0),
+        all.cpu().of("all ten change"),
+        all.hub_requests().of("all ten change"),
+        drift.time().of("each member loses an object"),
+        idle.cpu().of("an idle minute"),
+        idle_writes.of("an idle minute"),
+        bounded(memory, 400.0),
+        restart.time().of("restart"),
+        restart_writes.of("restart"),
+        bounded(restart.memory().of("restart"), 400.0),
+    ])
+}
+
+/// The members go silent just before each change, so the service does not know it yet.
+pub fn run_with_silence() -> Result<Vec<Figure>> {
+    let (fleet, _) = Fleet::start(TARGET_SIZE)?;
+    let mut figures = Vec::new();
+    for (step, changed) in [("one Delivery changes", 1), ("all ten change", DELIVERIES)] {
+        let timed = |mode| (0..SILENCES).map(move |round| (round, mode));
+        let mut seconds = [Vec::new(), Vec::new()];
+        for (round, mode) in timed(Mode::Forward).zip(timed(Mode::Silent)).flat_map(<[_; 2]>::from) {
+            let edition = format!("{changed}-{round}-{mode:?}");
+            seconds[usize::from(mode == Mode::Silent)].push(fleet.time_the_others(mode, changed, &edition)?);
+        }
+        let [calm, silent] = seconds.map(|seconds| median(&seconds).unwrap_or(f64::NAN));
+        figures.extend([
+            Figure::new("the 900, while all answer", calm, "s").of(step),
+            Figure::new("the 900, beside 100 silent", silent, "s").of(step),
+            Figure::new("slower by", (silent / calm - 1.0) * 100.0, "%").at_most(10.0).of(step),
+        ]);
+    }
+    fleet.check()?;
+    Ok(figures)
+}
+
+fn name(delivery: usize) -> String {
+    format!("addon-{delivery}")
+}
+
+fn payload(delivery: usize, edition: &str) -> (Vec<String>, Vec<Value>) {
+    Simulator::payload(NAMESPACE, &name(delivery), edition).into_iter().unzip()
+}
+
+fn is_behind_proxy(member: usize) -> bool {
+    member.is_multiple_of(10)
+}
+
+impl Fleet {
+    /// Also gives the cost of the first delivery, to Members that have been reached already.
+    fn start(size: usize) -> Result<(Self, Cost)> {
+        let (hub, members) = (hub()?, Simulator::start(size, ROUND_TRIP)?);
+        let proxy = Proxy::start(members.address(), Duration::ZERO)?;
+        create_all(size, |member| {
+            let address = if is_behind_proxy(member) { proxy.address() } else { members.address() };
+            add_member(&hub, &format!("edge-{member}"), &members.kubeconfig(member, address))
+        })?;
+        let fleet = Self { size, service: Service::start(HUBTENDER, &hub, &[])?, hub, proxy, members };
+        retry("a Delivery is admitted", || fleet.hub.api().dry_run().create(&delivery("probe")));
+        let up = || fleet.service.metric(r#"hubtender_member_connections{state="up"}"#);
+        wait("every member is reached", || Ok(up() == Some(size as f64)))?;
+        settle(&fleet.hub)?;
+        let first = fleet.measure(|| {
+            fleet.edit(DELIVERIES, "first")?;
+            (0..DELIVERIES).try_for_each(|index| fleet.hub.api().create(&delivery(&name(index))).map(drop))?;
+            fleet.wait_delivered(DELIVERIES, "first")
+        })?;
+        Ok((fleet, first))
+    }
+
+    fn measure(&self, work: impl FnOnce() -> Result<()>) -> Result<Cost> {
+        measure(|| self.service.usage(), &self.hub, work)
+    }
+
+    fn count_writes(&self, step: impl FnOnce() -> Result<Cost>) -> Result<(Cost, Figure)> {
+        let writes = || hub_writes(&self.hub) + self.members.writes();
+        let (before, cost) = (writes(), step()?);
+        Ok((cost, Figure::count("writes to the hub and the members", writes() - before).at_most(0.0)))
+    }
+
+    fn edit(&self, deliveries: usize, edition: &str) -> Result<()> {
+        for index in 0..deliveries {
+            self.hub.api().apply(&source(&name(index), &payload(index, edition).1))?;
+        }
+        Ok(())
+    }
+
+    fn change(&self, deliveries: usize, edition: &str) -> Result<()> {
+        self.edit(deliveries, edition)?;
+        self.wait_delivered(deliveries, edition)
+    }
+
+    /// Waits until every member holds the edition, and each Delivery's status counts them all as healthy.
+    fn wait_delivered(&self, deliveries: usize, edition: &str) -> Result<()> {
+        self.wait_held(0..self.size, deliveries, edition)?;
+        let all = self.hub.api().objects(OURS, "Delivery");
+        let is_done = |it: &Value| it["status"]["members"]["healthy"] == self.size;
+        wait("every Delivery counts every member", || Ok(all.list()?.iter().all(is_done)))
+    }
+
+    /// Looks at the last object to be applied. [`Self::check`] looks at the rest, off the clock.
+    fn wait_held(&self, members: impl Iterator<Item = usize>, deliveries: usize, edition: &str) -> Result<()> {
+        let last: Vec<_> = (0..deliveries).filter_map(|index| payload(index, edition).0.pop()).collect();
+        for (member, path) in members.flat_map(|member| last.iter().map(move |path| (member, path))) {
+            wait("a member holds the change", || Ok(self.edition(member, path) == edition))?;
+        }
+        Ok(())
+    }
+
+    fn edition(&self, member: usize, path: &str) -> Value {
+        self.members.object(member, path).map_or(Value::Null, |it| it["metadata"]["annotations"]["edition"].clone())
+    }
+
+    fn drift(&self) -> Result<()> {
+        let path = &payload(0, "").0[0];
+        ensure!((0..self.size).all(|member| self.members.delete(member, path)), "an object was missing already");
+        (0..self.size).try_for_each(|member| wait("it is repaired", || Ok(self.members.object(member, path).is_some())))
+    }
+
+    /// The clock runs until the new process watches every kind in every member.
+    fn restart(&self) -> Result<Cost> {
+        self.service.kill();
+        wait("the old watches end", || Ok(self.members.watches() == 0))?;
+        self.service.restart()?;
+        self.measure(|| wait("every member is watched", || Ok(self.members.watches() == self.size * WATCHES)))
+    }
+
+    fn time_the_others(&self, mode: Mode, deliveries: usize, edition: &str) -> Result<f64> {
+        self.proxy.set_mode(mode);
+        let start = Instant::now();
+        self.edit(deliveries, edition)?;
+        self.wait_held((0..self.size).filter(|member| !is_behind_proxy(*member)), deliveries, edition)?;
+        let seconds = start.elapsed().as_secs_f64();
+        self.proxy.set_mode(Mode::Forward);
+        self.wait_delivered(deliveries, edition)?;
+        settle(&self.hub)?;
+        Ok(seconds)
+    }
+
+    fn check(&self) -> Result<()> {
+        let unserved = self.members.unserved();
+        ensure!(unserved.is_empty(), "{} calls were not simulated, such as {}", unserved.len(), unserved[0]);
+        for paths in (0..DELIVERIES).map(|index| payload(index, "").0) {
+            let wanted = self.edition(0, &paths[paths.len() - 1]);
+            for (member, path) in (0..self.size).flat_map(|member| paths.iter().map(move |path| (member, path))) {
+                ensure!(self.edition(member, path) == wanted, "member {member} lacks edition {wanted} of {path}");
+            }
+        }
+        Ok(())
+    }
+}

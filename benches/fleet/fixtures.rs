@@ -1,0 +1,38 @@
+//! Objects that several workloads put on a hub, all in one namespace.
+
+use anyhow::Result;
+use serde_json::{Value, json};
+use testbed::ControlPlane;
+use testbed::capi::kubeconfig_secret;
+
+pub const OURS: &str = "hubtender.dev/v1alpha1";
+pub const NAMESPACE: &str = "default";
+
+pub fn config_map(namespace: &str, name: &str) -> Value {
+    let metadata = json!({"name": name, "namespace": namespace});
+    json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"value": "x".repeat(200)}})
+}
+
+/// A ConfigMap whose payload is `objects`.
+pub fn source(name: &str, objects: &[Value]) -> Value {
+    let mut source = config_map(NAMESPACE, name);
+    source["data"]["value"] = json!(objects).to_string().into();
+    source
+}
+
+/// Delivers the [`source`] of its name to every Member.
+pub fn delivery(name: &str) -> Value {
+    let spec =
+        json!({"memberSelector": {"matchLabels": {"fleet": "all"}}, "sources": [{"kind": "ConfigMap", "name": name}]});
+    json!({"apiVersion": OURS, "kind": "Delivery", "metadata": {"name": name, "namespace": NAMESPACE}, "spec": spec})
+}
+
+pub fn add_member(hub: &ControlPlane, name: &str, kubeconfig: &Value) -> Result<()> {
+    hub.api().create(&kubeconfig_secret(NAMESPACE, name, kubeconfig))?;
+    hub.api().create(&json!({
+        "apiVersion": OURS, "kind": "Member",
+        "metadata": {"name": name, "namespace": NAMESPACE, "labels": {"fleet": "all"}},
+        "spec": {"kubeconfigSecretRef": {"name": format!("{name}-kubeconfig")}},
+    }))?;
+    Ok(())
+}
