@@ -188,6 +188,19 @@ impl Object {
         conditions.into_iter().find(|condition| condition.r#type == r#type).map(|condition| condition.status)
     }
 
+    /// About how many bytes it takes in a watch's copy.
+    pub fn footprint(&self) -> usize {
+        const TEXT: usize = 64;
+        let Metadata { name, namespace, uid, resource_version, labels, annotations, .. } = &self.metadata;
+        let entries = labels.iter().chain(annotations).flat_map(<[_; 2]>::from);
+        let owners =
+            self.metadata.owner_references.iter().flat_map(|it| [&it.api_version, &it.kind, &it.name, &it.uid]);
+        // The key holds the name and namespace again.
+        let own = [name, name, namespace, namespace, uid, resource_version];
+        let texts = own.into_iter().chain(entries).chain(owners).chain(&self.metadata.finalizers);
+        size_of::<Self>() + self.body.len() + texts.map(|text| TEXT + text.len()).sum::<usize>()
+    }
+
     pub fn without_body(self) -> Self {
         Self { body: "{}".into(), ..self }
     }

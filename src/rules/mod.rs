@@ -9,6 +9,7 @@ pub mod cleanup;
 pub mod delivery;
 pub mod duration;
 pub mod expression;
+pub mod footprint;
 pub mod hash;
 pub mod manifest;
 pub mod member;

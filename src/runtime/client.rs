@@ -4,7 +4,7 @@ use std::{fmt::Write, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use http::{Method, StatusCode, header};
-use http_body_util::{BodyExt, LengthLimitError, Limited};
+use http_body_util::BodyExt;
 use k8s_openapi::api::core::v1::Namespace;
 use kube::client::Body;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -12,6 +12,7 @@ use serde::{Deserialize, de::DeserializeOwned, de::IgnoredAny};
 use serde_json::{Value, json, value::RawValue};
 
 use super::{
+    bounds::{Bounds, Reply},
     discovery::KnownKinds,
     error::{ApiError, Status, with_causes},
     metrics,
@@ -21,7 +22,6 @@ use super::{
 use crate::api::{Key, Kind, Metadata, Object, object::null_as_default};
 
 pub(super) const CALL_TIMEOUT: Duration = Duration::from_secs(10);
-pub(super) const REPLY_LIMIT_MIB: usize = 32;
 const PAGE_SIZE: usize = 250;
 const THROTTLED_RETRIES: u32 = 3;
 const JSON: &str = "application/json";
@@ -40,6 +40,7 @@ struct Shared {
     transport: kube::Client,
     /// `hub` or `member`, for metrics.
     role: &'static str,
+    bounds: Bounds,
     watches: SharedWatches,
     kinds: KnownKinds,
 }
@@ -74,9 +75,14 @@ struct PageMetadata {
 
 impl Client {
     pub fn new(config: kube::Config, role: &'static str) -> Result<Self, TransportError> {
-        let transport = transport::connect(config)?;
-        let shared = Shared { transport, role, watches: SharedWatches::default(), kinds: KnownKinds::default() };
-        Ok(Self { shared: Arc::new(shared), field_manager: "hubtender".into(), impersonated: None, is_dry_run: false })
+        Ok(Self::over(transport::connect(config)?, role))
+    }
+
+    pub fn over(transport: kube::Client, role: &'static str) -> Self {
+        let bounds = Bounds::new(role == "member");
+        let shared =
+            Shared { transport, role, bounds, watches: SharedWatches::default(), kinds: KnownKinds::default() };
+        Self { shared: Arc::new(shared), field_manager: "hubtender".into(), impersonated: None, is_dry_run: false }
     }
 
     /// The same cluster, with writes recorded under another name in `managedFields`.
@@ -113,18 +119,29 @@ impl Client {
 
     /// A live list: all of it, or an error.
     pub async fn list(&self, spec: &WatchSpec) -> Result<Vec<Object>, ApiError> {
-        let mut objects = Vec::new();
-        self.list_each(spec, |object| objects.push(object)).await?;
+        let (mut objects, mut size, mut holding) = (Vec::new(), 0, self.bounds().holding());
+        let keep = |object: Object| {
+            size += object.footprint();
+            objects.push(object);
+            holding.at_least(size)
+        };
+        self.list_each(spec, keep).await?;
         Ok(objects)
     }
 
     /// Lists page by page, and returns the version to watch from.
-    pub(super) async fn list_each(&self, spec: &WatchSpec, mut each: impl FnMut(Object)) -> Result<String, ApiError> {
-        let (mut size, mut token) = (PAGE_SIZE, String::new());
+    pub(super) async fn list_each(
+        &self,
+        spec: &WatchSpec,
+        mut each: impl FnMut(Object) -> Result<(), ApiError>,
+    ) -> Result<String, ApiError> {
+        let (mut size, mut token, mut pages) = (PAGE_SIZE, String::new(), 0);
         loop {
+            pages += 1;
+            self.bounds().check_pages(pages)?;
             let path = format!("{}limit={size}&continue={}", spec.path()?, escape(&token));
             let page = match self.call::<Page>(Call::get(path, spec.accept_for_list())).await {
-                Err(ApiError::TooLarge(_)) if size > 1 => {
+                Err(ApiError::TooLarge(_) | ApiError::TooLargeParsed(_)) if size > 1 => {
                     size = size.div_ceil(8);
                     continue;
                 }
@@ -133,7 +150,7 @@ impl Client {
             for item in page.items {
                 let object = spec.decode(&item)?;
                 if spec.keeps(&object.metadata) {
-                    each(object);
+                    each(object)?;
                 }
             }
             token = page.metadata.r#continue;
@@ -209,8 +226,18 @@ impl Client {
     }
 
     async fn call<T: DeserializeOwned>(&self, call: Call) -> Result<T, ApiError> {
-        let reply = within_deadline(async { read_capped(self.open(&call).await?).await }).await?;
-        serde_json::from_slice(&reply).map_err(|_| ApiError::Undecodable)
+        let reply = within_deadline(async { self.read(self.open(&call).await?).await }).await?;
+        serde_json::from_slice(reply.json()?).map_err(|_| ApiError::Undecodable)
+    }
+
+    async fn read(&self, mut body: Body) -> Result<Reply<'_>, ApiError> {
+        let mut reply = self.bounds().reply();
+        while let Some(frame) = body.frame().await {
+            if let Ok(data) = frame.map_err(|error| transport_error(&error))?.into_data() {
+                reply.push(&data)?;
+            }
+        }
+        Ok(reply)
     }
 
     /// Sends a call and returns the body of a successful reply. The caller sets the deadline.
@@ -226,7 +253,8 @@ impl Client {
             }
             // A throttled call was not run, so even a create can be repeated.
             if head.status != StatusCode::TOO_MANY_REQUESTS || retries == THROTTLED_RETRIES {
-                return Err(ApiError::Refused(Arc::new(Status::from_reply(head.status, &read_capped(body).await?))));
+                let status = Status::from_reply(head.status, self.read(body).await?.json()?);
+                return Err(ApiError::Refused(Arc::new(status)));
             }
             tokio::time::sleep(Duration::from_millis(fastrand::u64(200..400) << retries)).await;
             retries += 1;
@@ -252,6 +280,10 @@ impl Client {
         self.shared.transport.send(request).await.map_err(|error| transport_error(&error))
     }
 
+    pub(super) fn bounds(&self) -> &Bounds {
+        &self.shared.bounds
+    }
+
     pub(super) fn watches(&self) -> &SharedWatches {
         &self.shared.watches
     }
@@ -272,14 +304,6 @@ pub(super) fn transport_error(error: &dyn std::error::Error) -> ApiError {
 pub(super) async fn within_deadline<T>(call: impl Future<Output = Result<T, ApiError>>) -> Result<T, ApiError> {
     // Boxed, or every caller's future would carry a copy of the HTTP machinery's state.
     tokio::time::timeout(CALL_TIMEOUT, Box::pin(call)).await.unwrap_or(Err(ApiError::Timeout(CALL_TIMEOUT.as_secs())))
-}
-
-async fn read_capped(body: Body) -> Result<Bytes, ApiError> {
-    match Limited::new(body, REPLY_LIMIT_MIB << 20).collect().await {
-        Ok(collected) => Ok(collected.to_bytes()),
-        Err(error) if error.is::<LengthLimitError>() => Err(ApiError::TooLarge(REPLY_LIMIT_MIB)),
-        Err(error) => Err(transport_error(&*error)),
-    }
 }
 
 /// Turns "no object of this name" into `None`.

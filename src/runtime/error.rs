@@ -19,6 +19,14 @@ pub enum ApiError {
     Timeout(u64),
     #[error("the reply is over the limit of {0} MiB")]
     TooLarge(usize),
+    #[error("once parsed, the reply is over the limit of {0} MiB")]
+    TooLargeParsed(usize),
+    #[error("the large replies under way are over their limit of {0} MiB together")]
+    TooManyReplies(usize),
+    #[error("the list is over the limit of {0} pages")]
+    TooManyPages(usize),
+    #[error("the objects listed and watched there are over the limit of {0} MiB for one cluster")]
+    TooManyObjects(usize),
     #[error("the reply is not the expected JSON")]
     Undecodable,
     #[error("{0:?} cannot be part of an object's address")]

@@ -3,6 +3,7 @@
 //! Everything here stops when its handle or future is dropped, so dropping a controller ends its work.
 
 pub mod access;
+mod bounds;
 pub mod catalog;
 pub mod client;
 pub mod discovery;

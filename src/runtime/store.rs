@@ -35,6 +35,8 @@ impl Change {
 #[derive(Default)]
 pub(super) struct Store {
     pub(super) objects: BTreeMap<Key, Arc<Object>>,
+    /// About how many bytes they take.
+    pub(super) footprint: usize,
     /// How far the watch has come; `None` before the first list.
     position: Option<u64>,
     pub(super) departures: u64,
@@ -58,8 +60,8 @@ impl Store {
             return None;
         }
         let key = object.key();
-        self.objects.remove(&key);
         self.departures += 1;
+        self.footprint -= self.objects.remove(&key).map_or(0, |old| old.footprint());
         Some(Change { key, old: Some(Arc::new(object)), new: None })
     }
 
@@ -81,6 +83,7 @@ impl Store {
                 old => missed.push(Change { key: key.clone(), old, new: Some(new.clone()) }),
             }
         }
+        self.footprint = listed.values().map(|object| object.footprint()).sum();
         let gone = std::mem::replace(&mut self.objects, listed);
         missed.extend(gone.into_iter().map(|(key, old)| Change { key, old: Some(old), new: None }));
         missed
@@ -96,6 +99,8 @@ impl Store {
     fn put(&mut self, object: Object, keep: bool) -> Change {
         let (key, new) = (object.key(), Arc::new(object));
         let old = if keep { self.objects.insert(key.clone(), new.clone()) } else { self.objects.remove(&key) };
+        self.footprint += if keep { new.footprint() } else { 0 };
+        self.footprint -= old.as_ref().map_or(0, |old| old.footprint());
         Change { key, old, new: Some(new) }
     }
 }
@@ -131,7 +136,7 @@ mod tests {
         store.replace(listed([object("a", 1)]), "1");
         store.remove(object("a", 6));
         assert!(store.note(object("a", 5), true).is_none());
-        assert!(store.objects.is_empty());
+        assert!(store.objects.is_empty() && store.footprint == 0);
     }
 
     #[test]

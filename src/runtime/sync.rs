@@ -12,7 +12,8 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::{
     ApiError, Backoff, Client,
-    client::{CALL_TIMEOUT, Call, REPLY_LIMIT_MIB, escape, transport_error, within_deadline},
+    bounds::Holding,
+    client::{CALL_TIMEOUT, Call, escape, transport_error, within_deadline},
     metrics,
     watch::{Health, State, WatchEvent},
 };
@@ -30,10 +31,11 @@ struct Line<'a> {
 }
 
 pub(super) async fn run(client: Client, state: Arc<State>) {
-    let mut failures = 0;
+    let (mut failures, mut holding) = (0, client.bounds().holding());
     loop {
         let started = Instant::now();
-        let Err(error) = list_and_follow(&client, &state).await;
+        let Err(error) = list_and_follow(&client, &state, &mut holding).await;
+        holding.at_most(state.store.read().footprint);
         failures = if started.elapsed() > CALL_TIMEOUT * 3 { 0 } else { failures + 1 };
         // An expired version is routine.
         if error.code() != Some(410) {
@@ -52,17 +54,27 @@ fn report(state: &State, error: ApiError) {
     }
 }
 
-async fn list_and_follow(client: &Client, state: &State) -> Result<std::convert::Infallible, ApiError> {
-    let mut listed = BTreeMap::new();
-    let keep = |object: Object| drop(listed.insert(object.key(), Arc::new(state.spec.trim(object))));
+async fn list_and_follow(
+    client: &Client,
+    state: &State,
+    holding: &mut Holding,
+) -> Result<std::convert::Infallible, ApiError> {
+    let (mut listed, mut size) = (BTreeMap::new(), 0);
+    let keep = |object: Object| {
+        let object = state.spec.trim(object);
+        size += object.footprint();
+        listed.insert(object.key(), Arc::new(object));
+        holding.at_least(size)
+    };
     let mut version = client.list_each(&state.spec, keep).await?;
     let missed = state.store.write().replace(listed, &version);
+    holding.at_most(size);
     state.health.send_replace(Health { listed: true, error: None });
     state.announce(missed);
     state.listeners.notify(&WatchEvent::Listed);
     loop {
         let (started, lifetime) = (Instant::now(), Duration::from_secs(fastrand::u64(240..300)));
-        let following = timeout(lifetime + CALL_TIMEOUT, follow(client, state, &mut version, lifetime));
+        let following = timeout(lifetime + CALL_TIMEOUT, follow(client, state, holding, &mut version, lifetime));
         following.await.map_err(|_| ApiError::Timeout(lifetime.as_secs()))??;
         if started.elapsed() < HEALTHY_STREAM {
             return Err(ApiError::Transport("the server closed the watch at once".into()));
@@ -70,20 +82,24 @@ async fn list_and_follow(client: &Client, state: &State) -> Result<std::convert:
     }
 }
 
-async fn follow(client: &Client, state: &State, version: &mut String, lifetime: Duration) -> Result<(), ApiError> {
+async fn follow(
+    client: &Client,
+    state: &State,
+    holding: &mut Holding,
+    version: &mut String,
+    lifetime: Duration,
+) -> Result<(), ApiError> {
     let (path, from, seconds) = (state.spec.path()?, escape(version).to_string(), lifetime.as_secs());
     let path = format!("{path}watch=true&allowWatchBookmarks=true&resourceVersion={from}&timeoutSeconds={seconds}");
     let mut body = within_deadline(client.open(&Call::get(path, state.spec.accept_for_watch()))).await?;
-    let mut line = Vec::new();
-    while let Some(frame) = body.frame().await {
+    let mut line = client.bounds().reply();
+    while let Some(frame) = line.more(body.frame()).await? {
         let Ok(data) = frame.map_err(|error| transport_error(&error))?.into_data() else { continue };
         for piece in data.split_inclusive(|byte| *byte == b'\n') {
-            line.extend_from_slice(piece);
-            if line.len() > REPLY_LIMIT_MIB << 20 {
-                return Err(ApiError::TooLarge(REPLY_LIMIT_MIB));
-            }
+            line.push(piece)?;
             if piece.ends_with(b"\n") {
-                *version = take_line(state, &std::mem::take(&mut line))?;
+                *version = take_line(state, holding, line.json()?)?;
+                line = client.bounds().reply();
             }
         }
     }
@@ -91,7 +107,7 @@ async fn follow(client: &Client, state: &State, version: &mut String, lifetime: 
 }
 
 /// Applies one event, and returns its version.
-fn take_line(state: &State, line: &[u8]) -> Result<String, ApiError> {
+fn take_line(state: &State, holding: &mut Holding, line: &[u8]) -> Result<String, ApiError> {
     let undecodable = |_| ApiError::Undecodable;
     let line: Line = serde_json::from_slice(line).map_err(undecodable)?;
     if line.r#type == "ERROR" {
@@ -99,11 +115,13 @@ fn take_line(state: &State, line: &[u8]) -> Result<String, ApiError> {
     }
     let object = state.spec.trim(state.spec.decode(line.object)?);
     let (version, keep) = (object.metadata.resource_version.clone(), state.spec.keeps(&object.metadata));
+    holding.at_least(state.store.read().footprint + object.footprint())?;
     let change = match line.r#type {
         "ADDED" | "MODIFIED" => state.store.write().apply(object, keep),
         "DELETED" => state.store.write().remove(object),
         _ => None,
     };
+    holding.at_most(state.store.read().footprint);
     state.announce(change);
     Ok(version)
 }
