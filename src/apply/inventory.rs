@@ -17,6 +17,7 @@ use crate::{
     api::{Key, Kind, Object, marks},
     rules::{
         delivery::packed::{pack, unpack},
+        footprint,
         hash::sha256_hex,
         selector::Selector,
     },
@@ -37,6 +38,7 @@ pub const OWNER: &str = "hubtender.dev/delivery";
 const CLAIMS: &str = "hubtender.dev/claims";
 const DATA_KEY: &str = "inventory.json.gz";
 const SIZE_LIMIT: usize = 16 << 20;
+const PARSED_LIMIT: usize = 64 << 20;
 const NAME_LIMIT: usize = 253;
 
 /// A Delivery, as members know it: `<hub>/<namespace>/<name>`.
@@ -220,7 +222,8 @@ impl Inventory {
     pub fn decode(object: &Object) -> Result<Self, Damaged> {
         let read = || {
             let packed = BASE64_STANDARD.decode(object.decode::<Packed>().ok()?.data).ok()?;
-            serde_json::from_slice::<Self>(&unpack(&packed, SIZE_LIMIT).ok()?).ok()
+            let json = unpack(&packed, SIZE_LIMIT).ok().filter(|json| !footprint::exceeds(json, PARSED_LIMIT))?;
+            serde_json::from_slice::<Self>(&json).ok()
         };
         read().filter(|read| read.owner.inventory_key() == object.key()).ok_or_else(|| Damaged(object.key()))
     }

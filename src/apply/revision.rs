@@ -14,14 +14,16 @@ use crate::{
     api::{
         Metadata,
         capi::{SourceKind, SourceRef},
+        condition::shortened,
         delivery::{DeliverySource, KEEP, RECREATE},
     },
     rules::{
         cause::Cause,
         delivery::packed::{pack, unpack, unpack_source},
-        expression::Template,
+        expression::{Compiler, Spent, Template},
+        footprint,
         hash::sha256_hex,
-        manifest::{Manifest, parse_source},
+        manifest::{MAX_PARSED, Manifest, parse_source},
     },
 };
 
@@ -30,6 +32,8 @@ const NAME_LENGTH: usize = 12;
 /// An inventory must have room for two revisions' objects.
 const OBJECT_LIMIT: usize = 5_000;
 const SIZE_LIMIT: usize = 64 << 20;
+const QUOTED_LIMIT: usize = 256;
+const FAULT_LIMIT: usize = 100;
 const VARIABLES: [&str; 2] = ["member", "cluster"];
 /// These change when a Cluster is moved or restored, which must rewrite nothing.
 const HUB_METADATA: [&str; 6] =
@@ -98,8 +102,8 @@ enum Part {
 }
 
 impl Part {
-    fn compile(object: Value, origin: Origin) -> Result<Self, Vec<String>> {
-        if !origin.template || !object.to_string().contains("${") {
+    fn compile(compiler: &mut Compiler<'_>, object: Value, line: &str, origin: Origin) -> Result<Self, Vec<String>> {
+        if !origin.template || !line.contains("${") {
             return Item::new(object, &origin).map(Self::Fixed).map_err(|fault| vec![format!("{origin}: {fault}")]);
         }
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
@@ -107,17 +111,17 @@ impl Part {
         if kind.contains("${") || text(&object["apiVersion"]).contains("${") {
             return Err(vec![format!("{origin}: apiVersion and kind cannot hold an expression")]);
         }
-        match Template::compile(&object, "", &VARIABLES) {
+        match Template::compile_with(compiler, &object, "") {
             Ok(template) => Ok(Self::Template { template, origin, kind, name }),
             Err(causes) => Err(causes.iter().map(|cause| template_fault(&origin, &kind, &name, cause)).collect()),
         }
     }
 
-    fn render(&self, values: &Values) -> Result<Arc<Item>, String> {
+    fn render(&self, values: &Values, spent: &mut Spent) -> Result<Arc<Item>, String> {
         match self {
             Self::Fixed(item) => Ok(item.clone()),
             Self::Template { template, origin, kind, name } => {
-                let object = template.render(&[("member", &values.member), ("cluster", &values.cluster)]);
+                let object = template.render_with(spent, &[("member", &values.member), ("cluster", &values.cluster)]);
                 let object = object.map_err(|cause| template_fault(origin, kind, name, &cause))?;
                 Item::new(object, origin).map_err(|fault| format!("{origin}: once rendered, {fault}"))
             }
@@ -127,10 +131,15 @@ impl Part {
 
 /// An expression in a Secret is that Secret's content, so only its place is given.
 fn template_fault(origin: &Origin, kind: &str, name: &str, cause: &Cause) -> String {
+    let (kind, name) = (shortened(kind, QUOTED_LIMIT), shortened(name, QUOTED_LIMIT));
+    // No field is to blame when the templates together pass a limit.
+    if cause.field.is_empty() {
+        return format!("{origin}: {}", cause.message);
+    }
     if origin.source.kind == SourceKind::ConfigMap {
         return format!("{origin}: {kind} {name}: {cause}");
     }
-    let object = if name.contains("${") { kind.into() } else { format!("{kind} {name}") };
+    let object = if name.contains("${") { kind } else { format!("{kind} {name}") };
     format!("{origin}: {object}: {}: the expression fails (details withheld: they would quote a Secret)", cause.field)
 }
 
@@ -155,7 +164,9 @@ impl Values {
 
 /// One source, parsed and checked.
 pub struct Contents {
-    objects: Vec<(Origin, Value)>,
+    /// Each as a line of JSON, which is a small part of what it takes when parsed.
+    objects: Vec<(Origin, String)>,
+    parsed_size: usize,
     /// Why it makes no revision though it parses: what it seems to have lost would be pruned. No fault at admission.
     pub gap: Option<String>,
 }
@@ -169,12 +180,17 @@ impl Contents {
         let content = unpack_source(content, object).map_err(|fault| vec![about(&fault)])?;
         let manifests =
             parse_source(&content.data).map_err(|errors| errors.iter().map(|e| about(e)).collect::<Vec<_>>())?;
-        let located = |Manifest { key, line, object, .. }| {
-            (Origin { source: reference.clone(), key, line, template: source.template }, object)
-        };
-        let objects: Vec<_> = manifests.into_iter().map(located).collect();
-        let compiled = objects.iter().map(|(origin, object)| Part::compile(object.clone(), origin.clone()));
-        let faults: Vec<String> = compiled.filter_map(Result::err).flatten().collect();
+        let parsed_size = manifests.iter().map(|manifest| footprint::of(&manifest.object)).sum();
+        let (mut objects, mut faults, mut compiler) = (Vec::new(), Vec::new(), Compiler::new(&VARIABLES));
+        for Manifest { key, line, object, .. } in manifests {
+            let origin = Origin { source: reference.clone(), key, line, template: source.template };
+            let text = object.to_string();
+            faults.extend(Part::compile(&mut compiler, object, &text, origin.clone()).err().into_iter().flatten());
+            objects.push((origin, text));
+            if compiler.is_spent() || faults.len() >= FAULT_LIMIT {
+                break;
+            }
+        }
         let filled: HashSet<&String> = objects.iter().map(|(origin, _)| &origin.key).collect();
         let gap = if let Some(key) = content.ignored_keys.first() {
             Some(format!("key {key:?} is in binaryData, where only .gz keys are read; save it as UTF-8, or remove it"))
@@ -184,7 +200,7 @@ impl Contents {
             let empty = content.data.keys().find(|key| !filled.contains(key));
             empty.map(|key| format!("key {key:?} holds no object; to remove its objects, remove the key"))
         };
-        if faults.is_empty() { Ok(Self { objects, gap: gap.map(|gap| about(&gap)) }) } else { Err(faults) }
+        if faults.is_empty() { Ok(Self { objects, parsed_size, gap: gap.map(|gap| about(&gap)) }) } else { Err(faults) }
     }
 
     /// As [`Self::read`], for a source that is to be delivered, and so must be there and hold something.
@@ -195,9 +211,26 @@ impl Contents {
         read.gap.clone().map_or(Ok(read), Err)
     }
 
-    pub fn objects(&self) -> impl Iterator<Item = &Value> {
-        self.objects.iter().map(|(_, object)| object)
+    pub fn objects(&self) -> impl Iterator<Item = Value> {
+        self.objects.iter().filter_map(|(_, text)| serde_json::from_str(text).ok())
     }
+
+    /// Whether these can be one Delivery's. Asked after each source, it bounds what is read in vain.
+    pub fn check_together(sources: &[Self]) -> Result<(), String> {
+        let objects = || sources.iter().flat_map(|source| &source.objects);
+        let text: usize = objects().map(|(_, text)| text.len()).sum();
+        let parsed: usize = sources.iter().map(|source| source.parsed_size).sum();
+        if objects().count() > OBJECT_LIMIT || text > SIZE_LIMIT || parsed > MAX_PARSED {
+            Err(too_large())
+        } else {
+            Ok(())
+        }
+    }
+}
+
+fn too_large() -> String {
+    let limits = format!("{OBJECT_LIMIT} objects or {} MiB ({} MiB once parsed)", SIZE_LIMIT >> 20, MAX_PARSED >> 20);
+    format!("together the sources are over the limit of {limits}; split the Delivery")
 }
 
 pub struct Revision {
@@ -209,12 +242,12 @@ pub struct Revision {
 impl Revision {
     /// Makes a revision of all of a Delivery's sources, in order. Also returns its stored form.
     pub fn build(sources: &[Contents], default_namespace: Option<String>) -> Result<(Self, Vec<u8>), String> {
+        Contents::check_together(sources)?;
         let objects = || sources.iter().flat_map(|source| &source.objects);
         let mut text = json!(Header { format: FORMAT, default_namespace }).to_string();
         objects().for_each(|(origin, object)| text += &format!("\n{}\n{object}", json!(origin)));
-        if objects().count() > OBJECT_LIMIT || text.len() > SIZE_LIMIT {
-            let limits = format!("{OBJECT_LIMIT} objects or {} MiB", SIZE_LIMIT >> 20);
-            return Err(format!("together the sources are over the limit of {limits}; split the Delivery"));
+        if text.len() > SIZE_LIMIT {
+            return Err(too_large());
         }
         Ok((Self::from_text(&text)?, pack(text.as_bytes())))
     }
@@ -222,6 +255,10 @@ impl Revision {
     /// Reads the stored form, and checks that it is the revision called `name`.
     pub fn decode(name: &str, stored: &[u8]) -> Result<Self, String> {
         let bytes = unpack(stored, SIZE_LIMIT).map_err(|error| error.to_string())?;
+        // Whoever can write a Secret beside the Delivery can write this.
+        if footprint::exceeds(&bytes, MAX_PARSED + SIZE_LIMIT) {
+            return Err(too_large());
+        }
         let revision = Self::from_text(&String::from_utf8_lossy(&bytes))?;
         if revision.name == name { Ok(revision) } else { Err("its content does not match its name".into()) }
     }
@@ -231,12 +268,13 @@ impl Revision {
         let header = lines.next().and_then(|line| serde_json::from_str::<Header>(line).ok());
         let header = header.filter(|header| header.format == FORMAT).ok_or("its format is unknown to this version")?;
         let (mut parts, mut named) = (Vec::new(), vec![header.default_namespace.as_deref().unwrap_or_default()]);
+        let mut compiler = Compiler::new(&VARIABLES);
         while let Some(origin) = lines.next() {
             let origin: Origin = serde_json::from_str(origin).map_err(|_| "it is malformed")?;
             let line = lines.next().unwrap_or_default();
             let object = serde_json::from_str(line).map_err(|_| format!("{origin}: it is malformed or too deep"))?;
             named.extend([if origin.template && line.contains("${") { "template" } else { "fixed" }, line]);
-            parts.push(Part::compile(object, origin).map_err(|faults| faults.join("; "))?);
+            parts.push(Part::compile(&mut compiler, object, line, origin).map_err(|faults| faults.join("; "))?);
         }
         let name = sha256_hex(named)[..NAME_LENGTH].into();
         Ok(Self { name, default_namespace: header.default_namespace, parts })
@@ -249,16 +287,17 @@ impl Revision {
 
     /// One member's objects: all of them, or the first fault.
     pub fn render(&self, values: &Values) -> Result<Vec<Arc<Item>>, String> {
-        self.parts.iter().map(|part| part.render(values)).collect()
+        let mut spent = Spent::default();
+        self.parts.iter().map(|part| part.render(values, &mut spent)).collect()
     }
 
     /// Those of `ids` that a member would get. In doubt, as when a template fails, an object counts as wanted.
     pub fn wanted_of(&self, ids: &[ObjectId], values: Option<&Values>) -> Vec<ObjectId> {
-        let mut wanted = Vec::new();
+        let (mut wanted, mut spent) = (Vec::new(), Spent::default());
         for part in &self.parts {
             let item = match (part, values) {
                 (Part::Fixed(item), _) => Some(item.clone()),
-                (_, values) => values.and_then(|values| part.render(values).ok()),
+                (_, values) => values.and_then(|values| part.render(values, &mut spent).ok()),
             };
             let is_it = |id: &&ObjectId| match (&item, part) {
                 (Some(item), _) => {
@@ -329,6 +368,20 @@ mod tests {
     fn a_name_may_be_an_expression_with_a_slash_in_it() {
         let text = map("x").replace("one", "${member.metadata.labels['a/b']}");
         assert_eq!(build(SourceKind::ConfigMap, &text).0.render(&values()).unwrap()[0].desired.key.name, "eu");
+    }
+
+    #[test]
+    fn the_objects_of_a_revision_share_one_budget() {
+        let large = format!("${{'x'{}}}", ".replace('x', 'xxxxxxxxxxxxxxxx')".repeat(5));
+        let text = format!("{}---\n", map(&large)).repeat(100);
+        let fault = build(SourceKind::Secret, &text).0.render(&values()).err().unwrap();
+        assert!(fault.contains("together the templates are over the limit of"), "{fault}");
+    }
+
+    #[test]
+    fn a_stored_form_that_is_too_large_once_parsed_is_refused() {
+        let stored = pack(format!("{{}}\n[{}0]", r#"{"":0},"#.repeat(700_000)).as_bytes());
+        assert!(Revision::decode("any", &stored).err().unwrap().contains("384 MiB once parsed"));
     }
 
     #[test]

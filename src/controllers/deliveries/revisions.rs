@@ -41,6 +41,7 @@ pub async fn cut(history: &History<'_>, policy: &Arc<Policy>) -> Result<Revision
         let object = history.hub.get::<Value>(&kind_of_source(source.kind), &key).await;
         let object = object.map_err(|error| transient(format_args!("{name}: it cannot be read"), &error))?;
         contents.push(blocking(move || Contents::usable(&source, object.as_ref())).await?);
+        Contents::check_together(&contents)?;
     }
     let namespace = policy.spec.default_namespace.clone();
     let (revision, stored) = blocking(move || Revision::build(&contents, namespace)).await?;

@@ -16,6 +16,8 @@ const MAX_SOURCE_BYTES: usize = 4096;
 const MAX_DEPTH: u16 = 32;
 /// Up to here, which covers most expressions, running one takes under 1 MiB of stack even in a debug build.
 const SHALLOW: u16 = 6;
+/// What starting a thread with a large stack counts for.
+const THREAD_STEPS: usize = 50;
 /// Where macros gather their results. The interpreter's fast paths need the expressions around it left as they are.
 const ACCUMULATOR: &str = "@result";
 
@@ -27,30 +29,38 @@ pub(super) struct Expression {
     pub computes_keys: bool,
     /// Whether it needs a large stack to run.
     pub is_deep: bool,
+    /// The variables that it reads.
+    pub used: BTreeSet<String>,
+    /// What a run costs besides its loops.
+    pub steps: usize,
 }
 
 impl Expression {
-    /// Compiles `source`, and adds the `variables` that it reads to `used`.
-    pub fn compile(source: &str, variables: &[&str], used: &mut BTreeSet<String>) -> Result<Self, Vec<String>> {
-        let mut tree = parse(source).map_err(|problem| vec![problem])?;
+    pub fn check_length(source: &str) -> Result<(), String> {
+        match source.len() {
+            0 => Err("the expression is empty; write $${ for a literal ${".into()),
+            1..=MAX_SOURCE_BYTES => Ok(()),
+            _ => Err(format!("the expression is over the limit of {MAX_SOURCE_BYTES} bytes; shorten it")),
+        }
+    }
+
+    /// Compiles a `source` whose length has been checked.
+    pub fn compile(source: &str, variables: &[&str]) -> Result<Self, Vec<String>> {
+        let (mut tree, used) = (parse(source).map_err(|problem| vec![problem])?, BTreeSet::new());
         let mut weaver =
             Weaver { variables, used, locals: vec![], problems: vec![], steps: 0, deepest: 0, computes_keys: false };
         weaver.value(&mut tree, 0);
-        let Weaver { problems, computes_keys, deepest, .. } = weaver;
+        let Weaver { problems, computes_keys, deepest, used, steps, .. } = weaver;
         if !problems.is_empty() {
             return Err(problems);
         }
-        Ok(Self { source: source.into(), tree, computes_keys, is_deep: deepest > SHALLOW })
+        let is_deep = deepest > SHALLOW;
+        let steps = steps + if is_deep { THREAD_STEPS } else { 0 };
+        Ok(Self { source: source.into(), tree, computes_keys, is_deep, used, steps })
     }
 }
 
 fn parse(source: &str) -> Result<IdedExpr, String> {
-    if source.is_empty() {
-        return Err("the expression is empty; write $${ for a literal ${".into());
-    }
-    if source.len() > MAX_SOURCE_BYTES {
-        return Err(format!("the expression is over the limit of {MAX_SOURCE_BYTES} bytes; shorten it"));
-    }
     let parser = || library::ENV.parser().enable_ident_escape_syntax(true).max_recursion_depth(MAX_DEPTH);
     let parsed = stack::large(|| parser().parse(source))?;
     parsed.map_err(|failed| match failed.errors.first() {
@@ -70,7 +80,7 @@ fn too_deep() -> String {
 
 struct Weaver<'a> {
     variables: &'a [&'a str],
-    used: &'a mut BTreeSet<String>,
+    used: BTreeSet<String>,
     /// The names that the enclosing macros bind.
     locals: Vec<String>,
     problems: Vec<String>,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use cel::{Context, ExecutionError};
 use serde_json::Value;
 
+use super::allowance::Spent;
 use super::compile::Expression;
 use super::meter::Meter;
 use super::{convert, library, stack};
@@ -25,10 +26,16 @@ impl<'v> Evaluator<'v> {
         Self { context, meter }
     }
 
+    pub fn spent(&self) -> Spent {
+        self.meter.spent()
+    }
+
     /// `None` stands for an empty optional.
     pub fn run(&self, expression: &Expression) -> Result<Option<Value>, String> {
         let work = || {
-            let outcome = cel::Value::resolve_val(&expression.tree, &self.context);
+            let outcome = self.meter.spend(expression.steps, 0);
+            let outcome = outcome.and_then(|()| cel::Value::resolve_val(&expression.tree, &self.context));
+            let outcome = outcome.and_then(|value| self.meter.spend_result(value.as_ref()).map(|()| value));
             if let Some(refusal) = self.meter.refusal() {
                 return Err(refusal.clone());
             }

@@ -11,8 +11,13 @@ use cel::common::types::{CelBytes, CelInt, CelList, CelMap, CelOptional, CelStri
 use cel::common::value::{CowVal, Val};
 use cel::{Context, ExecutionError, FunctionContext, IdedExpr};
 
+use super::allowance::Spent;
+use crate::rules::footprint;
+
 const MAX_STEPS: usize = 500_000;
 const MAX_SIZE: usize = 32 << 20;
+/// For results as JSON values, where a small map takes many times what it counts for above.
+const MAX_RESULTS: usize = 32 << 20;
 /// Room for an object of the greatest depth inside an expression of the greatest depth.
 const MAX_VALUE_DEPTH: usize = 160;
 /// What a value counts for besides its text.
@@ -43,6 +48,7 @@ pub(super) fn pays_ahead(name: &str) -> bool {
 pub(super) struct Meter {
     steps: AtomicUsize,
     size: AtomicUsize,
+    results: AtomicUsize,
     refusal: OnceLock<String>,
 }
 
@@ -64,7 +70,20 @@ impl Meter {
         self.refusal.get()
     }
 
-    fn spend(&self, steps: usize, size: usize) -> Result<(), ExecutionError> {
+    pub fn spent(&self) -> Spent {
+        Spent { steps: self.steps.load(Relaxed), size: self.size.load(Relaxed), results: self.results.load(Relaxed) }
+    }
+
+    /// Pays for a result before it is converted.
+    pub fn spend_result(&self, value: &dyn Val) -> Result<(), ExecutionError> {
+        let size = self.measure(value, &AS_JSON)?;
+        if self.results.fetch_add(size, Relaxed) + size <= MAX_RESULTS {
+            return Ok(());
+        }
+        self.refuse(format!("the template's results are over the limit of {} MiB; build less", MAX_RESULTS >> 20))
+    }
+
+    pub fn spend(&self, steps: usize, size: usize) -> Result<(), ExecutionError> {
         let passes = |spent: &AtomicUsize, more: usize, limit: usize| {
             more > limit || spent.fetch_add(more, Relaxed) + more > limit
         };
@@ -80,15 +99,19 @@ impl Meter {
         }
     }
 
-    fn refuse(&self, message: String) -> Result<(), ExecutionError> {
+    fn refuse<T>(&self, message: String) -> Result<T, ExecutionError> {
         self.refusal.get_or_init(|| message);
         Err(stop())
     }
 
     /// Pays for a value.
     fn weigh(&self, value: &dyn Val) -> Result<(), ExecutionError> {
-        match footprint(value, 0) {
-            Some(size) => self.spend(0, size),
+        self.spend(0, self.measure(value, &AS_CEL)?)
+    }
+
+    fn measure(&self, value: &dyn Val, sizes: &Sizes) -> Result<usize, ExecutionError> {
+        match size_of(value, sizes, 0) {
+            Some(size) => Ok(size),
             None => self.refuse(format!("a value is nested past the limit of {MAX_VALUE_DEPTH} levels; flatten it")),
         }
     }
@@ -98,23 +121,33 @@ fn stop() -> ExecutionError {
     ExecutionError::InternalError(String::new())
 }
 
+/// What values count for besides their content.
+struct Sizes {
+    node: usize,
+    list: usize,
+    map: usize,
+}
+
+const AS_CEL: Sizes = Sizes { node: NODE_SIZE, list: NODE_SIZE, map: NODE_SIZE };
+const AS_JSON: Sizes = Sizes { node: footprint::NODE, list: footprint::LIST, map: footprint::MAP };
+
 /// `None` if the value is nested too deeply.
-fn footprint(value: &dyn Val, depth: usize) -> Option<usize> {
-    let inner = |value: &dyn Val| footprint(value, depth + 1);
-    let content = if depth > MAX_VALUE_DEPTH {
+fn size_of(value: &dyn Val, sizes: &Sizes, depth: usize) -> Option<usize> {
+    let inner = |value: &dyn Val| size_of(value, sizes, depth + 1);
+    Some(if depth > MAX_VALUE_DEPTH {
         return None;
     } else if let Some(text) = value.downcast_ref::<CelString>() {
-        text.len()
+        sizes.node + text.len()
     } else if let Some(list) = value.downcast_ref::<CelList>() {
-        list.inner().iter().map(|item| inner(item.as_ref())).sum::<Option<_>>()?
+        sizes.list + list.inner().iter().map(|item| inner(item.as_ref())).sum::<Option<usize>>()?
     } else if let Some(map) = value.downcast_ref::<CelMap>() {
-        map.inner().iter().map(|(key, item)| Some(inner(key.inner())? + inner(item.as_ref())?)).sum::<Option<_>>()?
+        let entries = map.inner().iter().map(|(key, item)| Some(inner(key.inner())? + inner(item.as_ref())?));
+        sizes.map + entries.sum::<Option<usize>>()?
     } else if let Some(optional) = value.downcast_ref::<CelOptional>() {
-        optional.option().map_or(Some(0), inner)?
+        sizes.node + optional.option().map_or(Some(0), inner)?
     } else {
-        value.downcast_ref::<CelBytes>().map_or(0, |bytes| bytes.len())
-    };
-    Some(NODE_SIZE + content)
+        sizes.node + value.downcast_ref::<CelBytes>().map_or(0, |bytes| bytes.len())
+    })
 }
 
 fn check<'c, 'v>(_: &Meter, call: &mut FunctionContext<'c, 'v>) -> Outcome<'c, 'v> {
@@ -175,7 +208,10 @@ fn worst_case(method: &str, args: &[CowVal<'_, '_>]) -> (usize, usize) {
         "replace" => (0, occurrences().saturating_mul(text(2).len())),
         "split" => (0, occurrences().saturating_mul(NODE_SIZE)),
         "join" => (0, items().saturating_mul(text(1).len())),
-        "distinct" => (search(args.first().and_then(|list| footprint(list.as_ref(), 0)).unwrap_or(0), items()) / 8, 0),
+        "distinct" => {
+            let size = args.first().and_then(|list| size_of(list.as_ref(), &AS_CEL, 0));
+            (search(size.unwrap_or(0), items()) / 8, 0)
+        }
         "matches" => {
             // The pattern is compiled on every call, and a Unicode class compiles to hundreds of states.
             let (pattern, states) = (text(1), unrolled_length(text(1)));

@@ -8,8 +8,10 @@
 //! can escape by ignoring an error. A failure quotes the expression and never a variable's value.
 //!
 //! `scan` finds the expressions, `compile` checks them against `library` and adds calls to `meter`, and `evaluate`
-//! runs them on values from `convert`. `stack` keeps both from overflowing the caller's stack.
+//! runs them on values from `convert`. `stack` keeps both from overflowing the caller's stack, and `allowance` bounds
+//! many templates together.
 
+mod allowance;
 mod compile;
 mod convert;
 mod evaluate;
@@ -25,11 +27,15 @@ use std::sync::Arc;
 use serde_json::{Map, Value};
 
 use super::cause::Cause;
+use crate::api::condition::shortened;
+pub use allowance::{Compiler, Spent};
 use compile::Expression;
 use evaluate::Evaluator;
 use scan::Piece;
 
 const MAX_TEMPLATE_DEPTH: usize = 128;
+const MAX_CAUSES: usize = 100;
+const MAX_PATH: usize = 512;
 
 /// A compiled template. Clones share it.
 #[derive(Clone)]
@@ -51,13 +57,18 @@ enum Node {
 
 enum Part {
     Literal(String),
-    Expression(Expression),
+    Expression(Arc<Expression>),
 }
 
 impl Template {
     /// Compiles the value found at `path`, whose expressions may read `variables`. Fails with every cause at once.
     pub fn compile(value: &Value, path: &str, variables: &[&str]) -> Result<Self, Vec<Cause>> {
-        let mut builder = Builder { variables, used: BTreeSet::new(), causes: Vec::new() };
+        Self::compile_with(&mut Compiler::new(variables), value, path)
+    }
+
+    /// As [`Self::compile`], for one of several templates.
+    pub fn compile_with(compiler: &mut Compiler<'_>, value: &Value, path: &str) -> Result<Self, Vec<Cause>> {
+        let mut builder = Builder { compiler, used: BTreeSet::new(), causes: Vec::new() };
         let root = builder.node(value, path, 0);
         let Builder { used, causes, .. } = builder;
         if causes.is_empty() { Ok(Self(Arc::new(Compiled { path: path.into(), root, used }))) } else { Err(causes) }
@@ -70,8 +81,17 @@ impl Template {
 
     /// The value with every expression replaced by its result; null if the whole of it is an empty optional.
     pub fn render(&self, variables: &[(&str, &Value)]) -> Result<Value, Cause> {
+        self.render_with(&mut Spent::default(), variables)
+    }
+
+    /// As [`Self::render`], for one of several templates.
+    pub fn render_with(&self, spent: &mut Spent, variables: &[(&str, &Value)]) -> Result<Value, Cause> {
+        let past_limit = |problem| Cause::new(&self.0.path, problem);
+        spent.add(&Spent::default()).map_err(past_limit)?;
         let evaluator = Evaluator::new(variables.iter().copied().filter(|(name, _)| self.0.used.contains(*name)));
-        Ok(self.0.root.render(&evaluator)?.unwrap_or_default())
+        let rendered = self.0.root.render(&evaluator);
+        let together = spent.add(&evaluator.spent()).map_err(past_limit);
+        rendered.and_then(|value| together.map(|()| value.unwrap_or_default()))
     }
 
     /// Renders to text. Numbers and booleans are spelled out; null, a list or a map is an error.
@@ -134,17 +154,24 @@ fn failure(field: &str, source: &str, problem: &str) -> Cause {
     Cause::new(field, format!("${{{shown}{cut}}}: {problem}"))
 }
 
-struct Builder<'a> {
-    variables: &'a [&'a str],
+struct Builder<'a, 'v> {
+    compiler: &'a mut Compiler<'v>,
     used: BTreeSet<String>,
     causes: Vec<Cause>,
 }
 
-impl Builder<'_> {
+impl Builder<'_, '_> {
+    fn has_given_up(&self) -> bool {
+        self.causes.len() >= MAX_CAUSES || (self.compiler.is_spent() && !self.causes.is_empty())
+    }
+
     fn node(&mut self, value: &Value, path: &str, depth: usize) -> Node {
         match value {
+            _ if self.has_given_up() => Node::Literal(Value::Null),
             Value::Array(_) | Value::Object(_) if depth == MAX_TEMPLATE_DEPTH => {
-                self.refuse(path, format!("is nested past the limit of {MAX_TEMPLATE_DEPTH} levels; flatten it"))
+                let problem = format!("is nested past the limit of {MAX_TEMPLATE_DEPTH} levels; flatten it");
+                self.causes.push(Cause::new(path, problem));
+                Node::Literal(Value::Null)
             }
             Value::Array(items) => Node::List(
                 items.iter().zip(0..).map(|(item, at)| self.node(item, &format!("{path}[{at}]"), depth + 1)).collect(),
@@ -152,41 +179,46 @@ impl Builder<'_> {
             Value::Object(map) => Node::Map(
                 map.iter().map(|(key, item)| (key.clone(), self.node(item, &child(path, key), depth + 1))).collect(),
             ),
-            Value::String(text) if text.contains("${") => match scan::pieces(text) {
-                Ok(pieces) => {
-                    let parts = pieces.into_iter().filter_map(|piece| self.part(piece, path)).collect();
-                    Node::Text { field: path.into(), parts }
-                }
-                Err(problem) => self.refuse(path, problem.into()),
-            },
+            Value::String(text) if text.contains("${") => self.text(text, path),
             literal => Node::Literal(literal.clone()),
         }
     }
 
-    fn part(&mut self, piece: Piece<'_>, path: &str) -> Option<Part> {
-        let source = match piece {
-            Piece::Literal(text) => return Some(Part::Literal(text.into())),
-            Piece::Expression(source) => source.trim(),
-        };
-        let compiled = Expression::compile(source, self.variables, &mut self.used);
-        let report = |problems: Vec<String>| self.causes.extend(problems.iter().map(|it| failure(path, source, it)));
-        compiled.map(Part::Expression).map_err(report).ok()
+    fn text(&mut self, text: &str, path: &str) -> Node {
+        let mut parts = Vec::new();
+        for piece in scan::pieces(text) {
+            match (piece, parts.last_mut()) {
+                _ if self.has_given_up() => break,
+                (Ok(Piece::Literal(more)), Some(Part::Literal(literal))) => literal.push_str(more),
+                (Ok(Piece::Literal(literal)), _) => parts.push(Part::Literal(literal.into())),
+                (Ok(Piece::Expression(source)), _) => parts.extend(self.expression(source.trim(), path)),
+                (Err(problem), _) => self.causes.push(Cause::new(path, problem)),
+            }
+        }
+        match parts.as_mut_slice() {
+            [Part::Literal(literal)] => Node::Literal(std::mem::take(literal).into()),
+            _ => Node::Text { field: path.into(), parts },
+        }
     }
 
-    fn refuse(&mut self, path: &str, message: String) -> Node {
-        self.causes.push(Cause::new(path, message));
-        Node::Literal(Value::Null)
+    fn expression(&mut self, source: &str, path: &str) -> Option<Part> {
+        let report = |problems: Vec<String>| self.causes.extend(problems.iter().map(|it| failure(path, source, it)));
+        let expression = self.compiler.expression(source).map_err(report).ok()?;
+        self.used.extend(expression.used.iter().cloned());
+        Some(Part::Expression(expression))
     }
 }
 
+/// Shortened, since everything below a long key would get a copy of it.
 fn child(path: &str, key: &str) -> String {
-    if key.is_empty() || !key.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte)) {
+    let path = if key.is_empty() || !key.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte)) {
         format!("{path}[{key}]")
     } else if path.is_empty() {
         key.into()
     } else {
         format!("{path}.{key}")
-    }
+    };
+    if path.len() > MAX_PATH { shortened(&path, MAX_PATH) } else { path }
 }
 
 #[cfg(test)]

@@ -7,22 +7,22 @@ pub(super) enum Piece<'a> {
     Expression(&'a str),
 }
 
-pub(super) fn pieces(mut text: &str) -> Result<Vec<Piece<'_>>, &'static str> {
-    let mut pieces = Vec::new();
-    while let Some((before, after)) = text.split_once("${") {
+/// Yields nothing after an error.
+pub(super) fn pieces(mut text: &str) -> impl Iterator<Item = Result<Piece<'_>, &'static str>> {
+    const UNCLOSED: &str = "an expression has no closing }; check its braces and quotes, or write $${ for a literal ${";
+    let pairs = std::iter::from_fn(move || {
+        let rest = Some(std::mem::take(&mut text)).filter(|rest| !rest.is_empty())?;
+        let Some((before, after)) = rest.split_once("${") else { return Some((rest, Ok(Piece::Literal("")))) };
         if before.ends_with('$') {
-            pieces.extend([Piece::Literal(before), Piece::Literal("{")]);
             text = after;
-        } else {
-            let end = closing_brace(after.as_bytes())
-                .ok_or("an expression has no closing }; check its braces and quotes, or write $${ for a literal ${")?;
-            pieces.extend([Piece::Literal(before), Piece::Expression(&after[..end])]);
-            text = &after[end + 1..];
+            return Some((before, Ok(Piece::Literal("{"))));
         }
-    }
-    pieces.push(Piece::Literal(text));
-    pieces.retain(|piece| !matches!(piece, Piece::Literal("")));
-    Ok(pieces)
+        let Some(end) = closing_brace(after.as_bytes()) else { return Some((before, Err(UNCLOSED))) };
+        text = &after[end + 1..];
+        Some((before, Ok(Piece::Expression(&after[..end]))))
+    });
+    let pieces = pairs.flat_map(|(before, piece)| [Ok(Piece::Literal(before)), piece]);
+    pieces.filter(|piece| !matches!(piece, Ok(Piece::Literal(""))))
 }
 
 fn closing_brace(bytes: &[u8]) -> Option<usize> {

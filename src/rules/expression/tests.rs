@@ -186,6 +186,38 @@ fn one_render_has_one_budget() {
 }
 
 #[test]
+fn a_result_counts_for_what_it_takes_as_json() {
+    fails("p.many.slice(0, 20).map(a, p.many.map(b, [{}, {}, {}]))", "results are over the limit of 32 MiB");
+}
+
+#[test]
+fn work_outside_loops_takes_steps_too() {
+    let long = format!("${{[{}0].size()}}", "0,".repeat(2000));
+    assert!(render(json!(vec![long; 300])).unwrap_err().message.contains("500000 steps"));
+}
+
+#[test]
+fn templates_have_a_budget_together() {
+    let template = Template::compile(&json!(vec!["${p.big}"; 200]), "t", &["p"]).unwrap();
+    let (mut spent, parent) = (Spent::default(), parent());
+    let faults: Vec<_> = (0..4).map(|_| template.render_with(&mut spent, &[("p", &parent)]).err()).collect();
+    assert_eq!(faults[..3], [None, None, None]);
+    assert!(faults[3].as_ref().is_some_and(|cause| cause.message.contains("64 MiB of results")), "{faults:?}");
+}
+
+#[test]
+fn compiling_stops_at_too_many_expressions_or_causes() {
+    let causes = |template: Value| Template::compile(&template, "t", &[]).unwrap_err();
+    let distinct: Vec<_> = (0..100).map(|at| format!("${{'{at:4000}'}}")).collect();
+    for template in [json!("${1}".repeat(200_000)), json!(distinct)] {
+        let causes = causes(template);
+        assert!(causes.len() == 1 && causes[0].message.contains("100000 expressions, or 256 KiB"), "{causes:?}");
+    }
+    let under_a_long_key = causes(json!({"k".repeat(1 << 20): vec!["${}"; 1000]}));
+    assert!(under_a_long_key.len() == 100 && under_a_long_key.iter().all(|cause| cause.field.len() < 600));
+}
+
+#[test]
 fn length_and_nesting_are_limited_within_a_small_stack() {
     rejected(&format!("'{}'", "x".repeat(4096)), "4096 bytes");
     for (open, close) in

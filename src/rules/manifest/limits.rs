@@ -6,12 +6,15 @@ const MIB: usize = 1 << 20;
 const MAX_BYTES: usize = 16 * MIB;
 const MAX_OBJECTS: usize = 5_000;
 const MAX_DEPTH: usize = 128;
-/// Two bytes of text can make a value that takes hundreds in memory, so the size of the text is not bound enough.
 const MAX_NODES: usize = 2_000_000;
+/// Room for the densest real payload: 16 MiB of CRDs as bare JSON, with no descriptions.
+pub const MAX_PARSED: usize = 384 * MIB;
+/// How much is built of a source that is not yet known to be within the limits.
+const ON_TRUST: usize = 24 * MIB;
+/// Starting a parser takes as long as building this much, so that empty documents are not free.
+const SECTION_WEIGHT: usize = 4096;
 const MAX_COPIED: usize = 32 * MIB;
 const MAX_REREAD: usize = 8 * MIB;
-/// What a key or value counts for besides its text, so that copies of empty ones are not free.
-pub(super) const NODE_WEIGHT: usize = 64;
 
 /// What a source has used so far, over all its keys.
 #[derive(Default)]
@@ -21,11 +24,23 @@ pub(super) struct Budget {
     nodes: usize,
     copied: usize,
     reread: usize,
+    parsed: usize,
+    is_wary: bool,
 }
 
 impl Budget {
+    /// A budget that turns to [counting](Self::only_counts) once the source proves large.
+    pub fn wary() -> Self {
+        Self { is_wary: true, ..Self::default() }
+    }
+
+    /// Whether values are now dropped as they are read, so that a refusal takes little memory.
+    pub fn only_counts(&self) -> bool {
+        self.is_wary && self.parsed > ON_TRUST
+    }
+
     pub fn is_exceeded(&self) -> bool {
-        self.objects > MAX_OBJECTS || self.nodes > MAX_NODES || self.copied > MAX_COPIED
+        self.objects > MAX_OBJECTS || self.nodes > MAX_NODES || self.copied > MAX_COPIED || self.parsed > MAX_PARSED
     }
 
     pub fn spend_bytes(&mut self, bytes: usize) -> Result<(), Fault> {
@@ -42,10 +57,23 @@ impl Budget {
         })
     }
 
-    pub fn spend_node(&mut self, line: usize) -> Result<(), Fault> {
+    pub fn spend_section(&mut self, line: usize) -> Result<(), Fault> {
+        self.spend_parsed(SECTION_WEIGHT, line)
+    }
+
+    /// `weight` is the node's own, without what it holds.
+    pub fn spend_node(&mut self, weight: usize, line: usize) -> Result<(), Fault> {
+        self.spend_parsed(weight, line)?;
         self.nodes += 1;
         within(self.nodes <= MAX_NODES, line, || {
             format!("the source is over the limit of {MAX_NODES} keys and values; split it into several sources")
+        })
+    }
+
+    fn spend_parsed(&mut self, weight: usize, line: usize) -> Result<(), Fault> {
+        self.parsed += weight;
+        within(self.parsed <= MAX_PARSED, line, || {
+            format!("once parsed, the source is over the limit of {} MiB; split it into several", MAX_PARSED / MIB)
         })
     }
 
@@ -60,7 +88,8 @@ impl Budget {
         self.copied += weight;
         within(self.copied <= MAX_COPIED, line, || {
             format!("anchors and aliases expand past the limit of {} MiB; use fewer of them", MAX_COPIED / MIB)
-        })
+        })?;
+        self.spend_parsed(weight, line)
     }
 }
 

@@ -18,11 +18,18 @@ mod tree;
 use std::collections::BTreeMap;
 use std::fmt;
 
+use parking_lot::Mutex;
 use serde_json::Value;
 
 pub use file::{decode, parse_file};
 use limits::Budget;
+pub use limits::MAX_PARSED;
 pub use outline::Outline;
+
+const MAX_ERRORS: usize = 100;
+
+/// Large sources are built one at a time, as each can take a good part of the process's memory.
+static LARGE: Mutex<()> = Mutex::new(());
 
 /// One object of a payload.
 #[derive(Clone)]
@@ -69,18 +76,29 @@ impl Fault {
 
 /// Parses every value, and returns the objects in order of key and then of document, with lists expanded.
 ///
-/// Fails with the first error of each key. The limits hold for the source as a whole, so passing one ends the parse.
+/// Fails with one error for each broken key. The limits hold for the source as a whole, so passing one ends the
+/// parse. Can block.
 pub fn parse_source(data: &BTreeMap<String, Vec<u8>>) -> Result<Vec<Manifest>, Vec<ParseError>> {
+    let mut budget = Budget::wary();
+    let manifests = parse_within(data, &mut budget)?;
+    if !budget.only_counts() {
+        return Ok(manifests);
+    }
+    drop(manifests);
+    let _turn = LARGE.lock();
+    parse_within(data, &mut Budget::default())
+}
+
+fn parse_within(data: &BTreeMap<String, Vec<u8>>, budget: &mut Budget) -> Result<Vec<Manifest>, Vec<ParseError>> {
     let located = |key: &String, Fault { line, message }| ParseError { key: key.clone(), line, message };
-    let mut budget = Budget::default();
     for (key, bytes) in data {
         budget.spend_bytes(bytes.len()).map_err(|fault| vec![located(key, fault)])?;
     }
     let (mut manifests, mut errors) = (Vec::new(), Vec::new());
     for (key, bytes) in data {
-        if let Err(fault) = parse_value(key, bytes, &mut budget, &mut manifests) {
+        if let Err(fault) = parse_value(key, bytes, budget, &mut manifests) {
             errors.push(located(key, fault));
-            if budget.is_exceeded() {
+            if budget.is_exceeded() || errors.len() == MAX_ERRORS {
                 break;
             }
         }

@@ -6,6 +6,8 @@ use base64::Engine;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use serde_json::Value;
 
+use crate::rules::footprint::REPARSED_KEY;
+
 const GO_BASE64: GeneralPurpose = GeneralPurpose::new(
     &base64::alphabet::STANDARD,
     GeneralPurposeConfig::new()
@@ -69,6 +71,9 @@ impl Scalar {
             Self::Bool(flag) => flag.to_string(),
             Self::Int(int) => int.to_string(),
             Self::Float(float) => float_key(float as f32),
+            Self::Text(text) if text == REPARSED_KEY => {
+                return Err("the key is reserved by the JSON reader; rename it");
+            }
             Self::Text(text) => text,
         })
     }

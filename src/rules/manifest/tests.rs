@@ -202,3 +202,35 @@ fn size_and_object_limits_span_all_keys() {
     data.insert("e".into(), vec![b' '; 16 << 20]);
     assert!(parse_source(&data).unwrap_err()[0].message.contains("16 MiB"));
 }
+
+#[test]
+fn a_large_source_is_counted_and_then_built_whole() {
+    let maps = format!("[&m {{a: [1]}}, {}{{<<: *m}}]", "{a: 0}, ".repeat(40_000));
+    let data = [("a", yaml("a")), ("b", format!("{}spec: {maps}\n---\n{}", yaml("b"), yaml("c")))];
+    let data = data.map(|(key, text)| (key.to_owned(), text.into_bytes())).into();
+    let mut budget = Budget::wary();
+    assert!(parse_within(&data, &mut budget).is_ok_and(|built| built.len() == 1) && budget.only_counts());
+    let manifests = parse_source(&data).unwrap();
+    assert_eq!((manifests.len(), &manifests[1].object["spec"][40_001]), (3, &json!({"a": [1]})));
+}
+
+#[test]
+fn values_stop_at_two_million() {
+    refused(format!("a: [{}]", "a,".repeat(2_000_000)), 1, "2000000 keys and values");
+}
+
+#[test]
+fn empty_documents_are_not_free() {
+    assert!(parse("~\n---\n".repeat(100_000)).unwrap_err()[0].message.contains("384 MiB"));
+}
+
+#[test]
+fn errors_stop_at_a_hundred_keys() {
+    let data = (0..1000).map(|key| (key.to_string(), b"[".to_vec())).collect();
+    assert_eq!(parse_source(&data).unwrap_err().len(), 100);
+}
+
+#[test]
+fn a_key_that_would_change_the_stored_object_is_refused() {
+    refused(format!("{}spec: {{'$serde_json::private::RawValue': '[1]'}}", yaml("a")), 4, "reserved");
+}

@@ -14,14 +14,18 @@ pub(super) struct Section<'a> {
 
 /// Decodes UTF-8 or UTF-16 to text with no byte order mark, in which every line ends in `\n`.
 pub(super) fn decode(bytes: &[u8]) -> Result<String, Fault> {
-    let decoded = match bytes {
+    let mut text = match bytes {
         [0x1f, 0x8b, ..] => return Err(Fault::new(1, "the value is compressed with gzip; store it unpacked")),
         [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => utf16(bytes, u16::from_le_bytes)?,
         [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => utf16(bytes, u16::from_be_bytes)?,
         _ => String::from_utf8(bytes.to_vec())
             .map_err(|error| badly_encoded(&bytes[..error.utf8_error().valid_up_to()]))?,
     };
-    let mut text = decoded.trim_start_matches(BOM).replace("\r\n", "\n").replace('\r', "\n");
+    text.drain(..text.len() - text.trim_start_matches(BOM).len());
+    if text.contains('\r') {
+        text = text.replace("\r\n", "\n");
+        text = text.replace('\r', "\n");
+    }
     // Kubernetes' reader ends the last line too, which shows in a final block scalar.
     if !text.ends_with('\n') {
         text.push('\n');

@@ -8,10 +8,11 @@ use serde_json::{Map, Value};
 use serde_saphyr::granit_parser::{ErrorKind, Event, Options, Parser, ScalarStyle, ScanError, StrInput, Tag};
 
 use super::Fault;
-use super::limits::{Budget, NODE_WEIGHT, check_depth, too_deep};
+use super::limits::{Budget, check_depth, too_deep};
 use super::mend::mend;
 use super::scalar::Scalar;
 use super::text::Section;
+use crate::rules::footprint;
 
 /// One YAML document.
 pub(super) struct Document {
@@ -42,8 +43,12 @@ struct Node {
 
 impl Node {
     fn new(content: Content, line: usize) -> Self {
-        let height = usize::from(matches!(content, Content::Collection(_)));
-        Self { content, line, item_lines: Vec::new(), height, weight: NODE_WEIGHT }
+        let (height, weight) = match &content {
+            Content::Collection(Value::Array(_)) => (1, footprint::LIST),
+            Content::Collection(_) => (1, footprint::MAP),
+            _ => (0, footprint::NODE),
+        };
+        Self { content, line, item_lines: Vec::new(), height, weight }
     }
 
     fn count(&mut self, child: &Node) {
@@ -62,6 +67,7 @@ impl Node {
 
 /// Reads the documents of one section. There are several only after a `...` line.
 pub(super) fn documents(section: Section<'_>, budget: &mut Budget) -> Result<Vec<Document>, Fault> {
+    budget.spend_section(section.lines_before + 1)?;
     match Reader::read(section, budget) {
         Err(fault) if !budget.is_exceeded() => {
             let text = mend(section.text, budget).ok_or(fault)?;
@@ -87,7 +93,13 @@ struct Reader<'a> {
 impl<'a> Reader<'a> {
     fn read(section: Section<'a>, budget: &mut Budget) -> Result<Vec<Document>, Fault> {
         let mut reader = Self { parser: parser(section.text), section, anchors: HashMap::new() };
-        std::iter::from_fn(|| reader.document(budget).transpose()).collect()
+        let mut documents = Vec::new();
+        while let Some(document) = reader.document(budget)? {
+            if !budget.only_counts() {
+                documents.push(document);
+            }
+        }
+        Ok(documents)
     }
 
     fn document(&mut self, budget: &mut Budget) -> Result<Option<Document>, Fault> {
@@ -114,14 +126,16 @@ impl<'a> Reader<'a> {
     /// The next node inside `depth` collections, or `None` where the innermost ends.
     fn node(&mut self, depth: usize, budget: &mut Budget) -> Result<Option<Node>, Fault> {
         let (event, line) = self.event()?;
-        let (node, anchor) = match event {
-            Event::Scalar(text, style, anchor, tag) => (scalar(&text, style, tag.as_deref(), line)?, anchor),
-            Event::SequenceStart(_, anchor, _) => (self.sequence(depth + 1, line, budget)?, anchor),
-            Event::MappingStart(_, anchor, _) => (self.mapping(depth + 1, line, budget)?, anchor),
-            Event::Alias(anchor) => (self.alias(anchor, depth, line, budget)?, 0),
+        let (node, anchor, own_weight) = match event {
+            Event::Scalar(text, style, anchor, tag) => {
+                (scalar(&text, style, tag.as_deref(), line)?, anchor, footprint::NODE + text.len())
+            }
+            Event::SequenceStart(_, anchor, _) => (self.sequence(depth + 1, line, budget)?, anchor, footprint::LIST),
+            Event::MappingStart(_, anchor, _) => (self.mapping(depth + 1, line, budget)?, anchor, footprint::MAP),
+            Event::Alias(anchor) => (self.alias(anchor, depth, line, budget)?, 0, 0),
             _ => return Ok(None),
         };
-        budget.spend_node(line)?;
+        budget.spend_node(own_weight, line)?;
         if anchor != 0 {
             budget.spend_copy(node.weight, line)?;
             self.anchors.insert(anchor, node.clone());
@@ -142,10 +156,13 @@ impl<'a> Reader<'a> {
 
     fn sequence(&mut self, depth: usize, line: usize, budget: &mut Budget) -> Result<Node, Fault> {
         check_depth(depth, line)?;
-        let mut node = Node::new(Content::Collection(Value::Null), line);
+        let mut node = Node::new(Content::Collection(Vec::<Value>::new().into()), line);
         let mut items = Vec::new();
         while let Some(item) = self.node(depth, budget)? {
             node.count(&item);
+            if budget.only_counts() {
+                continue;
+            }
             if depth <= 2 {
                 node.item_lines.push(item.line);
             }
@@ -157,13 +174,14 @@ impl<'a> Reader<'a> {
     /// Entries take effect in order, so the last of two equal keys wins, and `<<` overrides the keys before it.
     fn mapping(&mut self, depth: usize, line: usize, budget: &mut Budget) -> Result<Node, Fault> {
         check_depth(depth, line)?;
-        let mut node = Node::new(Content::Collection(Value::Null), line);
+        let mut node = Node::new(Content::Collection(Map::new().into()), line);
         let mut entries = Map::new();
         while let Some(key) = self.node(depth, budget)? {
             let Some(mut value) = self.node(depth, budget)? else { break };
             node.count(&key);
             node.count(&value);
             match key.content {
+                _ if budget.only_counts() => {}
                 Content::Merge => merge(&mut entries, value)?,
                 Content::Scalar(scalar) => {
                     let name = scalar.into_key().map_err(|rule| Fault::new(key.line, rule))?;
@@ -190,7 +208,7 @@ fn scalar(text: &str, style: ScalarStyle, tag: Option<&Tag>, line: usize) -> Res
         (None, _) => Content::Scalar(Scalar::Text(text.into())),
         (Some(tag), _) => Content::Scalar(Scalar::tagged(tag, text).map_err(|rule| Fault::new(line, rule))?),
     };
-    Ok(Node { weight: NODE_WEIGHT + text.len(), ..Node::new(content, line) })
+    Ok(Node { weight: footprint::NODE + text.len(), ..Node::new(content, line) })
 }
 
 fn merge(entries: &mut Map<String, Value>, from: Node) -> Result<(), Fault> {
