@@ -7,12 +7,23 @@ use kube::config::{AuthInfo, Cluster, Config, Kubeconfig};
 use rustls::pki_types::{CertificateDer, pem::PemObject};
 use serde_json::json;
 
-use crate::runtime::Client;
+use crate::{rules::manifest::decode, runtime::Client};
+
+/// Both count what aliases bring in. A Secret holds 1 MiB, which is some 500 clusters of 30 values each.
+const MAX_NODES: usize = 50_000;
+const MAX_TEXT_MIB: usize = 4;
+const MAX_DEPTH: usize = 64;
+/// kube panics on a URL that grows past 64 KiB with a call's path.
+const MAX_SERVER: usize = 2048;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum KubeconfigError {
     #[error("it is not a kubeconfig in YAML or JSON")]
     Syntax,
+    #[error(
+        "it is over the limit of {MAX_NODES} values, {MAX_TEXT_MIB} MiB, {MAX_DEPTH} levels or its share of aliases"
+    )]
+    TooLarge,
     #[error("it has no {0}")]
     Missing(&'static str),
     #[error("{field} is refused, because it would {effect}; {fix}")]
@@ -31,9 +42,8 @@ pub fn connect(bytes: &[u8]) -> Result<Client, KubeconfigError> {
 
 /// The current context's server, CA, TLS name and inline credentials.
 pub fn parse(bytes: &[u8]) -> Result<Config, KubeconfigError> {
-    use KubeconfigError::{Missing, Server, Syntax};
-    let text = std::str::from_utf8(bytes).map_err(|_| Syntax)?;
-    let file = Kubeconfig::from_yaml(text).map_err(|_| Syntax)?;
+    use KubeconfigError::{Missing, Server};
+    let file = read(bytes)?;
     let current = file.current_context.ok_or(Missing("current-context"))?;
     let context = file.contexts.into_iter().find(|named| named.name == current).and_then(|named| named.context);
     let context = context.ok_or(Missing("context named by current-context"))?;
@@ -43,8 +53,9 @@ pub fn parse(bytes: &[u8]) -> Result<Config, KubeconfigError> {
     let user = user.and_then(|named| named.auth_info).ok_or(Missing("user for its current context"))?;
     refuse_side_effects(&cluster, &user)?;
 
-    let server: http::Uri = cluster.server.ok_or(Missing("server"))?.parse().map_err(|_| Server)?;
-    if server.scheme_str() != Some("https") || server.host().is_none() {
+    let address = cluster.server.ok_or(Missing("server"))?;
+    let server: http::Uri = address.parse().map_err(|_| Server)?;
+    if server.scheme_str() != Some("https") || server.host().is_none_or(str::is_empty) || address.len() > MAX_SERVER {
         return Err(Server);
     }
     let mut config = Config::new(server);
@@ -53,6 +64,30 @@ pub fn parse(bytes: &[u8]) -> Result<Config, KubeconfigError> {
     config.tls_server_name = cluster.tls_server_name.filter(|name| !name.is_empty());
     config.auth_info = inline_credentials(&user)?;
     Ok(config)
+}
+
+fn read(bytes: &[u8]) -> Result<Kubeconfig, KubeconfigError> {
+    use KubeconfigError::{Syntax, TooLarge};
+    let text = decode("", bytes).map_err(|_| Syntax)?;
+    let budget = serde_saphyr::budget! {
+        max_nodes: MAX_NODES,
+        max_depth: MAX_DEPTH,
+        max_total_scalar_bytes: MAX_TEXT_MIB << 20,
+        max_recorded_anchor_events: MAX_NODES,
+        max_recorded_anchor_bytes: MAX_TEXT_MIB << 20,
+    };
+    let options = serde_saphyr::options! { budget: budget, with_snippet: false };
+    let documents = serde_saphyr::from_multiple_with_options(&text, options);
+    let documents: Vec<_> = documents.map_err(|error| if is_past_limit(&error) { TooLarge } else { Syntax })?;
+    documents.into_iter().try_fold(Kubeconfig::default(), Kubeconfig::merge).map_err(|_| Syntax)
+}
+
+fn is_past_limit(error: &serde_saphyr::Error) -> bool {
+    use serde_saphyr::Error;
+    match error {
+        Error::AliasError { error, .. } => is_past_limit(error),
+        error => matches!(error, Error::Budget { .. } | Error::AliasReplayLimitExceeded { .. }),
+    }
 }
 
 fn refuse_side_effects(cluster: &Cluster, user: &AuthInfo) -> Result<(), KubeconfigError> {
@@ -142,6 +177,24 @@ mod tests {
         let config = parse_with(json!({}), &json!({"token": "abc\n"})).unwrap();
         assert_eq!(serde_json::to_value(config.auth_info).unwrap()["token"], "abc");
         assert_eq!(parse_with(json!({}), &json!({"token": "a\nb"})).unwrap_err(), KubeconfigError::Malformed("token"));
+    }
+
+    #[test]
+    fn a_server_needs_a_host_and_room_for_a_path() {
+        for server in ["https://:443".to_owned(), format!("https://127.0.0.1:1/{}", "a".repeat(65_000))] {
+            assert_eq!(parse_with(json!({"server": server}), &json!({})).unwrap_err(), KubeconfigError::Server);
+        }
+    }
+
+    #[test]
+    fn aliases_and_nesting_are_limited() {
+        let levels = (1..9).map(|level| format!("&a{level} [{}], ", format!("*a{}, ", level - 1).repeat(9)));
+        let wide = format!("[&a {}, {}]", "x".repeat(100_000), "*a, ".repeat(90));
+        let deep = format!("{}{}", "[".repeat(100), "]".repeat(100));
+        for value in [format!("[&a0 [], {}]", levels.collect::<String>()), wide, deep] {
+            let text = format!("extensions: [{{name: a, extension: {value}}}]");
+            assert_eq!(parse(text.as_bytes()).unwrap_err(), KubeconfigError::TooLarge, "{value:.40}");
+        }
     }
 
     #[test]
