@@ -3,10 +3,11 @@
 
 use std::sync::Arc;
 
-use futures::future::join_all;
+use futures::{StreamExt, stream};
 use tokio::time::timeout;
 
 use super::{
+    lanes::SPECS,
     lookups::{LOOKUP_TIMEOUT, Lookups},
     review::{Malformed, Request, Verdict},
 };
@@ -22,6 +23,8 @@ use crate::{
     },
 };
 
+const CONCURRENT_CALLS: usize = 16;
+
 /// A kind that the policy names, and what its author must be able to do with it.
 struct Named {
     field: String,
@@ -32,25 +35,26 @@ struct Named {
 
 pub async fn validate(lookups: Arc<Lookups>, request: Request) -> Result<Verdict, Malformed> {
     let policy = request.new_state::<CleanupPolicySpec>()?;
-    let (hub, spec) = (&lookups.hub, policy.spec);
+    let (hub, spec, user) = (&lookups.hub, policy.spec, request.user()?);
     let owner = look_up(hub, "spec.owner".into(), "list", &spec.owner.api_version, &spec.owner.kind);
     let targets = spec.targets.iter().enumerate();
-    let targets =
-        targets.map(|(at, it)| look_up(hub, format!("spec.targets[{at}]"), "patch", &it.api_version, &it.kind));
-    let (owner, targets) = tokio::join!(owner, join_all(targets));
+    let targets = targets
+        .map(|(at, it)| look_up(hub, format!("spec.targets[{at}]"), "patch", &it.api_version, &it.kind))
+        .collect();
+    let (owner, targets) = tokio::join!(owner, in_turns(targets));
 
     let scope = |named: &Named| named.found.as_ref().ok().map(|kind| kind.namespaced);
     let scopes = Scopes { owner: scope(&owner), targets: targets.iter().map(scope).collect() };
-    let compiled = tokio::task::spawn_blocking(move || Rule::compile(&spec, &scopes)).await;
-    let compiled = compiled.unwrap_or_else(|_| Err(vec![Cause::new("spec", "could not be checked; try again")]));
+    let compiled = SPECS.run(move || Rule::compile(&spec, &scopes)).await;
+    let compiled = compiled.unwrap_or_else(|| Err(vec![Cause::new("spec", "could not be checked; try again")]));
     let namespace = compiled.as_ref().ok().and_then(Rule::fixed_namespace).unwrap_or_default().to_owned();
     let mut verdict = match compiled {
         Ok(rule) => Verdict { warnings: rule.warnings(), ..Verdict::default() },
         Err(causes) => causes.into(),
     };
     let needs = || [(&owner, "")].into_iter().chain(targets.iter().map(|target| (target, namespace.as_str())));
-    let checks: Vec<_> = needs().map(|(named, within)| check_right(hub, &request.user_info, named, within)).collect();
-    verdict.causes.extend(join_all(checks).await.into_iter().flatten());
+    let checks: Vec<_> = needs().map(|(named, within)| check_right(hub, &user, named, within)).collect();
+    verdict.causes.extend(in_turns(checks).await.into_iter().flatten());
     for (named, _) in needs() {
         if let Err(error) = &named.found {
             verdict.warnings.push(format!("{}: the policy does nothing for now, because {error}", named.field));
@@ -85,6 +89,10 @@ async fn check_right(hub: &Client, author: &User, named: &Named, namespace: &str
         Err(error) => format!("cannot check that {} may {right}: {error}; try again", author.username),
     };
     Some(Cause::new(&named.field, message))
+}
+
+async fn in_turns<F: Future>(calls: Vec<F>) -> Vec<F::Output> {
+    stream::iter(calls).buffered(CONCURRENT_CALLS).collect().await
 }
 
 async fn in_time<T>(call: impl Future<Output = Result<T, ApiError>>) -> Result<T, ApiError> {

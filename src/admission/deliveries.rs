@@ -5,14 +5,11 @@ use std::{collections::BTreeMap, sync::Arc};
 use futures::{StreamExt, stream};
 use serde::de::IgnoredAny;
 use serde_json::Value;
-use tokio::{
-    sync::Semaphore,
-    task::spawn_blocking,
-    time::{Instant, timeout_at},
-};
+use tokio::time::{Instant, timeout_at};
 
 use super::{
-    lookups::{LOOKUP_TIMEOUT, Lookups},
+    lanes::{Lane, SPECS},
+    lookups::{LOOKUP_TIMEOUT, Lookups, SOURCES_IN_HAND},
     review::{Malformed, Request, Verdict},
     sources::Findings,
 };
@@ -22,7 +19,7 @@ use crate::{
         delivery::{self, DeliverySource, DeliverySpec, FINALIZER},
         member::MEMBER,
     },
-    apply::revision::Contents,
+    apply::{revision::Contents, sources::content_of},
     members::Member,
     rules::{
         cause::Cause,
@@ -33,8 +30,6 @@ use crate::{
 };
 
 const CONCURRENT_SOURCES: usize = 4;
-/// Parsing takes CPU and memory in proportion to outside data.
-static PARSERS: Semaphore = Semaphore::const_new(2);
 
 pub async fn mutate(lookups: Arc<Lookups>, request: Request) -> Result<Verdict, Malformed> {
     let metadata = request.new_state::<IgnoredAny>()?.metadata;
@@ -49,7 +44,7 @@ pub async fn validate(lookups: Arc<Lookups>, request: Request) -> Result<Verdict
     let (new, old) = (request.new_state::<DeliverySpec>()?, request.old_state::<DeliverySpec>()?);
     let (metadata, spec, old) = (&new.metadata, &new.spec, old.map(|old| old.spec).unwrap_or_default());
     let checked = spec.clone();
-    let causes = spawn_blocking(move || Policy::of(checked).err()).await.ok().flatten();
+    let causes = SPECS.run(move || Policy::of(checked).err()).await.flatten();
     let mut verdict = Verdict::from(causes.unwrap_or_default());
     if metadata.is_deleting() {
         return Ok(verdict);
@@ -83,17 +78,18 @@ async fn look_up(lookups: &Lookups, namespace: &str, source: DeliverySource, dea
     let name = source.reference();
     let warn = |warning: &str| Findings { warnings: vec![format!("{name}: {warning}")], ..Findings::default() };
     let finding = async {
+        let _in_hand = SOURCES_IN_HAND.acquire().await;
         let (kind, key) = (kind_of_source(source.kind), Key::new(namespace, &source.name));
         let object = match lookups.hub.get::<Value>(&kind, &key).await {
             Ok(Some(object)) => object,
             Ok(None) => return warn("it does not exist yet"),
             Err(error) => return warn(&format!("not checked, because it cannot be read: {error}")),
         };
-        let turn = PARSERS.acquire().await;
-        match spawn_blocking(move || (Contents::read(&source, &object), turn).0).await {
-            Ok(Ok(contents)) => Findings { warnings: Vec::from_iter(contents.gap), ..Findings::default() },
-            Ok(Err(faults)) => Findings { faults, ..Findings::default() },
-            Err(_) => warn("not checked, because parsing it failed unexpectedly"),
+        let lane = Lane::of(&content_of(&object, source.kind).unwrap_or_default());
+        match lane.run(move || Contents::read(&source, &object).map(|contents| contents.gap)).await {
+            Some(Ok(gap)) => Findings { warnings: Vec::from_iter(gap), ..Findings::default() },
+            Some(Err(faults)) => Findings { faults, ..Findings::default() },
+            None => warn("not checked, because parsing it failed unexpectedly"),
         }
     };
     timeout_at(deadline, finding).await.unwrap_or_else(|_| warn("not checked, because it took too long"))

@@ -3,6 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use parking_lot::RwLock;
+use tokio::sync::Semaphore;
 
 use crate::{
     api::{CustomKind, Key, Object, capi::CLUSTER, child_sync::CHILD_SYNC},
@@ -12,6 +13,9 @@ use crate::{
 
 /// For all of a request's reads together; well inside the webhooks' timeouts.
 pub const LOOKUP_TIMEOUT: Duration = Duration::from_secs(4);
+
+/// Sources that are being fetched or wait to be parsed, for all requests together.
+pub static SOURCES_IN_HAND: Semaphore = Semaphore::const_new(16);
 
 pub struct Lookups {
     pub(super) hub: Client,

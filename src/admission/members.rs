@@ -27,7 +27,7 @@ pub async fn validate(lookups: Arc<Lookups>, request: Request) -> Result<Verdict
     let mut causes = check_spec(&member.spec);
     let name = member.spec.kubeconfig_secret_ref.name;
     let right = Right { name, ..Right::new("get", &Kind::of::<Secret>(), &member.metadata.namespace) };
-    let user = &request.user_info;
+    let user = &request.user()?;
     match lookups.hub.missing_rights(Some(user), vec![right]).await {
         Ok(missing) => causes.extend(missing.iter().map(|right| {
             Cause::new(

@@ -6,8 +6,12 @@ mod body;
 mod child_sync;
 mod cleanup;
 mod deliveries;
+mod lanes;
 mod lookups;
 mod members;
+mod memory;
+mod parts;
+mod refusal;
 mod resource_sets;
 mod review;
 mod routes;
@@ -18,8 +22,11 @@ use std::sync::Arc;
 
 use futures::{FutureExt, future::BoxFuture};
 
-use self::review::{Request, Verdict};
 pub use self::{lookups::Lookups, routes::router, sources::examine};
+use self::{
+    parts::Reads,
+    review::{Request, Verdict},
+};
 use crate::{
     controllers::{Controller, Settings},
     registration::{self, Entry, Phase},
@@ -32,6 +39,7 @@ pub struct Hook {
     path: String,
     /// `None` for a route whose entries a controller publishes.
     pub entry: Option<Entry>,
+    reads: Reads,
     handler: Box<Handler>,
 }
 
@@ -43,7 +51,7 @@ impl Hook {
         let handler = move |lookups, request| {
             handler(lookups, request).map(|verdict| verdict.unwrap_or_else(Verdict::from)).boxed()
         };
-        Self { path: entry.path(), entry: Some(entry), handler: Box::new(handler) }
+        Self { path: entry.path(), entry: Some(entry), reads: Reads::Content, handler: Box::new(handler) }
     }
 
     /// A route with no entry of its own, for the entries of kinds that users name: see [`Entry::route`].
@@ -51,7 +59,7 @@ impl Hook {
     where
         F: Future<Output = Result<Verdict, review::Malformed>> + Send + 'static,
     {
-        Self { entry: None, ..Self::new(Entry::new(Phase::Mutate, route, "", ""), handler) }
+        Self { entry: None, reads: Reads::Metadata, ..Self::new(Entry::new(Phase::Mutate, route, "", ""), handler) }
     }
 }
 

@@ -6,7 +6,7 @@ use futures::{StreamExt, stream};
 use tokio::time::{Instant, timeout_at};
 
 use super::{
-    lookups::{LOOKUP_TIMEOUT, Lookups},
+    lookups::{LOOKUP_TIMEOUT, Lookups, SOURCES_IN_HAND},
     review::{Malformed, Request, Verdict},
     sources::{Findings, examine},
 };
@@ -83,8 +83,9 @@ pub async fn validate(lookups: Arc<Lookups>, request: Request) -> Result<Verdict
 async fn look_up(lookups: &Lookups, namespace: &str, source: SourceRef, deadline: Instant) -> Findings {
     let warn = |warning: String| Findings { warnings: vec![warning], ..Findings::default() };
     let finding = async {
+        let _in_hand = SOURCES_IN_HAND.acquire().await;
         match fetch(&lookups.hub, namespace, &source).await {
-            Ok((_, content)) => examine(content, source.kind).await,
+            Ok((_, content)) => examine(content).await,
             Err(LoadError::Unusable(error)) => Findings { faults: vec![error.to_string()], ..Findings::default() },
             Err(LoadError::Missing) => warn("it does not exist yet".into()),
             Err(error) => warn(format!("not checked, because {error}")),

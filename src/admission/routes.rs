@@ -7,16 +7,16 @@ use std::{
 };
 
 use axum::{
-    Json, Router,
+    Router,
     body::Body,
     response::{IntoResponse, Response},
     routing::post,
 };
 use futures::FutureExt;
-use http::StatusCode;
+use http::{HeaderValue, StatusCode, header::CONTENT_TYPE};
 use tokio::time::{Instant, timeout};
 
-use super::{Hook, Lookups, body, review::Request};
+use super::{Hook, Lookups, body, refusal::Refusal, review::Request};
 use crate::runtime::metrics::{self, Counters, Timings};
 
 /// Under the longest timeout that the API server gives us, so that the user reads our words.
@@ -26,8 +26,6 @@ static REQUESTS: Counters<2> =
     LazyLock::new(|| metrics::register("admission_requests", "Admission requests, by route and result"));
 static SECONDS: Timings =
     LazyLock::new(|| metrics::timings("admission_duration_seconds", "Time taken to answer a request"));
-
-type Failure = (StatusCode, String);
 
 pub fn router(hooks: Vec<Hook>, lookups: &Arc<Lookups>) -> Router {
     let add = |router: Router, hook: Hook| {
@@ -44,25 +42,27 @@ pub fn router(hooks: Vec<Hook>, lookups: &Arc<Lookups>) -> Router {
 
 async fn answer(path: &'static str, hook: &Hook, lookups: Arc<Lookups>, body: Body) -> Response {
     let started = Instant::now();
-    let (result, response) = review(hook, lookups, body).await.unwrap_or_else(|(status, reason)| {
+    let (result, response) = review(hook, lookups, body).await.unwrap_or_else(|refusal| {
+        let reason = refusal.to_string();
         tracing::warn!(path, reason, "admission request failed");
-        ("error", (status, reason + "\n").into_response())
+        ("error", (refusal.status(), reason + "\n").into_response())
     });
     REQUESTS.get_or_create(&[("route", path), ("result", result)]).inc();
     SECONDS.get_or_create(&[("route", path)]).observe(started.elapsed().as_secs_f64());
     response
 }
 
-/// A failure of ours is an HTTP error, not a denial, so that the entry's failure policy decides.
-async fn review(hook: &Hook, lookups: Arc<Lookups>, body: Body) -> Result<(&'static str, Response), Failure> {
-    let (bytes, _share) = body::read(body).await.map_err(|error| (error.status(), error.to_string()))?;
-    let mut request = Request::parse(&bytes).map_err(|reason| (StatusCode::BAD_REQUEST, reason))?;
+async fn review(hook: &Hook, lookups: Arc<Lookups>, body: Body) -> Result<(&'static str, Response), Refusal> {
+    let (bytes, mut share) = body::read(body).await?;
+    let mut request = Request::parse(&bytes, hook.reads, &mut share)?;
     drop(bytes);
     let uid = std::mem::take(&mut request.uid);
     let verdict = timeout(HANDLER_TIMEOUT, AssertUnwindSafe((hook.handler)(lookups, request)).catch_unwind())
         .await
-        .map_err(|_| (StatusCode::GATEWAY_TIMEOUT, format!("the review took over {} s", HANDLER_TIMEOUT.as_secs())))?
-        .map_err(|_| (StatusCode::INTERNAL_SERVER_ERROR, "the review failed unexpectedly".to_owned()))?;
+        .map_err(|_| Refusal::Timeout(HANDLER_TIMEOUT.as_secs()))?
+        .map_err(|_| Refusal::Panicked)?;
     let result = if verdict.causes.is_empty() { "allowed" } else { "denied" };
-    Ok((result, Json(verdict.into_review(&uid)).into_response()))
+    let mut response = Response::new(share.for_answer(verdict.into_review(&uid)).into());
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    Ok((result, response))
 }

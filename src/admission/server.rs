@@ -20,6 +20,8 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tower::ServiceExt;
 
 const CONNECTION_LIMIT: usize = 4096;
+/// Each connection can hold this much of an unfinished HTTP/1 head. HTTP/2 stops at half of it.
+const HEAD_LIMIT: usize = 32 << 10;
 /// For the TLS handshake, and then again for the head of the first request.
 const OPENING_TIMEOUT: Duration = Duration::from_secs(5);
 /// Longer than the 90 s for which the API server keeps an idle connection, so that it closes first.
@@ -73,7 +75,7 @@ async fn serve_http(
         request
     });
     let mut builder = Builder::new(TokioExecutor::new());
-    builder.http1().timer(TokioTimer::new()).header_read_timeout(None);
+    builder.http1().timer(TokioTimer::new()).header_read_timeout(None).max_buf_size(HEAD_LIMIT);
     let mut connection =
         std::pin::pin!(builder.serve_connection(TokioIo::new(stream), TowerToHyperService::new(service)));
     let gone_quiet = async {

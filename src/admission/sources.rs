@@ -5,15 +5,17 @@ use std::sync::Arc;
 use serde::de::IgnoredAny;
 
 use super::{
+    lanes::Lane,
     lookups::Lookups,
     review::{Malformed, Request, Verdict},
 };
 use crate::{
     api::capi::{RESOURCE_SET, SourceKind},
-    apply::sources::{PayloadError, content_of, parse},
+    apply::sources::{PayloadError, content_of},
     rules::{
         cause::Cause,
         delivery::packed::unpack_source,
+        manifest::parse_source,
         source::{Source, SourceError, binary_data_warning},
     },
 };
@@ -24,17 +26,25 @@ pub struct Findings {
     pub warnings: Vec<String>,
 }
 
-/// Parses a source as the controller will.
-pub async fn examine(source: Source, kind: SourceKind) -> Findings {
-    let mut findings =
-        Findings { warnings: binary_data_warning(&source.ignored_keys).into_iter().collect(), faults: Vec::new() };
-    match parse(source.data, kind).await.objects {
-        Ok(_) => {}
-        Err(PayloadError::Syntax(errors)) => findings.faults.extend(errors.iter().map(ToString::to_string)),
-        // Tools that manage Secrets create them empty, and fill them later.
-        Err(error) => findings.warnings.push(error.to_string()),
+/// Parses a source as the controller of sets will.
+pub async fn examine(source: Source) -> Findings {
+    in_lane(source, Ok).await
+}
+
+async fn in_lane(source: Source, unpack: fn(Source) -> Result<Source, String>) -> Findings {
+    let work =
+        move |source| unpack(source).map_or_else(|fault| Findings { faults: vec![fault], warnings: vec![] }, findings);
+    let findings = Lane::of(&source).run(move || work(source)).await;
+    findings.unwrap_or_else(|| Findings { faults: vec![], warnings: vec![PayloadError::Interrupted.to_string()] })
+}
+
+fn findings(source: Source) -> Findings {
+    let mut warnings = Vec::from_iter(binary_data_warning(&source.ignored_keys));
+    // Tools that manage Secrets create them empty, and fill them later.
+    if source.data.is_empty() {
+        warnings.push(PayloadError::Empty.to_string());
     }
-    findings
+    Findings { faults: parse_source(&source.data).err().iter().flatten().map(ToString::to_string).collect(), warnings }
 }
 
 pub async fn validate_secret(_: Arc<Lookups>, request: Request) -> Result<Verdict, Malformed> {
@@ -57,16 +67,9 @@ async fn validate(request: &Request, kind: SourceKind) -> Verdict {
     };
     let is_new = content_of(&request.old_object, kind).map_or(true, |old| old.data != source.data);
     // Any Secret of the type may be a Delivery's, which unpacks its .gz keys.
-    let unpacked = match kind {
-        SourceKind::ConfigMap => Ok(source),
-        SourceKind::Secret => {
-            let unpacking = tokio::task::spawn_blocking(|| unpack_source(source, &serde_json::Value::Null));
-            unpacking.await.unwrap_or_else(|_| Ok(Source::default()))
-        }
-    };
-    let findings = match unpacked {
-        Ok(source) => examine(source, kind).await,
-        Err(fault) => Findings { faults: vec![fault], ..Findings::default() },
+    let findings = match kind {
+        SourceKind::ConfigMap => examine(source).await,
+        SourceKind::Secret => in_lane(source, |source| unpack_source(source, &serde_json::Value::Null)).await,
     };
     let mut verdict = Verdict { warnings: findings.warnings, ..Verdict::default() };
     findings.faults.into_iter().for_each(|fault| verdict.fault(is_new, Cause::new("data", fault)));

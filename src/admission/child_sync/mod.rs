@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::{
     Hook,
+    lanes::SPECS,
     lookups::Lookups,
     review::{Malformed, Request, Verdict},
 };
@@ -53,14 +54,14 @@ async fn validate_sync(lookups: Arc<Lookups>, request: Request) -> Result<Verdic
     let others = lookups.child_syncs().into_iter().filter(|other| !other.metadata.is_deleting());
     let others: Vec<_> = others.filter_map(|other| Some((other.metadata.name.clone(), other.spec().ok()?))).collect();
     let (name, spec) = (new.metadata.name, new.spec.clone());
-    let checked = tokio::task::spawn_blocking(move || validate(&name, &spec, &others)).await;
-    let mut verdict = Verdict::from(checked.unwrap_or_else(|_| vec![Cause::new("spec", "cannot be checked")]));
+    let checked = SPECS.run(move || validate(&name, &spec, &others)).await;
+    let mut verdict = Verdict::from(checked.unwrap_or_else(|| vec![Cause::new("spec", "cannot be checked")]));
     verdict.causes.extend(old.iter().flat_map(|old| validate_change(&old.spec, &new.spec)));
     if new.spec.decided_by.is_some() {
         let unknown = decisions_of(&new.spec, &lookups.settings.implementations).err();
         verdict.warnings.extend(unknown.iter().flatten().map(Cause::to_string));
     }
-    rights::check(&lookups.hub, &request.user_info, &new.spec, &mut verdict).await;
+    rights::check(&lookups.hub, &request.user()?, &new.spec, &mut verdict).await;
     Ok(verdict)
 }
 
@@ -129,9 +130,9 @@ async fn updatable_parent(
 ) -> Option<Metadata> {
     let kind = lookups.hub.discover(&spec.parent.api_version, &spec.parent.kind).await.ok()?;
     let right = Right { name: named.name.clone(), ..Right::new("update", &kind, &named.namespace) };
-    let key = Key::new(&named.namespace, &named.name);
+    let (key, user) = (Key::new(&named.namespace, &named.name), request.user().ok()?);
     let (missing, parent) = tokio::join!(
-        lookups.hub.missing_rights(Some(&request.user_info), vec![right]),
+        lookups.hub.missing_rights(Some(&user), vec![right]),
         lookups.hub.get::<crate::api::Object>(&kind, &key),
     );
     missing.ok()?.is_empty().then_some(parent.ok()??.metadata)

@@ -95,7 +95,7 @@ async fn check_source(document: &Document, kind: SourceKind, reader: Reader, rep
     let (faults, warnings) = match (reader, content_of(document.object(), kind)) {
         (_, Err(error)) => (vec![error.to_string()], Vec::new()),
         (Reader::Set, Ok(content)) => {
-            let findings = examine(content, kind).await;
+            let findings = examine(content).await;
             (findings.faults, findings.warnings)
         }
         (Reader::Delivery { template }, Ok(_)) => {
