@@ -36,6 +36,7 @@ pub mod cli;
 mod control_plane;
 pub mod crds;
 mod etcd;
+pub mod hostile;
 pub mod http;
 mod objects;
 mod peer;

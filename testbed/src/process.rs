@@ -118,6 +118,12 @@ impl Process {
         Ok(Usage { peak_rss_mib: peak_kib / 1024.0, cpu_seconds: ticks / TICKS_PER_SECOND })
     }
 
+    pub fn memory_cap_mib(&self) -> Result<u64> {
+        let limits = fs::read_to_string(format!("/proc/{}/limits", self.child.id()))?;
+        let soft = limits.lines().find_map(|line| line.strip_prefix("Max data size")?.split_whitespace().next());
+        Ok(soft.context("no data size")?.parse::<u64>()? >> 20)
+    }
+
     /// Once the child is reaped its id may be given to a stranger, which the guard must not kill.
     fn stand_down(&mut self) {
         if let Some(mut guard) = self.guard.take() {

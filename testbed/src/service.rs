@@ -34,6 +34,8 @@ struct State {
 impl Service {
     /// An item of `args` that leaves `--webhook-url` out, so that the process expects a Service in front of it.
     pub const IN_CLUSTER: &str = "--webhook-url=";
+    /// An item of `args` that lets the process have 512 MiB, half of the chart's limit. Past that, it aborts.
+    pub const CAPPED: &str = "ulimit -d 524288";
 
     /// Runs `binary` against `hub` as [`User::Hubtender`], with its webhooks registered, and waits until it is ready.
     ///
@@ -126,6 +128,11 @@ impl Service {
         self.state().process.as_ref().context("the service is not running")?.usage()
     }
 
+    /// The kernel's limit on the current process's memory. An error if there is none.
+    pub fn memory_cap_mib(&self) -> Result<u64> {
+        self.state().process.as_ref().context("the service is not running")?.memory_cap_mib()
+    }
+
     /// Where `/healthz`, `/readyz` and `/metrics` are served.
     pub fn http_address(&self) -> SocketAddr {
         self.http_port.address()
@@ -169,6 +176,10 @@ impl Service {
     fn launch(&self, args: Vec<String>) -> Result<()> {
         self.kill();
         let mut command = Command::new(&self.binary);
+        if args.iter().any(|arg| arg == Self::CAPPED) {
+            command = Command::new("sh");
+            command.args(["-c", &format!(r#"{} && exec "$@""#, Self::CAPPED), "capped"]).arg(&self.binary);
+        }
         command.arg("run");
         // The developer's own settings must not reach the service under test.
         for (key, _) in std::env::vars_os().filter(|(key, _)| key.to_string_lossy().starts_with("HUBTENDER_")) {
@@ -187,7 +198,7 @@ impl Service {
                 command.args([flag, &value]);
             }
         }
-        for arg in args.iter().filter(|arg| *arg != Self::IN_CLUSTER) {
+        for arg in args.iter().filter(|arg| ![Self::IN_CLUSTER, Self::CAPPED].contains(&arg.as_str())) {
             match arg.split_once('=') {
                 Some((key, value)) if key.starts_with("HUBTENDER_") => command.env(key, value),
                 _ => command.arg(arg),

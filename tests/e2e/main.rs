@@ -10,6 +10,7 @@ mod cleanup;
 mod cli;
 mod deliveries;
 mod install;
+mod limits;
 mod members;
 mod nested_readiness;
 mod operations;

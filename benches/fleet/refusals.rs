@@ -1,0 +1,20 @@
+//! How soon input past a limit is refused, and the peak memory of a process that has seen nothing else.
+
+use anyhow::Result;
+use testbed::hostile::{self, Range};
+
+use crate::HUBTENDER;
+
+/// Each input, with seconds and MiB. A refusal in a status is polled for, which adds up to half the time or 0.25 s.
+pub fn run() -> Result<Vec<(String, f64, f64)>> {
+    let range = Range::start(HUBTENDER)?;
+    let cases = [hostile::reviews(), hostile::sources(), hostile::expressions(), hostile::members()];
+    let mut rows = Vec::new();
+    for case in cases.into_iter().flatten().chain([hostile::most_values()]) {
+        range.service.restart()?;
+        range.assert_serves();
+        let sent = range.assert_refuses(&case);
+        rows.push((case.name.to_owned(), sent.took.as_secs_f64(), range.service.usage()?.peak_rss_mib));
+    }
+    Ok(rows)
+}

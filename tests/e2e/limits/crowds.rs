@@ -1,0 +1,44 @@
+//! Many at once, which together would pass the cap if only each were bounded.
+
+use testbed::hostile::{self, Endless, EndlessMember, Input, Range};
+use testbed::{eventually, in_parallel};
+
+use super::assert_unharmed;
+use crate::world::HUBTENDER;
+
+const CROWD: usize = 20;
+/// In a crowd, these can come before a request's own limit.
+const SHARED_LIMITS: [&str; 3] = ["MiB together; try again", "did not arrive within 5 s", "took over 8 s"];
+
+#[test]
+fn crowds_of_bad_requests_and_members_stay_under_the_cap() {
+    let range = Range::start(HUBTENDER).unwrap();
+    bad_requests(&range);
+    endless_members(&range);
+}
+
+fn bad_requests(range: &Range) {
+    let cases = hostile::reviews();
+    let cases = cases.iter().filter(|case| case.name.contains("bomb") || case.name.contains("tiny"));
+    std::thread::scope(|scope| {
+        scope.spawn(|| range.assert_serves());
+        in_parallel(cases.flat_map(|case| [case; CROWD]), |case| {
+            let Input::Review(route, body) = &case.input else { panic!("{} is no review", case.name) };
+            // A client that is still sending when its time is up is cut off before it can read why.
+            let answer = testbed::retry("the request is answered", || range.post(route, body));
+            assert!(SHARED_LIMITS.iter().chain([&case.limit]).any(|limit| answer.contains(limit)), "{answer}");
+        });
+    });
+    assert_unharmed(range, "a crowd of bad requests");
+}
+
+fn endless_members(range: &Range) {
+    let server = EndlessMember::start(Endless::Body).unwrap();
+    let names: Vec<_> = (0..CROWD).map(|at| format!("endless-{at}")).collect();
+    names.iter().for_each(|name| range.join(name, &server.kubeconfig()));
+    for name in &names {
+        let is_cut_off = |status: &String| ["limit of 32 MiB", "MiB together"].iter().any(|it| status.contains(it));
+        eventually("the member is cut off", || range.status("Member", name), is_cut_off);
+    }
+    assert_unharmed(range, "a crowd of endless members");
+}
