@@ -1,7 +1,7 @@
 # Every target does its own set-up. testbed/src/lib.rs lists the TESTBED_* variables that steer them.
 CARGO ?= cargo
 
-.PHONY: test e2e test-kind manifests check-manifests docs demo playground bench lint demo-binaries
+.PHONY: test e2e test-kind manifests check-manifests docs demo playground bench fuzz lint demo-binaries
 
 # Everything: unit, property and end-to-end tests.
 test:
@@ -43,6 +43,11 @@ demo-binaries:
 # and PEER is the path of a Cluster API manager to compare with.
 bench:
 	BENCH_RUNS=$(RUNS) BENCH_PEER=$(PEER) $(CARGO) bench --locked --bench fleet -- $(ONLY)
+
+# Fuzzes each reader of outside data for FUZZ_SECONDS; `make fuzz ONLY=payload` picks targets. Needs a C++ compiler.
+FUZZ_SECONDS ?= 300
+fuzz:
+	fuzz/run $(FUZZ_SECONDS) $(ONLY)
 
 lint:
 	$(CARGO) fmt --all --check

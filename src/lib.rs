@@ -8,6 +8,10 @@ mod api;
 mod apply;
 mod cli;
 mod controllers;
+#[cfg(fuzzing)]
+pub mod fuzzing;
+#[cfg(all(test, not(fuzzing)))]
+mod fuzzing;
 mod members;
 mod registration;
 mod rules;

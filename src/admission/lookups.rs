@@ -34,6 +34,13 @@ impl Lookups {
         })
     }
 
+    #[cfg(any(test, fuzzing))]
+    pub fn knowing(hub: &Client, settings: &Settings, clusters: Watch, child_syncs: Watch) -> Arc<Self> {
+        let lookups = Self::new(hub, settings);
+        (*lookups.clusters.write(), *lookups.child_syncs.write()) = (Some(clusters), Some(child_syncs));
+        lookups
+    }
+
     /// Keeps the watches that handlers read, on every replica. The controllers share them.
     pub async fn keep_current(&self, catalog: &Catalog) {
         tokio::join!(

@@ -1,0 +1,40 @@
+//! The input is a kubeconfig from a Secret. No call is ever made with it.
+
+use kube::client::ConfigExt;
+use tower::{Layer, Service};
+
+use super::{PLANTED, RUNTIME};
+use crate::{members::kubeconfig::parse, runtime::Client};
+
+const INLINE: [&str; 5] = ["token", "username", "password", "client-certificate-data", "client-key-data"];
+
+pub fn check(input: &[u8]) -> bool {
+    let mut config = match parse(input) {
+        Ok(config) => config,
+        Err(error) => {
+            assert!(!format!("{error} {error:?}").contains(PLANTED), "{error}");
+            return false;
+        }
+    };
+    let user = serde_json::to_value(&config.auth_info).expect("a user is JSON");
+    let mut given = user.as_object().expect("a user is a map").iter().filter(|(_, value)| !value.is_null());
+    assert!(given.all(|(field, _)| INLINE.contains(&field.as_str())), "only inline credentials pass: {user}");
+    assert!(config.proxy_url.is_none() && config.headers.is_empty());
+    assert_eq!(config.cluster_url.scheme_str(), Some("https"));
+
+    let echo = tower::service_fn(|request: http::Request<()>| {
+        assert_eq!(request.uri().authority(), config.cluster_url.authority(), "a call goes to the named server");
+        std::future::ready(Ok::<_, ()>(()))
+    });
+    let request = http::Request::get(format!("/api/v1/namespaces/{}", "a".repeat(1000))).body(());
+    drop(config.base_uri_layer().layer(echo).call(request.expect("a request")));
+
+    // Loading the system's roots would take most of each run.
+    config.root_cert.get_or_insert_default();
+    RUNTIME.block_on(async {
+        let is_built = Client::new(config, "member").is_ok();
+        // Lets the client's task see that it has been dropped.
+        tokio::task::yield_now().await;
+        is_built
+    })
+}
