@@ -9,7 +9,7 @@ use testbed::hostile::{self, Case, Range};
 use crate::world::HUBTENDER;
 
 /// Under the cap, which counts reserved memory too. It includes the pages of a debug binary.
-const PEAK_MIB: f64 = 448.0;
+const PEAK_MIB: f64 = 400.0;
 
 #[track_caller]
 fn assert_unharmed(range: &Range, after: &str) {
