@@ -27,6 +27,7 @@ pub(super) static WATCH_FAILURES: Counters<1, String> =
     LazyLock::new(|| register("watch_failures", "Lists and watches that failed"));
 static API_CALLS: Counters<3, String> =
     LazyLock::new(|| register("api_requests", "Requests to API servers; code 0 is no answer"));
+static TASKS: LazyLock<Gauge> = LazyLock::new(|| register("tasks", "Async tasks that are alive"));
 
 pub(super) fn count_api_call(cluster: &str, method: &http::Method, code: u16) {
     API_CALLS
@@ -51,6 +52,9 @@ pub fn timings(name: &str, help: &str) -> Family<Labels<1>, Histogram> {
 
 /// All metrics, in the OpenMetrics text format.
 pub fn render() -> String {
+    if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+        TASKS.set(i64::try_from(runtime.metrics().num_alive_tasks()).unwrap_or(i64::MAX));
+    }
     let mut text = String::new();
     // Writing to a String cannot fail.
     let _ = prometheus_client::encoding::text::encode(&mut text, &REGISTRY.lock());
