@@ -1,7 +1,7 @@
 # Every target does its own set-up. testbed/src/lib.rs lists the TESTBED_* variables that steer them.
 CARGO ?= cargo
 
-.PHONY: test e2e test-kind manifests check-manifests docs demo playground bench fuzz lint demo-binaries
+.PHONY: test e2e soak test-kind manifests check-manifests docs demo playground bench fuzz lint demo-binaries
 
 # Everything: unit, property and end-to-end tests.
 test:
@@ -11,6 +11,11 @@ test:
 e2e:
 	$(CARGO) build --locked --example spread
 	$(CARGO) test --locked --test e2e -- $(ONLY)
+
+# The fault run of `make test`, at length; `make soak LENGTH=2h SEED=7` changes it. See docs/faults.md.
+soak:
+	FAULTS_LENGTH=$(or $(LENGTH),30m) FAULTS_SEED=$(or $(SEED),$(FAULTS_SEED)) \
+		$(CARGO) test --locked --workspace --test e2e -- faults::a_fleet --nocapture
 
 # Builds the image and installs it on kind, in every way that the docs describe. Needs docker, kind and kubectl.
 test-kind:

@@ -41,6 +41,8 @@ pub struct Request {
     pub uri: String,
     /// The HTTP status.
     pub code: u64,
+    /// When it arrived.
+    pub received: jiff::Timestamp,
 }
 
 impl Request {
@@ -63,6 +65,7 @@ impl Request {
             name: text("/objectRef/name"),
             uri: text("/requestURI"),
             code,
+            received: text("/requestReceivedTimestamp").parse().unwrap_or_default(),
         }
     }
 }

@@ -190,6 +190,12 @@ impl ControlPlane {
         Ok(command)
     }
 
+    /// The PEM of its CA, its serving certificate and that certificate's key.
+    pub(crate) fn certificates(&self) -> Result<[String; 3]> {
+        let read = |file| fs::read_to_string(self.dir.join(file));
+        Ok([self.ca_pem.clone(), read("tls.crt")?, read("tls.key")?])
+    }
+
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }

@@ -94,6 +94,10 @@ impl Process {
         bail!("{} did not become {what}: {cause}\n{}", self.name, tail(&self.log, ""))
     }
 
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     pub fn exit_status(&mut self) -> Option<ExitStatus> {
         let status = self.child.try_wait().ok().flatten()?;
         self.stand_down();

@@ -133,6 +133,11 @@ impl Service {
         self.state().process.as_ref().context("the service is not running")?.memory_cap_mib()
     }
 
+    /// The id of the current process.
+    pub fn process_id(&self) -> Option<u32> {
+        self.state().process.as_ref().map(Process::id)
+    }
+
     /// Where `/healthz`, `/readyz` and `/metrics` are served.
     pub fn http_address(&self) -> SocketAddr {
         self.http_port.address()

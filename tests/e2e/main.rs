@@ -9,6 +9,7 @@ mod child_sync;
 mod cleanup;
 mod cli;
 mod deliveries;
+mod faults;
 mod install;
 mod limits;
 mod members;

@@ -1,6 +1,6 @@
 //! Running in production: certificates, several replicas, and uninstalling.
 
 mod certificates;
-mod installed;
+pub mod installed;
 mod replicas;
 mod uninstall;

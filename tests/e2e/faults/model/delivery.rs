@@ -1,0 +1,149 @@
+//! A Delivery whose payload gains and loses objects, and which withdraws by `Delete` or by `Orphan`.
+
+use fastrand::Rng;
+use serde_json::{Value, json};
+
+use super::{
+    End, Expectation, FLEET, HUB, Id, MEMBERS, OURS, Resident, Rings, SITES, Selector, Write, object, source, value,
+};
+
+/// The first [`FIXED`] never leave the payload, so that no prune reaches the half that needs approval.
+const OBJECTS: [(&str, &str); 7] = [
+    ("configmaps", "a"),
+    ("configmaps", "b"),
+    ("secrets", "c"),
+    ("configmaps", "x"),
+    ("configmaps", "y"),
+    ("secrets", "z"),
+    ("configmaps", KEPT),
+];
+const FIXED: usize = 3;
+const KEPT: &str = "kept";
+const HISTORY_LIMIT: u32 = 4;
+
+pub struct Delivery {
+    name: String,
+    selector: Selector,
+    deletes: bool,
+    /// For each of [`OBJECTS`], the change that gave it its value, if it is in the payload.
+    serials: [Option<u64>; OBJECTS.len()],
+    revisions: u32,
+    /// By site: an `Orphan` withdrawal may have left objects there that no later prune knows of.
+    may_have_orphans: [bool; SITES.len()],
+    has_left: bool,
+}
+
+impl Delivery {
+    pub fn draw(name: &str, rng: &mut Rng) -> Self {
+        Self {
+            name: name.into(),
+            selector: Selector::draw(rng),
+            deletes: rng.bool(),
+            serials: [Some(0); OBJECTS.len()],
+            revisions: 1,
+            may_have_orphans: [false; SITES.len()],
+            has_left: false,
+        }
+    }
+
+    fn manifest(&self) -> Value {
+        let mut delivery = object(OURS, "Delivery", &self.name);
+        delivery["spec"] = json!({
+            "memberSelector": {"matchLabels": self.selector.labels()},
+            "sources": [{"kind": "Secret", "name": self.name}],
+            "onWithdraw": if self.deletes { "Delete" } else { "Orphan" },
+            "withdrawAfter": "1s",
+            "revisionHistoryLimit": HISTORY_LIMIT,
+        });
+        delivery
+    }
+
+    fn id(&self, site: usize, (resource, suffix): (&str, &str)) -> Id {
+        Id::app(site, resource, &format!("{}-{suffix}", self.name))
+    }
+
+    fn put_source(&self) -> Write {
+        let manifest = |(object, serial): ((&str, &str), Option<u64>)| {
+            let id = self.id(HUB, object);
+            let mut manifest = id.holding(&value(&id, serial?));
+            if object.1 == KEPT {
+                manifest["metadata"]["annotations"] = json!({"hubtender.dev/keep": "true"});
+            }
+            Some(manifest)
+        };
+        let payload: Value = OBJECTS.into_iter().zip(self.serials).filter_map(manifest).collect();
+        Write::Apply(HUB, source("Secret", &self.name, &payload.to_string()))
+    }
+
+    /// A bystander that carries this Delivery's marks, as a copy made with `kubectl` would.
+    fn copy(&self, site: usize) -> Id {
+        self.id(site, ("configmaps", "copy"))
+    }
+
+    fn expect_in(&mut self, rings: &Rings, site: usize) -> Vec<Expectation> {
+        let is_selected = !self.has_left && self.selector.selects(rings, site);
+        let may_withdraw = self.has_left || !self.selector.surely_selects(rings, site);
+        self.may_have_orphans[site] |= may_withdraw && !self.deletes;
+        let expect = |(object, serial): ((&str, &str), Option<u64>)| {
+            let (id, is_kept) = (self.id(site, object), object.1 == KEPT);
+            let wanted = serial.filter(|_| is_selected);
+            let end = match wanted {
+                Some(serial) => id.holds(&value(&id, serial)),
+                None if is_kept || self.may_have_orphans[site] => End::Any,
+                None => End::Absent,
+            };
+            let may_go = !is_kept && (serial.is_none() || (may_withdraw && self.deletes));
+            Expectation { id, end, may_go, is_repaired: wanted.is_some() }
+        };
+        let mut all: Vec<_> = OBJECTS.into_iter().zip(self.serials).map(expect).collect();
+        let inventory = Id::new(site, "secrets", "kube-system", &format!("hubtender.hub.{FLEET}.{}", self.name));
+        let (end, report) =
+            if is_selected { (End::present(), json!({"state": "Healthy"})) } else { (End::Absent, Value::Null) };
+        all.extend([
+            Expectation { may_go: may_withdraw, ..inventory.ends(end) },
+            Id::on_hub("members", SITES[site]).ends(End::Has(json!({"status": {"deliveries": {&self.name: report}}}))),
+            self.copy(site).ends(self.copy(site).holds("copy")),
+        ]);
+        all
+    }
+}
+
+impl Resident for Delivery {
+    fn arrive(&self) -> Vec<Write> {
+        let copies = MEMBERS.map(|site| {
+            let mut copy = self.copy(site).holding("copy");
+            copy["metadata"]["labels"] = json!({"hubtender.dev/delivered-by": "hub"});
+            copy["metadata"]["annotations"] = json!({"hubtender.dev/delivery": format!("hub/{FLEET}/{}", self.name)});
+            Write::Apply(site, copy)
+        });
+        copies.into_iter().chain([self.put_source(), Write::Apply(HUB, self.manifest())]).collect()
+    }
+
+    fn change(&mut self, rng: &mut Rng, serial: u64) -> Vec<Write> {
+        if self.deletes && rng.u8(..4) == 0 {
+            return vec![Write::Approve(self.name.clone())];
+        }
+        let toggled = &mut self.serials[rng.usize(FIXED..OBJECTS.len())];
+        *toggled = toggled.xor(Some(serial));
+        self.serials[rng.usize(..FIXED)] = Some(serial);
+        self.revisions += 1;
+        vec![self.put_source()]
+    }
+
+    fn leave(&mut self) -> Write {
+        self.has_left = true;
+        Write::Delete(HUB, self.manifest())
+    }
+
+    fn expect(&mut self, rings: &Rings) -> Vec<Expectation> {
+        let ready = json!({"status": {"conditions": [{"type": "Ready", "status": "True"}]}});
+        // A revision's name ends in a hash that the model does not know.
+        let revisions = Id::on_hub("secrets", &format!("hubtender.{}.*", self.name));
+        let mut all = vec![
+            Id::on_hub("deliveries", &self.name).ends(if self.has_left { End::Absent } else { End::Has(ready) }),
+            Expectation { may_go: self.revisions > HISTORY_LIMIT, ..revisions.ends(End::Any) },
+        ];
+        all.extend(MEMBERS.into_iter().flat_map(|site| self.expect_in(rings, site)));
+        all
+    }
+}

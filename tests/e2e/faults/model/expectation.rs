@@ -1,0 +1,109 @@
+//! What must become of one object.
+
+use std::fmt;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
+
+use super::{APPS, FLEET, HUB, SITES};
+
+/// An object, as an audit log names it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Id {
+    pub site: usize,
+    pub resource: String,
+    pub namespace: String,
+    pub name: String,
+}
+
+/// The state that an object must reach. A pattern names some fields; `null` is an absent one, and each item of a list
+/// must match some item.
+#[derive(Debug)]
+pub enum End {
+    Has(Value),
+    Lacks(Value),
+    Absent,
+    /// It depends on how far the service had come.
+    Any,
+}
+
+#[derive(Debug)]
+pub struct Expectation {
+    pub id: Id,
+    pub end: End,
+    /// The service may delete it.
+    pub may_go: bool,
+    /// The service puts it back if someone else changes it.
+    pub is_repaired: bool,
+}
+
+impl Id {
+    pub fn new(site: usize, resource: &str, namespace: &str, name: &str) -> Self {
+        Self { site, resource: resource.into(), namespace: namespace.into(), name: name.into() }
+    }
+
+    pub fn on_hub(resource: &str, name: &str) -> Self {
+        Self::new(HUB, resource, FLEET, name)
+    }
+
+    pub fn app(site: usize, resource: &str, name: &str) -> Self {
+        Self::new(site, resource, APPS, name)
+    }
+
+    pub fn ends(self, end: End) -> Expectation {
+        Expectation { id: self, end, may_go: false, is_repaired: false }
+    }
+
+    /// The manifest of this ConfigMap or Secret with one key, `value`.
+    pub fn holding(&self, value: &str) -> Value {
+        let (kind, value) = match self.resource.as_str() {
+            "secrets" => ("Secret", BASE64_STANDARD.encode(value)),
+            _ => ("ConfigMap", value.to_owned()),
+        };
+        let metadata = json!({"name": self.name, "namespace": self.namespace});
+        json!({"apiVersion": "v1", "kind": kind, "metadata": metadata, "data": {"value": value}})
+    }
+
+    pub fn holds(&self, value: &str) -> End {
+        End::Has(json!({"data": self.holding(value)["data"]}))
+    }
+}
+
+impl fmt::Display for Id {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}/{} in {}", self.resource, self.namespace, self.name, SITES[self.site])
+    }
+}
+
+impl End {
+    pub fn present() -> Self {
+        Self::Has(json!({}))
+    }
+}
+
+impl Expectation {
+    /// How the live object falls short, if it does.
+    pub fn shortfall(&self, live: Option<&Value>) -> Option<String> {
+        let id = &self.id;
+        match (&self.end, live) {
+            (End::Has(_), None) => Some(format!("{id} is missing")),
+            (End::Has(pattern), Some(live)) if !fits(live, pattern) => Some(format!("{id} lacks {pattern}: {live}")),
+            (End::Lacks(pattern), Some(live)) if fits(live, pattern) => Some(format!("{id} still has {pattern}")),
+            (End::Absent, Some(live)) if live["metadata"]["deletionTimestamp"].is_string() => {
+                Some(format!("{id} is stuck on a finalizer: {live}"))
+            }
+            (End::Absent, Some(live)) => Some(format!("{id} is left behind: {live}")),
+            _ => None,
+        }
+    }
+}
+
+fn fits(live: &Value, pattern: &Value) -> bool {
+    match pattern {
+        Value::Object(fields) => fields.iter().all(|(key, field)| fits(&live[key], field)),
+        Value::Array(items) => {
+            items.iter().all(|item| live.as_array().is_some_and(|live| live.iter().any(|live| fits(live, item))))
+        }
+        _ => live == pattern,
+    }
+}

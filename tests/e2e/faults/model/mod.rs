@@ -1,0 +1,251 @@
+//! What the fleet's users have asked for, and so what must be there in the end and what may be deleted. No I/O.
+//!
+//! It is written from the docs, and shares no code with the product. Every change to it comes from the seed alone.
+
+mod addons;
+mod delivery;
+mod expectation;
+mod parent;
+mod set;
+
+use std::collections::BTreeSet;
+
+use fastrand::Rng;
+use serde_json::{Value, json};
+use testbed::capi::{Capi, SECRET_TYPE};
+
+use self::addons::Addons;
+pub use self::addons::MANAGED_CLUSTERS;
+use self::delivery::Delivery;
+pub use self::expectation::{End, Expectation, Id};
+use self::parent::Parent;
+pub use self::parent::syncs;
+use self::set::Set;
+use super::secrecy::IN_PAYLOADS;
+
+pub const OURS: &str = "hubtender.dev/v1alpha1";
+/// The hub's namespace for Clusters, sets, Deliveries and sources.
+pub const FLEET: &str = "fleet";
+/// The namespace for parents, in every cluster.
+pub const PARENTS: &str = "parents";
+/// The namespace for all that is delivered and for children, in every cluster.
+pub const APPS: &str = "apps";
+
+/// The clusters. A site is a position in this list.
+pub const SITES: [&str; 3] = ["hub", "m1", "m2"];
+pub const HUB: usize = 0;
+pub const MEMBERS: [usize; 2] = [1, 2];
+
+/// How many sets, Deliveries and parents there are at any time.
+const POPULATION: [(Species, usize); 3] = [(Species::Set, 3), (Species::Delivery, 4), (Species::Parent, 8)];
+
+/// One request by a user. Each can be repeated, since a restart may swallow its reply.
+#[derive(Debug, PartialEq)]
+pub enum Write {
+    Apply(usize, Value),
+    Patch(usize, Value),
+    Status(Value),
+    Delete(usize, Value),
+    /// Approves the pruning of whichever revision this Delivery has now.
+    Approve(String),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Species {
+    Set,
+    Delivery,
+    Parent,
+}
+
+/// A set, a Delivery or a parent. Its name is never used again, and is part of the name of all that it leads to.
+trait Resident {
+    fn arrive(&self) -> Vec<Write>;
+    /// `serial` is new each time.
+    fn change(&mut self, rng: &mut Rng, serial: u64) -> Vec<Write>;
+    fn leave(&mut self) -> Write;
+    /// It is asked after every change, and may remember what it has been through.
+    fn expect(&mut self, rings: &Rings) -> Vec<Expectation>;
+}
+
+struct Entry {
+    name: String,
+    species: Species,
+    resident: Box<dyn Resident>,
+    /// The round in which it left.
+    left: Option<u32>,
+}
+
+/// Each member's label `ring`, by site.
+struct Rings {
+    now: [&'static str; 3],
+    /// It has changed in this round, so the service may still see either value.
+    is_unsettled: [bool; 3],
+}
+
+/// A ring, or all members.
+#[derive(Clone, Copy)]
+struct Selector(Option<&'static str>);
+
+impl Selector {
+    fn draw(rng: &mut Rng) -> Self {
+        Self([None, Some("a"), Some("b")][rng.usize(..3)])
+    }
+
+    fn labels(self) -> Value {
+        self.0.map_or(json!({"fleet": "all"}), |ring| json!({"ring": ring}))
+    }
+
+    fn selects(self, rings: &Rings, site: usize) -> bool {
+        self.0.is_none_or(|ring| ring == rings.now[site])
+    }
+
+    fn surely_selects(self, rings: &Rings, site: usize) -> bool {
+        self.0.is_none() || (self.selects(rings, site) && !rings.is_unsettled[site])
+    }
+}
+
+pub struct Model {
+    serial: u64,
+    round: u32,
+    rings: Rings,
+    entries: Vec<Entry>,
+    /// It never leaves, so no Binding is ever emptied.
+    lasting_set: Set,
+    addons: Addons,
+    /// Each object drifts once at most, since repairs slow down in a fight.
+    drifted: BTreeSet<Id>,
+}
+
+impl Model {
+    /// The model, and the writes that bring a fleet to it.
+    pub fn new(rng: &mut Rng) -> (Self, Vec<Write>) {
+        let mut model = Self {
+            serial: 0,
+            round: 0,
+            rings: Rings { now: ["", "a", "b"], is_unsettled: [true; 3] },
+            entries: Vec::new(),
+            lasting_set: Set::lasting(),
+            addons: Addons::default(),
+            drifted: BTreeSet::new(),
+        };
+        let mut writes = Vec::from(MEMBERS.map(|site| model.label(site)));
+        writes.extend(model.lasting_set.arrive());
+        for (species, count) in POPULATION {
+            (0..count).for_each(|_| writes.extend(model.admit(species, rng)));
+        }
+        (model, writes)
+    }
+
+    /// Makes one change, and returns the writes that ask for it.
+    pub fn step(&mut self, rng: &mut Rng) -> Vec<Write> {
+        self.serial += 1;
+        // Races need changes that come close together, so half go to whoever was picked or came last.
+        let staying: Vec<_> = (0..self.entries.len()).filter(|&at| self.entries[at].left.is_none()).collect();
+        let at = staying[if rng.bool() { staying.len() - 1 } else { rng.usize(..staying.len()) }];
+        self.entries[at..].rotate_left(1);
+        let entry = self.entries.last_mut().expect("the population is constant");
+        match rng.u8(..100) {
+            0..46 => entry.resident.change(rng, self.serial),
+            46..64 => {
+                entry.left = Some(self.round);
+                let (species, leaving) = (entry.species, entry.resident.leave());
+                [leaving].into_iter().chain(self.admit(species, rng)).collect()
+            }
+            64..68 => self.lasting_set.change(rng, self.serial),
+            68..76 => {
+                let site = MEMBERS[rng.usize(..MEMBERS.len())];
+                self.rings.now[site] = if self.rings.now[site] == "a" { "b" } else { "a" };
+                self.rings.is_unsettled[site] = true;
+                vec![self.label(site)]
+            }
+            76..88 => self.drift(rng).into_iter().collect(),
+            _ => self.addons.change(rng),
+        }
+    }
+
+    pub fn expectations(&mut self) -> Vec<Expectation> {
+        let rings = &self.rings;
+        let mut all: Vec<_> = self.entries.iter_mut().flat_map(|entry| entry.resident.expect(rings)).collect();
+        all.extend(self.lasting_set.expect(rings));
+        all.extend(self.addons.expect());
+        all.extend(MEMBERS.map(|site| {
+            let status = json!({"labels": {"ring": rings.now[site]}, "conditions": [{"reason": "Reachable"}]});
+            Id::on_hub("members", SITES[site]).ends(End::Has(json!({"status": status})))
+        }));
+        all
+    }
+
+    /// Whether the users themselves have deleted or changed this object.
+    pub fn has_drifted(&self, id: &Id) -> bool {
+        self.drifted.contains(id)
+    }
+
+    /// Ends a round that has converged. Returns the names of those who left in an earlier one, which are forgotten.
+    pub fn settle(&mut self) -> Vec<String> {
+        let ended = self.round;
+        (self.round, self.rings.is_unsettled) = (ended + 1, [false; 3]);
+        let forgotten = self.entries.extract_if(.., |entry| entry.left.is_some_and(|round| round < ended));
+        forgotten.map(|entry| entry.name).collect()
+    }
+
+    fn admit(&mut self, species: Species, rng: &mut Rng) -> Vec<Write> {
+        self.serial += 1;
+        let name = format!("{}-{:06}", ["set", "delivery", "parent"][species as usize], self.serial);
+        let resident: Box<dyn Resident> = match species {
+            Species::Set => Box::new(Set::draw(&name, rng)),
+            Species::Delivery => Box::new(Delivery::draw(&name, rng)),
+            Species::Parent => Box::new(Parent::draw(&name, rng)),
+        };
+        let writes = resident.arrive();
+        self.entries.push(Entry { name, species, resident, left: None });
+        writes
+    }
+
+    fn label(&self, site: usize) -> Write {
+        let mut cluster = object(&format!("cluster.x-k8s.io/{}", Capi::from_env().version()), "Cluster", SITES[site]);
+        cluster["metadata"]["labels"] = json!({"ring": self.rings.now[site]});
+        Write::Patch(HUB, cluster)
+    }
+
+    /// Deletes or edits an object of the resident that was picked last, which the service must put back.
+    fn drift(&mut self, rng: &mut Rng) -> Option<Write> {
+        let mut repaired = self.entries.last_mut()?.resident.expect(&self.rings);
+        repaired.retain(|it| it.is_repaired && !self.drifted.contains(&it.id));
+        let id = rng.choice(repaired)?.id;
+        self.drifted.insert(id.clone());
+        let edited = id.holding("drifted");
+        Some(if rng.bool() { Write::Delete(id.site, edited) } else { Write::Patch(id.site, edited) })
+    }
+}
+
+/// The head of an object in [`FLEET`].
+pub fn object(api_version: &str, kind: &str, name: &str) -> Value {
+    json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name, "namespace": FLEET}})
+}
+
+/// A source in [`FLEET`] that holds `payload`.
+pub fn source(kind: &str, name: &str, payload: &str) -> Value {
+    let mut source = object("v1", kind, name);
+    if kind == "Secret" {
+        (source["type"], source["stringData"]) = (json!(SECRET_TYPE), json!({"payload": payload}));
+    } else {
+        source["data"] = json!({"payload": payload});
+    }
+    source
+}
+
+/// What an object holds as of a change. A Secret's value must never be shown.
+fn value(id: &Id, serial: u64) -> String {
+    if id.resource == "secrets" { format!("{IN_PAYLOADS}-{serial}") } else { serial.to_string() }
+}
+
+#[test]
+fn a_seed_gives_the_same_changes_each_time_and_another_gives_others() {
+    let changes = |seed| {
+        let mut rng = Rng::with_seed(seed);
+        let (mut model, _) = Model::new(&mut rng);
+        (0..200).flat_map(|_| model.step(&mut rng)).collect::<Vec<_>>()
+    };
+    assert_eq!(changes(1), changes(1));
+    assert_ne!(changes(1), changes(2));
+}

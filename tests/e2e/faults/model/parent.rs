@@ -1,0 +1,105 @@
+//! A parent of either ChildSync: `down` copies a Secret from the hub to a member, and `up` a ConfigMap the other way.
+
+use fastrand::Rng;
+use serde_json::{Value, json};
+
+use super::{APPS, End, Expectation, FLEET, HUB, Id, MEMBERS, OURS, PARENTS, Resident, Rings, SITES, Write, value};
+
+/// `down` only reports orphans, so that one shows. `up` sweeps them, so that a parent wrongly taken for gone shows.
+pub fn syncs() -> [Value; 2] {
+    [("down", "Secret", "Hub", "Report"), ("up", "ConfigMap", "Members", "Delete")].map(|(name, kind, from, orphans)| {
+        let metadata = json!({"name": "${parent.metadata.name}", "namespace": APPS});
+        let template =
+            json!({"apiVersion": "v1", "kind": kind, "metadata": metadata, "data": {"value": "${parent.data.value}"}});
+        let mut spec = json!({
+            "members": {"namespace": FLEET},
+            "parent": {
+                "apiVersion": "v1", "kind": kind, "namespace": PARENTS, "location": from,
+                "selector": {"matchLabels": {"placed": "true"}},
+            },
+            "child": {"template": template},
+            "parentPatch": {"metadata": {"annotations": {"child": "${child != null ? 'present' : 'absent'}"}}},
+            "orphans": orphans,
+            "sweepAfter": "1s",
+        });
+        if from == "Hub" {
+            spec["child"]["member"] = json!("${parent.metadata.labels.member}");
+        }
+        json!({"apiVersion": OURS, "kind": "ChildSync", "metadata": {"name": name}, "spec": spec})
+    })
+}
+
+pub struct Parent {
+    id: Id,
+    /// The site of its child.
+    target: usize,
+    /// Such a parent is only ever edited and deleted.
+    keeps_child: bool,
+    is_selected: bool,
+    serial: u64,
+    has_left: bool,
+}
+
+impl Parent {
+    pub fn draw(name: &str, rng: &mut Rng) -> Self {
+        let member = MEMBERS[rng.usize(..MEMBERS.len())];
+        let (site, resource, target) =
+            if rng.u8(..3) == 0 { (member, "configmaps", HUB) } else { (HUB, "secrets", member) };
+        let (id, keeps_child) = (Id::new(site, resource, PARENTS, name), rng.u8(..6) == 0);
+        Self { id, target, keeps_child, is_selected: true, serial: 0, has_left: false }
+    }
+
+    fn manifest(&self) -> Value {
+        let mut parent = self.id.holding(&value(&self.id, self.serial));
+        parent["metadata"]["labels"] = json!({"placed": self.is_selected.to_string(), "member": SITES[self.target]});
+        if self.keeps_child {
+            parent["metadata"]["annotations"] = json!({"hubtender.dev/keep-children": "true"});
+        }
+        parent
+    }
+}
+
+impl Resident for Parent {
+    fn arrive(&self) -> Vec<Write> {
+        vec![Write::Apply(self.id.site, self.manifest())]
+    }
+
+    fn change(&mut self, rng: &mut Rng, serial: u64) -> Vec<Write> {
+        self.serial = serial;
+        match rng.u8(..6) {
+            _ if self.keeps_child => {}
+            _ if !self.is_selected => self.is_selected = true,
+            0 => self.is_selected = false,
+            1..4 if self.target != HUB => self.target = MEMBERS[usize::from(self.target == MEMBERS[0])],
+            _ => {}
+        }
+        self.arrive()
+    }
+
+    fn leave(&mut self) -> Write {
+        self.has_left = true;
+        Write::Delete(self.id.site, self.manifest())
+    }
+
+    fn expect(&mut self, _: &Rings) -> Vec<Expectation> {
+        let finalizer = format!("children.hubtender.dev/{}", if self.id.site == HUB { "down" } else { "up" });
+        let end = match (self.has_left, self.is_selected) {
+            (true, _) => End::Absent,
+            (_, true) => {
+                End::Has(json!({"metadata": {"finalizers": [finalizer], "annotations": {"child": "present"}}}))
+            }
+            (_, false) => End::Has(json!({"metadata": {"finalizers": null}})),
+        };
+        let child = |site| {
+            let id = Id::app(site, &self.id.resource, &self.id.name);
+            if site == self.target && self.is_selected && !self.has_left {
+                Expectation { is_repaired: true, ..id.clone().ends(id.holds(&value(&id, self.serial))) }
+            } else if site == self.target && self.keeps_child {
+                id.ends(End::Any)
+            } else {
+                Expectation { may_go: true, ..id.ends(End::Absent) }
+            }
+        };
+        (0..SITES.len()).map(child).chain([self.id.clone().ends(end)]).collect()
+    }
+}

@@ -1,0 +1,55 @@
+//! Two replicas of the service, and all that they and their predecessors have shown.
+
+use std::sync::Arc;
+
+use testbed::{Service, eventually};
+
+use super::secrecy::assert_unseen;
+use super::stage::Stage;
+
+pub struct Replicas {
+    pair: [Arc<Service>; 2],
+}
+
+impl Replicas {
+    pub fn start(stage: &Stage, lease: &str) -> Self {
+        let kubeconfig = format!("--kubeconfig={}", stage.kubeconfig_path().display());
+        let args = [&kubeconfig, "--lease-duration", lease, "--log-level=debug"];
+        let pair = [(); 2].map(|()| stage.installed.replica(&args));
+        pair.iter().for_each(|replica| replica.wait_ready().unwrap());
+        Self { pair }
+    }
+
+    /// Waits until one leads, and returns it and the other.
+    pub fn roles(&self) -> (&Service, &Service) {
+        let leads = || self.pair.iter().position(|replica| replica.metric("hubtender_leader") == Some(1.0));
+        let leader = eventually("a replica leads", leads, Option::is_some).unwrap();
+        self.pair[leader].show_log_on_failure("");
+        (&self.pair[leader], &self.pair[1 - leader])
+    }
+
+    /// How often either has taken the lead.
+    pub fn terms(&self) -> usize {
+        self.pair.iter().map(|replica| replica.log().matches(" leading identity=").count()).sum()
+    }
+
+    /// Both still run, no pass has panicked, and no log or metric shows a Secret.
+    pub fn check(&self) {
+        for replica in &self.pair {
+            let log = replica.log();
+            assert_unseen("a log", &log);
+            assert_eq!(log.lines().find(|line| line.contains("panicked")), None);
+            check_metrics(replica);
+        }
+    }
+
+    pub fn stop(self) {
+        self.check();
+        self.pair.iter().for_each(|replica| assert!(replica.terminate().success()));
+    }
+}
+
+/// For a process that is about to end, since its metrics end with it.
+pub fn check_metrics(replica: &Service) {
+    assert_unseen("a metric", replica.get("/metrics").expect("the replica still runs").body());
+}
