@@ -154,7 +154,7 @@ async fn create_missing(client: &Client, kind: &Kind, object: &Desired, past: Pa
     }
     match client.create::<IgnoredAny>(kind, &object.key.namespace, &object.body_for(kind)).await {
         Ok(_) => Ok(()),
-        Err(error) if error.status().is_some_and(|status| status.reason == "AlreadyExists") => Ok(()),
+        Err(error) if error.is_name_taken() => Ok(()),
         // Validation comes before the check for the name: an existing Service's own IP is "already allocated".
         Err(error) if error.status().is_some() && past == Past::None && exists().await == Ok(true) => Ok(()),
         Err(error) => Err(error),

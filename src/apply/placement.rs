@@ -164,7 +164,7 @@ impl Writer<'_> {
         };
         // Validation comes before the check for the name, so this shows whether the replacement would be accepted.
         match self.member.dry_run().create::<IgnoredAny>(kind, &key.namespace, body).await {
-            Err(error) if !error.is_conflict() => return Err(error),
+            Err(error) if !error.is_name_taken() => return Err(error),
             _ => self.member.delete(kind, &live.metadata).await?,
         }
         tracing::info!(delivery = %self.owner, object = %placed.id, "deleted, to create it again");

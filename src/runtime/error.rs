@@ -99,6 +99,11 @@ impl ApiError {
         self.code() == Some(409)
     }
 
+    /// A create passed every other check, and found an object of its name. Other conflicts say nothing of either.
+    pub fn is_name_taken(&self) -> bool {
+        self.status().is_some_and(|status| status.reason == "AlreadyExists")
+    }
+
     /// The server knows the kind and has no object of this name. A 404 for the kind itself does not count.
     pub fn is_absent(&self, name: &str) -> bool {
         self.status().is_some_and(|status| status.code == 404 && status.details.name == name)

@@ -65,6 +65,11 @@ impl Visit<'_> {
         let steps = self.enter(&stored, revision.fixed().is_none(), &placement, &seen).await?;
 
         let (due, mut is_complete) = self.pick(&placement.placed, &steps, &seen);
+        // A repair that makes a new object may lose its reply, and the old UID would then disown that object.
+        for &index in due.iter().filter(|&&at| seen[at].live.is_none() || placement.placed[at].item.may_recreate()) {
+            self.inventory.objects[index].applied = None;
+        }
+        self.save().await?;
         is_complete &= self.apply(&placement.placed, &steps, due, &mut seen).await?;
         for fault in &placement.faults {
             self.findings.add(Reason::ApplyFailed, fault);
