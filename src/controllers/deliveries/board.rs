@@ -73,7 +73,15 @@ pub struct Place {
     pub report: Option<Arc<MemberDelivery>>,
     /// The epoch that the report is about; 0 for one read from the Member's status at start.
     pub epoch: u64,
+    /// The member may have an inventory that no report shows, so only a look there can end a withdrawal.
+    pub may_hold: bool,
     pub memory: Memory,
+}
+
+impl Place {
+    pub fn has_revision(&self) -> bool {
+        self.report.as_ref().is_some_and(|report| report.revision.is_some())
+    }
 }
 
 #[derive(Default)]
@@ -87,6 +95,8 @@ pub struct Book {
     pub for_joiners: Vec<Option<String>>,
     /// Whether the reports in the Members' status have been taken over.
     pub is_seeded: bool,
+    /// An earlier process may have delivered it.
+    pub is_inherited: bool,
     pub places: HashMap<String, Place>,
     pub notes: Arc<tokio::sync::Mutex<Notes>>,
 }

@@ -15,7 +15,7 @@ use tokio::time::Instant;
 
 use super::{
     Fleet, Pair, blocking,
-    board::{Book, Orders, Place, Shelf},
+    board::{Book, Orders, Shelf},
     revisions::{self, Choice, Unusable},
     summary::{self, Row, Trouble},
 };
@@ -23,7 +23,7 @@ use crate::{
     api::{
         Key, Object,
         capi::is_moving,
-        delivery::{APPROVE_PRUNE, DeliverySpec, DeliveryStatus, FINALIZER, Reason, StageStatus},
+        delivery::{APPROVE_PRUNE, DeliverySpec, DeliveryStatus, FINALIZER, Reason, StageStatus, State},
     },
     apply::{history::History, inventory::Owner},
     rules::{
@@ -38,6 +38,7 @@ use crate::{
 
 /// Counts alone are written no more often than this.
 const STATUS_SPACING: Duration = Duration::from_secs(1);
+const SURVEYS_RECHECK: Duration = Duration::from_millis(500);
 
 /// What one pass leaves for the next.
 #[derive(Default)]
@@ -124,10 +125,11 @@ impl Pass<'_> {
             }
         };
         let orders = Arc::new(self.orders(epoch, policy, changes).await?);
+        let awaits_surveys = metadata.is_deleting() && self.awaits_surveys();
         let rows = self.rows(&orders);
         let plan = self.plan(&orders, &rows);
         self.publish(&orders, &rows, &plan);
-        if metadata.is_deleting() && self.may_release(&orders, &rows) {
+        if metadata.is_deleting() && !awaits_surveys && self.may_release(&orders, &rows) {
             return release(hub, &fleet.deliveries, &delivery).await.map(|()| Outcome::Done);
         }
         let source = self.notes.source.as_ref().and_then(|(_, source)| source.clone().ok());
@@ -155,15 +157,27 @@ impl Pass<'_> {
         let DeliveryStatus { revision, stages, .. } = self.status();
         (self.notes.target, self.notes.stages) = (revision, stages);
         let members = self.fleet.members_in(&self.key.namespace);
+        let is_inherited = !self.history().revisions().is_empty();
         self.fleet.board.with(&self.key, |book| {
             for known in members {
                 if let Some(report) = known.member.status.deliveries.get(&self.key.name) {
-                    let place = Place { report: Some(Arc::new(report.clone())), ..Place::default() };
-                    book.places.insert(known.name().into(), place);
+                    let place = book.places.entry(known.name().into()).or_default();
+                    place.report = Some(Arc::new(report.clone()));
+                    place.may_hold |= report.state == State::Withdrawing;
                 }
             }
-            book.is_seeded = true;
+            (book.is_seeded, book.is_inherited) = (true, is_inherited);
         });
+    }
+
+    /// A survey may yet find a member to withdraw from. Ask before taking the rows, which it adds to.
+    fn awaits_surveys(&self) -> bool {
+        let is_inherited = self.fleet.board.with(&self.key, |book| book.is_inherited) == Some(true);
+        let awaits = is_inherited && self.fleet.surveys.are_under_way(&self.key.namespace);
+        if awaits {
+            self.fleet.delivery_queue.add_after(self.key.clone(), SURVEYS_RECHECK);
+        }
+        awaits
     }
 
     async fn policy(&mut self) -> (u64, Result<Arc<Policy>, String>) {
@@ -250,7 +264,7 @@ impl Pass<'_> {
         check_dependencies(&self.key.name, &graph).map(|cause| ("DependencyCycle", cause.to_string()))
     }
 
-    /// Each member that is selected, or has a report.
+    /// Each member that is selected, has a report, or may hold an inventory.
     fn rows(&self, orders: &Orders) -> Vec<Row> {
         let members = self.fleet.members_in(&self.key.namespace);
         let rows = |book: &mut Book| {
@@ -259,7 +273,9 @@ impl Pass<'_> {
                 let report = place.and_then(|place| place.report.clone());
                 let selected = known.matches(&orders.policy.spec.member_selector);
                 let confirmed = place.is_some_and(|place| place.epoch == orders.epoch);
-                (selected == Some(true) || report.is_some()).then_some(Row { known, selected, report, confirmed })
+                let may_hold = place.is_some_and(|place| place.may_hold);
+                let counts = selected == Some(true) || report.is_some() || may_hold;
+                counts.then_some(Row { known, selected, report, confirmed, may_hold })
             };
             members.into_iter().filter_map(row).collect()
         };
@@ -317,7 +333,8 @@ impl Pass<'_> {
 
     /// Whether a deleted Delivery has nothing more to wait for. A held prune waits for a person, not for a clock.
     fn may_release(&self, orders: &Orders, rows: &[Row]) -> bool {
-        let left: Vec<&Row> = rows.iter().filter(|row| row.report.is_some() || !row.confirmed).collect();
+        let left: Vec<&Row> =
+            rows.iter().filter(|row| row.report.is_some() || row.may_hold || !row.confirmed).collect();
         let Some(first) = left.first() else { return true };
         let waited = Timestamp::now().duration_since(orders.metadata.deletion_timestamp.unwrap_or_default());
         let wait = orders.policy.abandon_after.saturating_sub(waited.try_into().unwrap_or_default());

@@ -18,6 +18,7 @@ mod report;
 mod revisions;
 mod site;
 mod summary;
+mod survey;
 mod triggers;
 mod visit;
 
@@ -31,7 +32,7 @@ use std::{
 use parking_lot::{Mutex, RwLock};
 
 pub use self::revisions::{Choice, choose};
-use self::{board::Board, site::Site};
+use self::{board::Board, site::Site, survey::Surveys};
 use super::{Context, Controller};
 use crate::{
     api::{
@@ -103,6 +104,7 @@ struct Fleet {
     /// The Members that are not being deleted.
     known: RwLock<BTreeMap<Key, Arc<Known>>>,
     board: Board,
+    surveys: Surveys,
     sites: Mutex<HashMap<Key, Arc<Site>>>,
     delivery_queue: Queue<Key>,
     pair_queue: Queue<Pair>,
@@ -132,12 +134,14 @@ async fn run_with(context: Arc<Context>, [deliveries, members, clusters]: [Optio
         revisions,
         known: RwLock::default(),
         board: Board::default(),
+        surveys: Surveys::default(),
         sites: Mutex::default(),
         delivery_queue: Queue::default(),
         pair_queue: Queue::default(),
         member_queue: Queue::default(),
     });
     let _subscriptions = triggers::subscribe(&fleet, &sources);
+    survey::begin(&fleet);
     let _running = Controller::Deliveries.running();
     tokio::join!(
         Runner::new("deliveries").run(&fleet.delivery_queue, |key| direct::pass(fleet.clone(), key)),

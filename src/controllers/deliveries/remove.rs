@@ -34,6 +34,10 @@ impl Visit<'_> {
     /// Returns whether the withdrawal is over.
     pub async fn withdraw(&mut self) -> Result<bool, Stop> {
         let orders = &self.brief.orders;
+        if self.stored.is_none() && self.brief.may_hold {
+            // The watch may be behind a write whose reply was lost.
+            self.others_now().await?;
+        }
         if self.stored.is_none() || self.other_member().is_some() {
             return Ok(true);
         }

@@ -23,13 +23,14 @@ const ROLLING_OUT: &str = "RollingOut";
 /// A reason and a message that concern the Delivery as a whole.
 pub type Trouble = (&'static str, String);
 
-/// A member that is selected, or has a report.
+/// A member that is selected, has a report, or may hold an inventory.
 pub struct Row {
     pub known: Arc<Known>,
     /// `None` while its labels are unknown.
     pub selected: Option<bool>,
     pub report: Option<Arc<MemberDelivery>>,
     pub confirmed: bool,
+    pub may_hold: bool,
 }
 
 impl Row {

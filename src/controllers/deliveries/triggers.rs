@@ -49,6 +49,9 @@ impl Fleet {
     }
 
     fn visit_with_all(&self, member: &Key) {
+        if self.surveys.is_due(member) {
+            self.pair_queue.add(Pair::survey(member));
+        }
         for delivery in self.board.each(&member.namespace, |key, _| Some(key.clone())) {
             self.pair_queue.add(Pair::of(&delivery, &member.name));
             self.plan_soon(delivery);

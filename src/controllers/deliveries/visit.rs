@@ -6,10 +6,11 @@ use jiff::Timestamp;
 
 use super::{
     Fleet, Known, Pair,
-    board::{Book, Orders},
+    board::{Book, Orders, Place},
     equip::Memory,
     report::Findings,
     site::{Connection, Site},
+    survey,
 };
 use crate::{
     api::{
@@ -29,6 +30,7 @@ pub struct Brief {
     pub orders: Arc<Orders>,
     pub known: Arc<Known>,
     pub previous: Option<Arc<MemberDelivery>>,
+    pub may_hold: bool,
     pub is_admitted: bool,
     pub for_joiner: Option<String>,
 }
@@ -57,6 +59,10 @@ pub struct Visit<'a> {
 }
 
 pub async fn pass(fleet: Arc<Fleet>, pair: Pair) -> Result<Outcome, Infallible> {
+    if pair.is_survey() {
+        survey::pass(&fleet, &pair);
+        return Ok(Outcome::Done);
+    }
     let Some((brief, mut memory)) = brief(&fleet, &pair) else {
         fleet.leave(&pair);
         return Ok(Outcome::Done);
@@ -89,7 +95,7 @@ pub async fn pass(fleet: Arc<Fleet>, pair: Pair) -> Result<Outcome, Infallible> 
         Err(Stop::Found(reason, message)) => {
             findings.add(reason, message);
             // A member that never got anything is not waited for.
-            findings.is_withdrawing && findings.revision.is_none()
+            findings.is_withdrawing && findings.revision.is_none() && !brief.may_hold
         }
     };
     let report = findings.report(previous.as_deref(), orders.policy.health_timeout, Timestamp::now());
@@ -120,6 +126,7 @@ fn brief(fleet: &Fleet, pair: &Pair) -> Option<(Brief, Memory)> {
         }
         return None;
     };
+    let is_unsurveyed = fleet.surveys.is_due(&pair.member);
     let read = |book: &mut Book| {
         let orders = book.orders.clone().filter(|orders| !orders.requests.paused)?;
         let (selected, is_deleting) =
@@ -127,7 +134,8 @@ fn brief(fleet: &Fleet, pair: &Pair) -> Option<(Brief, Memory)> {
         let place = book.places.get(name);
         let previous = place.and_then(|place| place.report.clone());
         let is_done = is_deleting && place.is_some_and(|place| place.epoch == orders.epoch);
-        if previous.is_none() && (selected != Some(true) || is_done) {
+        let may_hold = place.is_some_and(|place| place.may_hold);
+        if previous.is_none() && !may_hold && (selected != Some(true) || is_done) {
             return None;
         }
         // Unknown labels are never "stopped matching".
@@ -135,9 +143,11 @@ fn brief(fleet: &Fleet, pair: &Pair) -> Option<(Brief, Memory)> {
             return None;
         }
         let stage = orders.policy.rollout.as_ref().zip(known.labels.as_ref()).map(|(it, labels)| it.stage_of(labels));
-        let place = book.places.entry(name.clone()).or_default();
+        let place = book.places.entry(name.clone());
+        let place = place.or_insert_with(|| Place { may_hold: book.is_inherited && is_unsurveyed, ..Place::default() });
         let memory = std::mem::take(&mut place.memory).in_epoch(orders.epoch);
         let brief = Brief {
+            may_hold: place.may_hold,
             is_admitted: orders.policy.rollout.is_none() || book.admitted.contains(name),
             for_joiner: stage.and_then(|stage| book.for_joiners.get(stage).cloned()?),
             orders,
@@ -154,7 +164,8 @@ fn file(fleet: &Fleet, pair: &Pair, orders: &Orders, report: Option<MemberDelive
     let delivery = pair.delivery_key();
     let is_news = fleet.board.with(&delivery, |book| {
         let place = book.places.get_mut(&pair.member.name)?;
-        let is_news = (place.epoch, place.report.as_deref()) != (orders.epoch, report.as_ref());
+        let is_cleared = report.is_none() && std::mem::take(&mut place.may_hold);
+        let is_news = is_cleared || (place.epoch, place.report.as_deref()) != (orders.epoch, report.as_ref());
         (place.epoch, place.report, place.memory) = (orders.epoch, report.map(Arc::new), memory);
         Some(is_news)
     });
@@ -262,12 +273,27 @@ impl Visit<'_> {
             return Ok(());
         }
         let seen = self.stored.as_ref().map(|(object, _)| &**object);
+        if seen.is_none() && !self.set_may_hold(true) {
+            return Err(Stop::Race);
+        }
         let written = self.inventory.write(&self.connection.client, seen).await;
+        if seen.is_none() && written.as_ref().is_err_and(|error| error.code() == Some(403)) {
+            self.set_may_hold(self.brief.may_hold);
+        }
         let written = written.map_err(|error| self.inventory_failed(error))?;
         self.connection.inventories.note(written.clone());
         self.stored = Some((Arc::new(written), self.inventory.clone()));
         self.findings.revision = Some(self.inventory.revision.clone());
         Ok(())
+    }
+
+    /// Set before a first write, whose reply may never come. It fails once the Delivery is on its way out.
+    fn set_may_hold(&self, may_hold: bool) -> bool {
+        let set = |book: &mut Book| {
+            book.orders.as_ref().filter(|orders| !(may_hold && orders.metadata.is_deleting()))?;
+            book.places.get_mut(self.brief.known.name()).map(|place| place.may_hold = may_hold)
+        };
+        self.fleet.board.with(&self.brief.orders.metadata.key(), set).flatten().is_some()
     }
 
     pub fn inventory_failed(&mut self, error: ApiError) -> Stop {

@@ -2,6 +2,7 @@
 
 mod drift;
 mod health;
+mod interruptions;
 mod lifecycle;
 mod ownership;
 mod payloads;

@@ -1,0 +1,108 @@
+//! Work that was done in a member, and whose reply or report was lost.
+
+use std::time::Duration;
+
+use testbed::{Fault, Mode, Proxy, Saboteur, eventually};
+
+use super::*;
+
+impl Fleet {
+    /// With one Member, `edge`, behind a saboteur.
+    fn sabotaged() -> (Self, Saboteur) {
+        let (fleet, plane) = (Self(Scene::shared()), &MEMBERS[0]);
+        let saboteur = Saboteur::start(plane, &plane.token(User::Hubtender), 0).unwrap();
+        saboteur.grant("token");
+        fleet.join("edge", &plane.kubeconfig_for(saboteur.address(), "token"));
+        (fleet, saboteur)
+    }
+
+    /// Leaves things as a kill would between delivering and reporting that on the Member.
+    fn deliver_unreported(&self, names: &[&str]) {
+        for name in names {
+            self.deliver(name, &maps(name), json!({"onWithdraw": "Delete", "withdrawAfter": "1s"}));
+            self.annotate(name, "approve-prune", &self.wait_delivered(name, ""));
+        }
+        self.service().kill();
+        self.fleet_members().patch_status("edge", &json!({"deliveries": null})).unwrap();
+    }
+}
+
+#[test]
+fn a_member_whose_report_was_lost_is_still_withdrawn_from() {
+    let fleet = Fleet(Scene::own(&[]));
+    fleet.join("edge", &MEMBERS[0].kubeconfig(User::Hubtender));
+    fleet.deliver_unreported(&["stays", "goes"]);
+    fleet.label("edge", json!({"fleet": null}));
+    fleet.all().delete("goes").unwrap();
+    fleet.service().restart().unwrap();
+    fleet.all().wait_gone("goes");
+    assert!(!fleet.delivered(0).exists("goes"), "the Delivery was released before its object had gone");
+    fleet.delivered(0).wait_gone("stays");
+}
+
+#[test]
+fn a_deleted_delivery_waits_for_a_member_that_is_down_and_whose_report_was_lost() {
+    let (fleet, plane) = (Fleet(Scene::own(&[])), &MEMBERS[0]);
+    let network = Proxy::start(plane.address(), Duration::ZERO).unwrap();
+    fleet.join("edge", &plane.kubeconfig_for(network.address(), &plane.token(User::Hubtender)));
+    fleet.deliver_unreported(&["app"]);
+    network.set_mode(Mode::Refuse);
+    fleet.all().delete("app").unwrap();
+    fleet.service().restart().unwrap();
+    fleet.wait_state("app", "Withdrawing", &["Member edge", "unreachable"]);
+
+    // One that began under this process is known never to have reached the member.
+    fleet.deliver("later", &maps("later"), json!({"onWithdraw": "Delete"}));
+    fleet.wait_state("later", "Unreachable", &["Member edge"]);
+    fleet.all().delete("later").unwrap();
+    fleet.all().wait_gone("later");
+
+    network.set_mode(Mode::Forward);
+    fleet.all().wait_gone("app");
+    assert!(!fleet.delivered(0).exists("app"));
+}
+
+#[test]
+fn a_member_that_stops_matching_is_withdrawn_from_although_its_first_visit_never_ended() {
+    let (fleet, saboteur) = Fleet::sabotaged();
+    let inventory = format!("hubtender.hub.{}.app", fleet.ns);
+    // The inventory is created and the object applied; only the record of that fails.
+    saboteur.aim(Some((Fault::Conflict, &inventory)));
+    fleet.deliver("app", &maps("a"), json!({"withdrawAfter": "1s"}));
+    eventually("the visit loses its race", || saboteur.injected(Fault::Conflict), |count| *count > 0);
+    fleet.label("edge", json!({"fleet": null}));
+    fleet.all().wait("app", "selects nobody", |it| it["status"]["members"]["matched"] == 0);
+    saboteur.aim(None);
+    MEMBERS[0].api().objects("v1", "Secret").within("kube-system").wait_gone(&inventory);
+}
+
+#[test]
+fn an_object_that_was_put_back_without_a_reply_is_still_pruned() {
+    let (fleet, saboteur) = Fleet::sabotaged();
+    fleet.deliver("app", &maps("a b lost"), json!({}));
+    fleet.wait_delivered("app", "");
+    saboteur.aim(Some((Fault::LostReply, "/configmaps/lost")));
+    fleet.delivered(0).delete("lost").unwrap();
+    eventually("the repair's reply is lost", || saboteur.injected(Fault::LostReply), |count| *count > 0);
+    fleet.put("app", &maps("a b"));
+    fleet.delivered(0).wait_gone("lost");
+}
+
+#[test]
+fn a_conflict_does_not_pass_for_a_replacement_being_valid() {
+    let (fleet, saboteur) = Fleet::sabotaged();
+    let frozen = |value| {
+        let mut frozen = asking("recreate", map("frozen", value));
+        frozen["immutable"] = json!(true);
+        [frozen]
+    };
+    fleet.deliver("app", &frozen("1"), json!({}));
+    fleet.wait_delivered("app", "");
+    saboteur.aim(Some((Fault::Conflict, "dryRun=All")));
+    fleet.put("app", &frozen("2"));
+    eventually("the dry run is refused", || saboteur.injected(Fault::Conflict), |count| *count > 0);
+    fleet.wait_state("app", "ApplyFailed", &["injected conflict"]);
+    assert_eq!(fleet.deleted(), [""; 0]);
+    saboteur.aim(None);
+    fleet.wait_marker(0, "frozen", "2");
+}
