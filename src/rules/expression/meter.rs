@@ -11,7 +11,7 @@ use cel::common::types::{CelBytes, CelInt, CelList, CelMap, CelOptional, CelStri
 use cel::common::value::{CowVal, Val};
 use cel::{Context, ExecutionError, FunctionContext, IdedExpr};
 
-use super::allowance::Spent;
+use super::{allowance::Spent, pattern};
 use crate::rules::footprint;
 
 const MAX_STEPS: usize = 500_000;
@@ -213,29 +213,9 @@ fn worst_case(method: &str, args: &[CowVal<'_, '_>]) -> (usize, usize) {
             (search(size.unwrap_or(0), items()) / 8, 0)
         }
         "matches" => {
-            // The pattern is compiled on every call, and a Unicode class compiles to hundreds of states.
-            let (pattern, states) = (text(1), unrolled_length(text(1)));
-            let unicode = ["\\w", "\\W", "\\d", "\\D", "\\p", "\\P", "(?i"].iter().any(|class| pattern.contains(class));
-            let compile = states.saturating_mul(if unicode { 50 } else { 1 }).saturating_add(200);
-            (compile.saturating_add(search(states, text(0).len())), 0)
+            let states = pattern::unrolled_length(text(1));
+            (pattern::compile_steps(text(1), states).saturating_add(search(states, text(0).len())), 0)
         }
         _ => (search(text(1).len(), text(0).len()), 0),
     }
-}
-
-/// An upper bound on a pattern's length with every `{n}` and `{m,n}` written out.
-fn unrolled_length(pattern: &str) -> usize {
-    let (mut flat, mut nested) = (1, 1_usize);
-    let commented = pattern.contains('#') && pattern.contains("(?");
-    for (at, _) in pattern.match_indices('{') {
-        let bounds = pattern[at + 1..].split(['{', '}']).next().unwrap_or_default().split(',');
-        let count = bounds.filter_map(|bound| bound.trim().parse().ok()).fold(1, usize::max);
-        // Repeats of one character cannot contain each other, so only the largest counts.
-        if !commented && pattern[..at].ends_with(|c: char| c.is_alphanumeric() || c == ']' || c == '.') {
-            flat = flat.max(count);
-        } else {
-            nested = nested.saturating_mul(count);
-        }
-    }
-    pattern.len().saturating_mul(flat).saturating_mul(nested)
 }

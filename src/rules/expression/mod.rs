@@ -17,6 +17,7 @@ mod convert;
 mod evaluate;
 mod library;
 mod meter;
+mod pattern;
 mod scan;
 mod stack;
 

@@ -98,11 +98,12 @@ pub fn expressions() -> Vec<Case> {
     };
     let one = |expression: String| objects(1, format!("${{{expression}}}"));
     let grown = |times: usize| format!("'x'{}", ".replace('x', 'xxxxxxxxxxxxxxxx')".repeat(times));
-    let loops = format!("[{}.split('')].all(l, l.all(a, l.all(b, l.all(c, true))))", grown(2));
+    let loops = |body| one(format!("[{}.split('')].all(l, l.all(a, l.all(b, l.all(c, {body}))))", grown(2)));
     vec![
         case("an expression of 5 KiB", "limit of 4096 bytes", one(format!("'{}'", "x".repeat(5 << 10)))),
         case("a deeply nested expression", "limit of 32 levels", one("(".repeat(1000) + "1" + &")".repeat(1000))),
-        case("nested loops", "limit of 500000 steps", one(loops)),
+        case("nested loops", "limit of 500000 steps", loops("true")),
+        case("a costly pattern in a loop", "limit of 500000 steps", loops(r"a.matches(r'(?i)[\s\S]')")),
         case("a list that doubles", "limit of 32 MiB", one(format!("[1]{}", ".map(l, [l, l, l, l])".repeat(14)))),
         case("a string that doubles", "limit of 32 MiB", one(grown(10))),
         case("200,000 expressions", "limit of 100000 expressions", objects(1, "${1}".repeat(200_000))),
