@@ -1,8 +1,10 @@
 //! Rewrites three slips that Go's parser forgives and ours does not: `"a"#note`, `"it\'s"`, and a `|` or `>` that
-//! stands on its own line with no more indentation than its key.
+//! stands on its own line with no more indentation than its key. Also escapes the characters that JSON
+//! leaves bare and YAML forbids.
 //!
-//! Only the spot that the parser objects to is changed, and no line moves.
+//! Only what the parser objects to is changed, and no line moves.
 
+use serde::de::IgnoredAny;
 use serde_saphyr::granit_parser::{ErrorKind, ScanError};
 
 use super::limits::Budget;
@@ -24,6 +26,9 @@ pub(super) fn mend(text: &str, budget: &mut Budget) -> Option<String> {
 }
 
 fn mend_one(text: &str, error: &ScanError) -> Option<String> {
+    if matches!(error.kind(), ErrorKind::UnexpectedCharacter { .. }) {
+        return escaped_json(text);
+    }
     let (before, rest) = text.split_at_checked(error.marker().byte_offset()?)?;
     let rest = match error.kind() {
         ErrorKind::CommentNotSeparated if rest.starts_with('#') => format!(" {rest}"),
@@ -32,6 +37,19 @@ fn mend_one(text: &str, error: &ScanError) -> Option<String> {
         _ => return None,
     };
     Some(format!("{before}{rest}"))
+}
+
+/// In valid JSON they can only be inside strings, where an escape means the same.
+fn escaped_json(text: &str) -> Option<String> {
+    serde_json::from_str::<IgnoredAny>(text).ok()?;
+    let mut escaped = String::with_capacity(text.len());
+    for character in text.chars() {
+        match character {
+            '\u{7f}'..='\u{9f}' | '\u{fffe}' | '\u{ffff}' => escaped += &format!("\\u{:04x}", u32::from(character)),
+            _ => escaped.push(character),
+        }
+    }
+    (escaped.len() > text.len()).then_some(escaped)
 }
 
 /// Drops the backslash of each `\'` in the double-quoted scalar that `text` starts with.

@@ -101,6 +101,14 @@ fn slips_that_go_forgives_are_forgiven() {
 }
 
 #[test]
+fn json_may_hold_characters_that_yaml_forbids() {
+    let object =
+        json!({"apiVersion": "v1", "kind": "A", "metadata": {"name": "a"}, "\u{7f}": "â\u{80}\u{99} \u{85} \u{ffff}"});
+    assert_eq!(parse(format!("{object:#}")).unwrap()[0].object, object);
+    refused("a: \u{80}", 1, "a character is not allowed");
+}
+
+#[test]
 fn a_final_block_scalar_ends_in_a_line_break() {
     assert_eq!(spec("|\n  text"), "text\n");
 }
@@ -142,6 +150,7 @@ fn a_refusal_names_the_rule_and_the_line_in_the_whole_value() {
         ("kind: List", 1, "under items"),
         ("a: 1\nb: .inf", 2, "infinity"),
         ("a: 1\n~: 2", 2, "key is empty or null"),
+        ("a: 1\n?", 2, "key is empty or null"),
         ("a: {{ b }}", 1, "a key must be"),
         ("a: 1\n<<: 2", 2, "merges a mapping"),
         ("a: &a [*a]", 1, "inside the value"),

@@ -87,12 +87,15 @@ pub(super) fn parser(text: &str) -> Parser<'_, StrInput<'_>> {
 struct Reader<'a> {
     parser: Parser<'a, StrInput<'a>>,
     section: Section<'a>,
+    /// A value that is left out at the very end is marked on the line after this.
+    last_line: usize,
     anchors: HashMap<usize, Node>,
 }
 
 impl<'a> Reader<'a> {
     fn read(section: Section<'a>, budget: &mut Budget) -> Result<Vec<Document>, Fault> {
-        let mut reader = Self { parser: parser(section.text), section, anchors: HashMap::new() };
+        let last_line = section.lines_before + section.text.lines().count();
+        let mut reader = Self { parser: parser(section.text), section, last_line, anchors: HashMap::new() };
         let mut documents = Vec::new();
         while let Some(document) = reader.document(budget)? {
             if !budget.only_counts() {
@@ -117,7 +120,7 @@ impl<'a> Reader<'a> {
 
     fn event(&mut self) -> Result<(Event<'a>, usize), Fault> {
         match self.parser.next_event() {
-            Some(Ok((event, span))) => Ok((event, self.section.lines_before + span.start.line())),
+            Some(Ok((event, span))) => Ok((event, self.last_line.min(self.section.lines_before + span.start.line()))),
             Some(Err(error)) => Err(syntax_fault(&error, self.section)),
             None => Ok((Event::StreamEnd, self.section.lines_before)),
         }
