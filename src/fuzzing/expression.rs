@@ -1,14 +1,16 @@
-//! The input is a string of a template.
+//! The input is a string of a template or, if it is not text, [choices](super::choices) that build one.
 
 use serde_json::{Value, json};
 
+use super::choices;
 use crate::rules::{cause::Cause, expression::Template};
 
 /// Only a variable holds it, so only a leak can put it in a message.
 const SECRET: &str = "zq7xk9";
 
 pub fn check(input: &[u8]) -> bool {
-    let Ok(text) = str::from_utf8(input) else { return false };
+    let built = |_| format!("${{{}}}", choices::expression(&mut input.iter().copied(), 0));
+    let text = &*String::from_utf8(input.into()).unwrap_or_else(built);
     let escaped = text.replace("${", "$${");
     assert_eq!(render(&escaped).map(|mut it| it["field"].take()), Ok(text.into()), "escaped text is literal");
     let outcome = render(text);
@@ -30,7 +32,7 @@ pub fn check(input: &[u8]) -> bool {
 }
 
 fn render(text: &str) -> Result<Value, Vec<Cause>> {
-    let template = Template::compile(&json!({"before": [1], "field": text, "later": "${'db'}"}), "t", &["p"])?;
+    let template = Template::compile(&json!({"before": [1], "field": text, "later": "db"}), "t", &["p"])?;
     let variable = json!({
         "name": "dé-b", "size": 3, "large": u64::MAX, "half": 0.5, "none": null, "secret": SECRET,
         "list": [2, 1, 2], "words": ["b", SECRET], "map": {"a": 1, "b": {"c": [true]}, SECRET: SECRET},

@@ -1,15 +1,15 @@
-//! The input is a kubeconfig from a Secret. No call is ever made with it.
+//! The input is a kubeconfig from a Secret, then [edits](edited_json) to it. No call is ever made with it.
 
 use kube::client::ConfigExt;
 use tower::{Layer, Service};
 
-use super::{PLANTED, RUNTIME};
+use super::{PLANTED, RUNTIME, choices::edited_json};
 use crate::{members::kubeconfig::parse, runtime::Client};
 
 const INLINE: [&str; 5] = ["token", "username", "password", "client-certificate-data", "client-key-data"];
 
 pub fn check(input: &[u8]) -> bool {
-    let mut config = match parse(input) {
+    let mut config = match parse(&edited_json(input)) {
         Ok(config) => config,
         Err(error) => {
             assert!(!format!("{error} {error:?}").contains(PLANTED), "{error}");

@@ -2,6 +2,7 @@
 //!
 //! `make fuzz` drives them, and `make test` replays `fuzz/seeds`. No other build has this module.
 
+mod choices;
 mod expression;
 mod kubeconfig;
 mod payload;

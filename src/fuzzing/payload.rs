@@ -1,9 +1,9 @@
-//! The input is one value of a source.
+//! The input is one value of a source, then [edits](edited_json) to it.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 
-use super::PLANTED;
+use super::{PLANTED, choices::edited_json};
 use crate::{
     api::{Metadata, capi::SourceKind, delivery::DeliverySource},
     apply::revision::{Contents, Revision, Values},
@@ -14,6 +14,7 @@ use crate::{
 };
 
 pub fn check(input: &[u8]) -> bool {
+    let input = &*edited_json(input);
     let (outcome, text) = (parse(input), decode("key", input));
     if let Ok(text) = &text {
         let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));

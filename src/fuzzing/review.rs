@@ -1,4 +1,5 @@
-//! The input is a route on one line, then a request's body. The real router answers, with a hub that is a function.
+//! The input is a route on one line, then a request's body, then [edits](edited_json) to it. The real router
+//! answers, with a hub that is a function.
 
 use std::{convert::Infallible, sync::LazyLock, time::Duration};
 
@@ -12,7 +13,7 @@ use json_patch::{Patch, PatchOperation};
 use serde_json::{Value, json};
 use tower::ServiceExt;
 
-use super::{PLANTED, RUNTIME};
+use super::{PLANTED, RUNTIME, choices::edited_json};
 use crate::{
     admission::{Lookups, hooks, router},
     api::{Kind, child_sync::FINALIZER},
@@ -25,7 +26,7 @@ static ROUTER: LazyLock<Router> = LazyLock::new(|| RUNTIME.block_on(start()));
 
 pub fn check(input: &[u8]) -> bool {
     let Some(end) = input.iter().position(|byte| *byte == b'\n') else { return false };
-    let (route, body) = (String::from_utf8_lossy(&input[..end]), &input[end + 1..]);
+    let (route, body) = (String::from_utf8_lossy(&input[..end]), &*edited_json(&input[end + 1..]));
     let Some(response) = ask(&route, body) else { return false };
     // What no handler reads may be too deep for this.
     let Ok(mut review @ Value::Object(_)) = serde_json::from_slice(body) else { return true };
