@@ -48,7 +48,7 @@ pub fn run(size: usize) -> Result<Vec<Figure>> {
         bounded(one.time().of("one Delivery changes"), 30.0),
         one.cpu().of("one Delivery changes"),
         one.hub_requests().of("one Delivery changes"),
-        bounded(all.time().of("all ten change"), 30.0),
+        all.time().of("all ten change"),
         all.cpu().of("all ten change"),
         all.hub_requests().of("all ten change"),
         drift.time().of("each member loses an object"),

@@ -14,7 +14,7 @@ use k8s_openapi::api::core::v1::Secret;
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::{
-    sync::Notify,
+    sync::{Notify, Semaphore},
     time::{Instant, sleep, sleep_until},
 };
 use tokio_util::task::AbortOnDropHandle;
@@ -284,6 +284,9 @@ impl Shared {
 }
 
 async fn read_kubeconfig(hub: &Client, kubeconfig: &KubeconfigRef) -> Result<Vec<u8>, Unreachable> {
+    // A whole fleet asks at start, and a call's deadline must not run while it queues behind the others.
+    static TURNS: Semaphore = Semaphore::const_new(16);
+    let _turn = TURNS.acquire().await;
     let at = || kubeconfig.clone();
     let secret = hub.get::<Value>(&Kind::of::<Secret>(), &kubeconfig.secret).await;
     let secret = secret.map_err(|error| Unreachable::SecretUnreadable(at(), error))?;

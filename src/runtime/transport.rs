@@ -8,7 +8,7 @@ use hyper_util::{
     rt::{TokioExecutor, TokioTimer},
 };
 use kube::client::{Body, ConfigExt};
-use rustls::{crypto::CryptoProvider, pki_types::ServerName};
+use rustls::{client::Resumption, crypto::CryptoProvider, pki_types::ServerName};
 use tower::{BoxError, ServiceBuilder, ServiceExt};
 
 /// Covers TCP and the TLS handshake, and is shorter than a call's limit so that a silent server is named as such.
@@ -41,7 +41,10 @@ pub(super) fn connect(mut config: kube::Config) -> Result<kube::Client, Transpor
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
     tcp.set_keepalive(Some(PING_INTERVAL));
-    let mut tls = HttpsConnectorBuilder::new().with_tls_config(config.rustls_client_config()?).https_or_http();
+    let mut trust = config.rustls_client_config()?;
+    // A connection lasts, and the empty session cache would take 14 KiB for each member.
+    trust.resumption = Resumption::disabled();
+    let mut tls = HttpsConnectorBuilder::new().with_tls_config(trust).https_or_http();
     if let Some(name) = config.tls_server_name.clone() {
         let name = ServerName::try_from(name).map_err(|_| TransportError::ServerName)?;
         tls = tls.with_server_name_resolver(FixedServerNameResolver::new(name));

@@ -16,7 +16,7 @@ use crate::{
 
 /// Sources that are applied together become one revision.
 const SOURCES_SETTLE: Duration = Duration::from_millis(500);
-/// A fleet's reports are planned on together.
+/// A fleet's reports are planned on together. A plan reads every member, so this is for each thousand of them.
 const REPORTS_SETTLE: Duration = Duration::from_millis(100);
 /// A state that lasts less than this is never written.
 const STATUS_SETTLE: Duration = Duration::from_secs(1);
@@ -41,7 +41,8 @@ pub fn subscribe(fleet: &Arc<Fleet>, sources: &[(SourceKind, Watch)]) -> Vec<Sub
 
 impl Fleet {
     pub(super) fn plan_soon(&self, delivery: Key) {
-        self.delivery_queue.add_after(delivery, REPORTS_SETTLE);
+        let thousands = u32::try_from(self.known.read().len().div_ceil(1000)).unwrap_or(u32::MAX);
+        self.delivery_queue.add_after(delivery, REPORTS_SETTLE * thousands.max(1));
     }
 
     pub(super) fn write_status_soon(&self, member: Key) {
