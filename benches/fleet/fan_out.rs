@@ -38,7 +38,8 @@ fn fan_out(start: Start, strategy: &str) -> Result<Vec<Figure>> {
     hub.api().create(&source("payload", &objects))?;
 
     let subject = start(&hub)?;
-    wait("every Cluster is connected", || Ok(proxies.iter().map(Proxy::connections).sum::<usize>() >= CLUSTERS))?;
+    let calls = || members.iter().map(|member| member.audit().count(User::Hubtender, |_| true)).sum::<usize>();
+    wait("the Clusters are being probed", || Ok(calls() >= CLUSTERS))?;
     settle(&hub)?;
     let mut set = capi.set(NAMESPACE, "fan-out", &labels, &["payload"]);
     set["spec"]["strategy"] = json!(strategy);

@@ -39,7 +39,8 @@ impl Service {
 
     /// Runs `binary` against `hub` as [`User::Hubtender`], with its webhooks registered, and waits until it is ready.
     ///
-    /// An item of `args` such as `HUBTENDER_X=y` sets a variable. A flag in `args` replaces the testbed's own.
+    /// An item of `args` such as `HUBTENDER_X=y` sets a variable, and one such as `ulimit -n 9` a limit. A flag in
+    /// `args` replaces the testbed's own.
     pub fn start(binary: impl AsRef<Path>, hub: &ControlPlane, args: &[&str]) -> Result<Self> {
         let service = Self::spawn(binary, hub, args)?;
         service.wait_ready()?;
@@ -181,9 +182,10 @@ impl Service {
     fn launch(&self, args: Vec<String>) -> Result<()> {
         self.kill();
         let mut command = Command::new(&self.binary);
-        if args.iter().any(|arg| arg == Self::CAPPED) {
+        let is_limit = |arg: &&String| arg.starts_with("ulimit ");
+        if let Some(limit) = args.iter().find(is_limit) {
             command = Command::new("sh");
-            command.args(["-c", &format!(r#"{} && exec "$@""#, Self::CAPPED), "capped"]).arg(&self.binary);
+            command.args(["-c", &format!(r#"{limit} && exec "$@""#), "limited"]).arg(&self.binary);
         }
         command.arg("run");
         // The developer's own settings must not reach the service under test.
@@ -203,7 +205,7 @@ impl Service {
                 command.args([flag, &value]);
             }
         }
-        for arg in args.iter().filter(|arg| ![Self::IN_CLUSTER, Self::CAPPED].contains(&arg.as_str())) {
+        for arg in args.iter().filter(|arg| *arg != Self::IN_CLUSTER && !is_limit(arg)) {
             match arg.split_once('=') {
                 Some((key, value)) if key.starts_with("HUBTENDER_") => command.env(key, value),
                 _ => command.arg(arg),

@@ -8,6 +8,7 @@ mod ownership;
 mod payloads;
 mod prune;
 mod rollout;
+mod scale;
 
 use serde_json::{Value, json};
 use testbed::{Objects, User, retry};
