@@ -49,6 +49,7 @@ pub async fn converge<T: DeserializeOwned>(
     }
 }
 
+/// Its rarer steps are boxed, since a fleet has thousands of these under way.
 async fn attempt<T: DeserializeOwned>(
     client: &Client,
     kind: &Kind,
@@ -57,7 +58,7 @@ async fn attempt<T: DeserializeOwned>(
     past: Past,
 ) -> Result<T, ApiError> {
     if past != Past::None {
-        adopt(client, kind, key, past).await?;
+        Box::pin(adopt(client, kind, key, past)).await?;
     }
     let refusal = match client.apply(kind, key, body).await {
         Ok(applied) => return Ok(applied),
@@ -68,7 +69,7 @@ async fn attempt<T: DeserializeOwned>(
         return Err(refusal);
     }
     match client.get::<Value>(kind, key).await? {
-        Some(live) => merge(client, kind, key, body, &live, (!needs_merge).then_some(refusal)).await,
+        Some(live) => Box::pin(merge(client, kind, key, body, &live, (!needs_merge).then_some(refusal))).await,
         None if needs_merge => client.create(kind, &key.namespace, body).await,
         None => Err(refusal),
     }

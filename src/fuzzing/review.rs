@@ -70,7 +70,7 @@ fn ask(route: &str, body: &[u8]) -> Option<Value> {
 }
 
 async fn start() -> Router {
-    let hub = Client::over(kube::Client::new(tower::service_fn(hub), "default"), "hub");
+    let hub = Client::over(crate::runtime::transport::Transport::of(tower::service_fn(hub)), "hub");
     let settings = Settings {
         enabled: Controller::value_variants().to_vec(),
         force_delete_wait: Duration::ZERO,

@@ -3,6 +3,7 @@
 use std::{fmt::Write, sync::Arc, time::Duration};
 
 use bytes::Bytes;
+use futures::FutureExt;
 use http::{Method, StatusCode, header};
 use http_body_util::BodyExt;
 use k8s_openapi::api::core::v1::Namespace;
@@ -16,7 +17,7 @@ use super::{
     discovery::KnownKinds,
     error::{ApiError, Status, with_causes},
     metrics,
-    transport::{self, TransportError},
+    transport::{self, ReplyBody, Transport, TransportError},
     watch::{SharedWatches, WatchSpec},
 };
 use crate::api::{Key, Kind, Metadata, Object, object::null_as_default};
@@ -37,7 +38,7 @@ pub struct Client {
 }
 
 struct Shared {
-    transport: kube::Client,
+    transport: Transport,
     /// `hub` or `member`, for metrics.
     role: &'static str,
     bounds: Bounds,
@@ -78,7 +79,7 @@ impl Client {
         Ok(Self::over(transport::connect(config)?, role))
     }
 
-    pub fn over(transport: kube::Client, role: &'static str) -> Self {
+    pub fn over(transport: Transport, role: &'static str) -> Self {
         let bounds = Bounds::new(role == "member");
         let shared =
             Shared { transport, role, bounds, watches: SharedWatches::default(), kinds: KnownKinds::default() };
@@ -230,10 +231,10 @@ impl Client {
         serde_json::from_slice(reply.json()?).map_err(|_| ApiError::Undecodable)
     }
 
-    async fn read(&self, mut body: Body) -> Result<Reply<'_>, ApiError> {
+    async fn read(&self, mut body: ReplyBody) -> Result<Reply<'_>, ApiError> {
         let mut reply = self.bounds().reply();
         while let Some(frame) = body.frame().await {
-            if let Ok(data) = frame.map_err(|error| transport_error(&error))?.into_data() {
+            if let Ok(data) = frame.map_err(|error| transport_error(&*error))?.into_data() {
                 reply.push(&data)?;
             }
         }
@@ -241,7 +242,7 @@ impl Client {
     }
 
     /// Sends a call and returns the body of a successful reply. The caller sets the deadline.
-    pub(super) async fn open(&self, call: &Call) -> Result<Body, ApiError> {
+    pub(super) async fn open(&self, call: &Call) -> Result<ReplyBody, ApiError> {
         let mut retries = 0;
         loop {
             let reply = self.send(call).await;
@@ -261,7 +262,7 @@ impl Client {
         }
     }
 
-    async fn send(&self, call: &Call) -> Result<http::Response<Body>, ApiError> {
+    async fn send(&self, call: &Call) -> Result<http::Response<ReplyBody>, ApiError> {
         let mut request = http::Request::builder();
         if let Some(user) = &self.impersonated {
             // The server reads an empty name as no impersonation, which would act with our own rights.
@@ -277,7 +278,7 @@ impl Client {
             .header(header::USER_AGENT, concat!("hubtender/", env!("CARGO_PKG_VERSION")))
             .body(Body::from(call.body.clone()))
             .map_err(|error| transport_error(&error))?;
-        self.shared.transport.send(request).await.map_err(|error| transport_error(&error))
+        self.shared.transport.send(request).await.map_err(|error| transport_error(&*error))
     }
 
     pub(super) fn bounds(&self) -> &Bounds {
@@ -301,9 +302,12 @@ pub(super) fn transport_error(error: &dyn std::error::Error) -> ApiError {
     ApiError::Transport(text)
 }
 
-pub(super) async fn within_deadline<T>(call: impl Future<Output = Result<T, ApiError>>) -> Result<T, ApiError> {
-    // Boxed, or every caller's future would carry a copy of the HTTP machinery's state.
-    tokio::time::timeout(CALL_TIMEOUT, Box::pin(call)).await.unwrap_or(Err(ApiError::Timeout(CALL_TIMEOUT.as_secs())))
+pub(super) fn within_deadline<T>(
+    call: impl Future<Output = Result<T, ApiError>>,
+) -> impl Future<Output = Result<T, ApiError>> {
+    // Boxed before any await, or every caller's future would carry a copy of the HTTP machinery's state.
+    let call = Box::pin(tokio::time::timeout(CALL_TIMEOUT, call));
+    call.map(|result| result.unwrap_or(Err(ApiError::Timeout(CALL_TIMEOUT.as_secs()))))
 }
 
 /// Turns "no object of this name" into `None`.

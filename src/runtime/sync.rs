@@ -94,7 +94,7 @@ async fn follow(
     let mut body = within_deadline(client.open(&Call::get(path, state.spec.accept_for_watch()))).await?;
     let mut line = client.bounds().reply();
     while let Some(frame) = line.more(body.frame()).await? {
-        let Ok(data) = frame.map_err(|error| transport_error(&error))?.into_data() else { continue };
+        let Ok(data) = frame.map_err(|error| transport_error(&*error))?.into_data() else { continue };
         for piece in data.split_inclusive(|byte| *byte == b'\n') {
             line.push(piece)?;
             if piece.ends_with(b"\n") {

@@ -2,6 +2,10 @@
 
 use std::{sync::Arc, time::Duration};
 
+use bytes::Bytes;
+use futures::{FutureExt, future::BoxFuture};
+use http::{Request, Response};
+use http_body_util::{BodyExt, combinators::UnsyncBoxBody};
 use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder};
 use hyper_util::{
     client::legacy::{Builder, connect::HttpConnector},
@@ -9,7 +13,7 @@ use hyper_util::{
 };
 use kube::client::{Body, ConfigExt};
 use rustls::{client::Resumption, crypto::CryptoProvider, pki_types::ServerName};
-use tower::{BoxError, ServiceBuilder, ServiceExt};
+use tower::{BoxError, Service, ServiceBuilder, ServiceExt};
 
 /// Covers TCP and the TLS handshake, and is shorter than a call's limit so that a silent server is named as such.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(7);
@@ -31,11 +35,39 @@ pub fn crypto_provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
 
-pub(super) fn connect(mut config: kube::Config) -> Result<kube::Client, TransportError> {
+pub(super) type ReplyBody = UnsyncBoxBody<Bytes, BoxError>;
+type Sending = BoxFuture<'static, Result<Response<ReplyBody>, BoxError>>;
+
+/// Sends requests. kube's own client would add a task and a queue to each cluster.
+pub struct Transport(Box<dyn Fn(Request<Body>) -> Sending + Send + Sync>);
+
+impl Transport {
+    pub fn of<S, B>(service: S) -> Self
+    where
+        S: Service<Request<Body>, Response = Response<B>, Error: Into<BoxError>, Future: Send>,
+        S: Clone + Send + Sync + 'static,
+        B: hyper::body::Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
+    {
+        let boxed = |reply: Result<Response<B>, S::Error>| {
+            Ok(reply.map_err(Into::into)?.map(|body| body.map_err(Into::into).boxed_unsync()))
+        };
+        Self(Box::new(move |request| service.clone().oneshot(request).map(boxed).boxed()))
+    }
+
+    pub(super) fn send(&self, request: Request<Body>) -> Sending {
+        self.0(request)
+    }
+}
+
+pub(super) fn connect(mut config: kube::Config) -> Result<Transport, TransportError> {
     // kube's own retries last for minutes and repeat creates.
     config.default_retry = false;
     if config.proxy_url.is_some() {
-        return Ok(kube::Client::try_from(config)?);
+        let proxied = kube::Client::try_from(config)?;
+        return Ok(Transport::of(tower::service_fn(move |request| {
+            let proxied = proxied.clone();
+            async move { proxied.send(request).await }
+        })));
     }
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
@@ -69,5 +101,5 @@ pub(super) fn connect(mut config: kube::Config) -> Result<kube::Client, Transpor
         .layer(config.extra_headers_layer()?)
         .map_err(BoxError::from)
         .service(http);
-    Ok(kube::Client::new(service, config.default_namespace))
+    Ok(Transport::of(service))
 }
