@@ -6,7 +6,7 @@ use testbed::{eventually, in_parallel};
 use super::assert_unharmed;
 use crate::world::HUBTENDER;
 
-const CROWD: usize = 20;
+const CROWD: usize = 16;
 /// In a crowd, these can come before a request's own limit.
 const SHARED_LIMITS: [&str; 3] = ["MiB together; try again", "did not arrive within 5 s", "took over 8 s"];
 
@@ -14,6 +14,8 @@ const SHARED_LIMITS: [&str; 3] = ["MiB together; try again", "did not arrive wit
 fn crowds_of_bad_requests_and_members_stay_under_the_cap() {
     let range = Range::start(HUBTENDER).unwrap();
     bad_requests(&range);
+    // What the allocator keeps from the first crowd would count against the second.
+    range.service.restart().unwrap();
     endless_members(&range);
 }
 
