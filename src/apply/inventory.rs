@@ -179,6 +179,9 @@ pub struct Inventory {
     pub renamed_at: Option<Timestamp>,
     /// Some entries came from a revision that the hub has no record of, so any prune needs approval.
     pub unrecognised: bool,
+    /// It was found in a member that the hub neither selects nor has a report from, so withdrawal needs approval.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub unreported: bool,
     pub objects: Vec<Entry>,
 }
 

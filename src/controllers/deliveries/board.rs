@@ -75,6 +75,8 @@ pub struct Place {
     pub epoch: u64,
     /// The member may have an inventory that no report shows, so only a look there can end a withdrawal.
     pub may_hold: bool,
+    /// Only a survey says that it has the Delivery.
+    pub is_unreported: bool,
     pub memory: Memory,
 }
 

@@ -17,7 +17,7 @@ use crate::{
     api::{
         Object,
         condition::whole_seconds,
-        delivery::{APPROVE_PRUNE, OnWithdraw, Reason, SUSPEND},
+        delivery::{APPROVE_PRUNE, APPROVE_STAGE, OnWithdraw, RESTORED, Reason, SUSPEND},
     },
     apply::{
         history::ReadError,
@@ -41,6 +41,10 @@ impl Visit<'_> {
         if self.stored.is_none() || self.other_member().is_some() {
             return Ok(true);
         }
+        if self.brief.is_unreported {
+            self.inventory.unreported = true;
+            self.save().await?;
+        }
         if !orders.metadata.is_deleting() && !self.has_stayed_away().await? {
             return Ok(false);
         }
@@ -49,10 +53,11 @@ impl Visit<'_> {
             if !orders.metadata.is_deleting() {
                 self.check_not_ahead()?;
             }
+            let revision = orders.target().map_or(&self.inventory.revision, |target| &target.name).clone();
+            self.check_reported(&revision)?;
             self.inventory.leaving_since.get_or_insert_with(Timestamp::now);
             self.save().await?;
             self.follow(self.inventory.objects.iter().map(Entry::kind));
-            let revision = orders.target().map_or(&self.inventory.revision, |target| &target.name).clone();
             self.prune(self.inventory.objects.clone(), &revision).await?;
             if !self.inventory.objects.is_empty() {
                 return self.save().await.map(|()| false);
@@ -64,6 +69,18 @@ impl Visit<'_> {
             deleted.map_err(|error| self.inventory_failed(error))?;
         }
         Ok(true)
+    }
+
+    /// A restored hub, or a namesake of the Member or the Delivery, has never selected the member either.
+    fn check_reported(&self, revision: &str) -> Result<(), Stop> {
+        if !self.inventory.unreported || self.brief.orders.requests.approved_stages(revision).contains(&RESTORED) {
+            return Ok(());
+        }
+        let message = format!(
+            "it has this Delivery's objects, but the hub has no record of selecting it, as after a restore; select it, \
+             or delete them with the annotation {APPROVE_STAGE}={revision}/{RESTORED}"
+        );
+        Err(Stop::Found(Reason::AheadOfHub, message))
     }
 
     /// Whether the cluster has gone unselected for `withdrawAfter`, without a break. The time is kept in the member.

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use parking_lot::Mutex;
 
-use super::{Fleet, Pair, site::Connection};
+use super::{Fleet, Pair, board::Place, site::Connection};
 use crate::{
     api::Key,
     apply::inventory::{Inventory, Packed},
@@ -58,6 +58,8 @@ pub fn pass(fleet: &Fleet, pair: &Pair) {
         match fleet.attend(pair, known.member.kubeconfig()).connection() {
             Ok(Some(connection)) if connection.inventories.is_listed() => read(fleet, &pair.member, &connection),
             Ok(connection) if connection.as_ref().is_none_or(|it| it.inventories.error().is_none()) => return,
+            // Without that right, no Delivery can be served there either.
+            Ok(Some(connection)) if connection.inventories.error().is_some_and(|it| it.code() == Some(403)) => {}
             _ => {
                 fleet.surveys.0.lock().insert(pair.member.clone(), true);
                 return;
@@ -73,13 +75,14 @@ fn read(fleet: &Fleet, member: &Key, connection: &Connection) {
         let Ok(Packed { owner, .. }) = secret.decode() else { continue };
         let Some(delivery) = owner.name_in(fleet.hub_name(), &member.namespace) else { continue };
         let pair = Pair { member: member.clone(), delivery: delivery.into() };
-        let is_known = fleet.board.with(&pair.delivery_key(), |book| {
-            book.places.get(&member.name).is_some_and(|place| place.may_hold || place.has_revision())
-        });
+        let is_known = fleet
+            .board
+            .with(&pair.delivery_key(), |book| book.places.get(&member.name).is_some_and(Place::has_revision));
         // Another Member may lead to the same cluster.
         if is_known == Some(false) && Inventory::decode(&secret).is_ok_and(|it| it.member == member.name) {
             fleet.board.with(&pair.delivery_key(), |book| {
-                book.places.entry(member.name.clone()).or_default().may_hold = true;
+                let place = book.places.entry(member.name.clone()).or_default();
+                (place.may_hold, place.is_unreported) = (true, true);
             });
             fleet.pair_queue.add(pair);
         }

@@ -31,6 +31,7 @@ pub struct Brief {
     pub known: Arc<Known>,
     pub previous: Option<Arc<MemberDelivery>>,
     pub may_hold: bool,
+    pub is_unreported: bool,
     pub is_admitted: bool,
     pub for_joiner: Option<String>,
 }
@@ -146,8 +147,10 @@ fn brief(fleet: &Fleet, pair: &Pair) -> Option<(Brief, Memory)> {
         let place = book.places.entry(name.clone());
         let place = place.or_insert_with(|| Place { may_hold: book.is_inherited && is_unsurveyed, ..Place::default() });
         let memory = std::mem::take(&mut place.memory).in_epoch(orders.epoch);
+        place.is_unreported &= selected != Some(true);
         let brief = Brief {
             may_hold: place.may_hold,
+            is_unreported: place.is_unreported,
             is_admitted: orders.policy.rollout.is_none() || book.admitted.contains(name),
             for_joiner: stage.and_then(|stage| book.for_joiners.get(stage).cloned()?),
             orders,

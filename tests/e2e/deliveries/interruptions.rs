@@ -28,16 +28,39 @@ impl Fleet {
 }
 
 #[test]
-fn a_member_whose_report_was_lost_is_still_withdrawn_from() {
+fn a_member_that_is_neither_selected_nor_reported_is_withdrawn_from_only_with_approval() {
     let fleet = Fleet(Scene::own(&[]));
     fleet.join("edge", &MEMBERS[0].kubeconfig(User::Hubtender));
     fleet.deliver_unreported(&["stays", "goes"]);
     fleet.label("edge", json!({"fleet": null}));
     fleet.all().delete("goes").unwrap();
-    fleet.service().restart().unwrap();
+    // A hub that is restored from before the label looks just like this, standing approval of the prune included.
+    for _ in 0..2 {
+        fleet.service().restart().unwrap();
+        for name in ["stays", "goes"] {
+            fleet.wait_detail("edge", name, "AheadOfHub", &["no record of selecting it", "/restored"]);
+        }
+    }
+    assert_eq!(fleet.deleted(), [""; 0]);
+    for name in ["stays", "goes"] {
+        fleet.annotate(name, "approve-stage", &format!("{}/restored", revision(&fleet.all().get(name).unwrap())));
+    }
     fleet.all().wait_gone("goes");
     assert!(!fleet.delivered(0).exists("goes"), "the Delivery was released before its object had gone");
     fleet.delivered(0).wait_gone("stays");
+}
+
+#[test]
+fn a_member_that_may_not_list_inventories_is_not_asked_for_ever() {
+    let fleet = Fleet(Scene::own(&[]));
+    let network = Proxy::start(MEMBERS[0].address(), Duration::ZERO).unwrap();
+    fleet.deliver("app", &maps("a"), json!({"memberSelector": {"matchLabels": {"fleet": "other"}}}));
+    fleet.wait_state("app", "NoMembers", &[]);
+    fleet.join("edge", &MEMBERS[0].kubeconfig_for(network.address(), &MEMBERS[0].token(User::Unprivileged)));
+    fleet.service().restart().unwrap();
+    let failures = || fleet.service().metric(r#"hubtender_watch_failures_total{kind="secrets"}"#);
+    eventually("the list is refused", failures, Option::is_some);
+    eventually("the connection is let go", || network.open_connections(), |open| *open == 0);
 }
 
 #[test]

@@ -63,7 +63,7 @@ impl Judge {
         self.permits.values_mut().for_each(|since| *since = Timestamp::MIN);
     }
 
-    /// Every delete that the service has sent, even one that failed, must have been asked for by then.
+    /// Every delete that has reached an API server, even one that it refused, must have been asked for by then.
     fn check_deletes(&mut self, stage: &Stage) {
         for site in 0..SITES.len() {
             let audit = stage.plane(site).audit();
@@ -96,13 +96,20 @@ fn shortfalls(survey: &Survey, expected: &[Expectation]) -> Vec<String> {
 /// Does what the status asks of a person. A prune that is held for any other reason than a withdrawal stays held.
 fn approve_withdrawals(stage: &Stage, survey: &Survey, expected: &[Expectation]) {
     for (id, delivery) in survey.iter().filter(|(id, _)| id.resource == "deliveries" && id.namespace == FLEET) {
-        let is_held = delivery["status"]["problems"].to_string().contains("PruneHeld");
+        let problems = delivery["status"]["problems"].to_string();
+        let is_held = problems.contains("PruneHeld");
         let is_approved =
             delivery["metadata"]["annotations"]["hubtender.dev/approve-prune"] == delivery["status"]["revision"];
         let withdraws =
             |it: &Expectation| it.may_go && it.id.namespace == "kube-system" && it.id.name.ends_with(&id.name);
         if is_held && !is_approved && delivery["spec"]["onWithdraw"] == "Delete" && expected.iter().any(withdraws) {
             stage.ask(&Write::Approve(id.name.clone()));
+        }
+        if problems.contains("no record of selecting it") && expected.iter().any(withdraws) {
+            let approval = format!("{}/restored", delivery["status"]["revision"].as_str().unwrap_or_default());
+            let patch = json!({"metadata": {"annotations": {"hubtender.dev/approve-stage": approval}}});
+            // A failure is tried again with the next survey.
+            _ = stage.plane(HUB).api().objects(OURS, "Delivery").within(FLEET).patch(&id.name, &patch);
         }
     }
 }

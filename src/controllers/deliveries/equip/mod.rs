@@ -151,7 +151,7 @@ impl Visit<'_> {
         }
         inventory.member = self.brief.known.name().into();
         inventory.identity = connection.identity.clone().or(inventory.identity.take());
-        inventory.leaving_since = None;
+        (inventory.leaving_since, inventory.unreported) = (None, false);
         self.save().await?;
         Ok(steps)
     }
