@@ -113,10 +113,16 @@ async fn visit(shared: &Delivering, cluster: &Metadata, matched: &[Matched<'_>],
     let mut identity = reached.identity;
     let has_work = matched.iter().any(|(set, sources)| !plan::due(set, sources, &record).is_empty());
     // A namespace's Bindings can go before its sets and Clusters, which must not be read as "never applied".
-    let is_terminating = shared.namespaces.is_terminating(&shared.context.hub, &cluster.namespace, &shared.bindings);
-    if has_work && record.spec.bindings.is_empty() && is_terminating.await {
-        visit.fail_all(matched, Reason::WaitingForCluster, "its namespace is being deleted".into());
-        return visit;
+    if has_work && record.spec.bindings.is_empty() {
+        let (cause, outcome) =
+            match shared.namespaces.is_terminating(&shared.context.hub, &cluster.namespace, &shared.bindings).await {
+                Ok(is_terminating) => (is_terminating.then(|| "its namespace is being deleted".into()), None),
+                Err(error) => (Some(format!("cannot read its namespace: {error}")), Some(Outcome::Retry)),
+            };
+        if let Some(cause) = cause {
+            visit.fail_all(matched, Reason::WaitingForCluster, cause);
+            return Visit { outcome, ..visit };
+        }
     }
     if has_work || record.predates(cluster) || record.is_of_another_cluster(identity.as_deref()) {
         match confirm_ready(&reached.client).await {

@@ -130,7 +130,9 @@ impl Lifecycle {
         if !metadata.has_finalizer(RESOURCE_SET_FINALIZER) {
             return Ok(());
         }
-        if is_paused(metadata) && !is_moving(metadata) && !is_terminating(&self.context.hub, &metadata.namespace).await
+        if is_paused(metadata)
+            && !is_moving(metadata)
+            && is_terminating(&self.context.hub, &metadata.namespace).await != Ok(true)
         {
             self.publish(
                 &set.key(),

@@ -12,15 +12,17 @@ use tokio::time::Instant;
 
 use crate::{
     api::{Key, Kind, Object},
-    runtime::{Client, Watch},
+    runtime::{ApiError, Client, Watch},
 };
 
 const REUSE: Duration = Duration::from_secs(2);
 
-/// Whether a live read shows that the namespace is being deleted. A failed read does not.
-pub async fn is_terminating(hub: &Client, namespace: &str) -> bool {
-    let live = hub.get::<Object>(&Kind::of::<Namespace>(), &Key::cluster_scoped(namespace)).await;
-    live.ok().flatten().is_some_and(|namespace| namespace.metadata.is_deleting())
+/// Whether a live read shows that the namespace is being deleted. It does not if we may not read namespaces.
+pub async fn is_terminating(hub: &Client, namespace: &str) -> Result<bool, ApiError> {
+    match hub.get::<Object>(&Kind::of::<Namespace>(), &Key::cluster_scoped(namespace)).await {
+        Err(error) if error.code() == Some(403) => Ok(false),
+        live => Ok(live?.is_some_and(|namespace| namespace.metadata.is_deleting())),
+    }
 }
 
 #[derive(Default)]
@@ -29,12 +31,12 @@ pub struct RecentReads(Mutex<HashMap<String, Read>>);
 struct Read {
     began: Instant,
     departures: u64,
-    answer: Shared<BoxFuture<'static, bool>>,
+    answer: Shared<BoxFuture<'static, Result<bool, ApiError>>>,
 }
 
 impl RecentReads {
     /// As [`is_terminating`], by a read that began after the last of the `bindings` was seen to go.
-    pub async fn is_terminating(&self, hub: &Client, namespace: &str, bindings: &Watch) -> bool {
+    pub async fn is_terminating(&self, hub: &Client, namespace: &str, bindings: &Watch) -> Result<bool, ApiError> {
         let answer = {
             let (mut reads, departures) = (self.0.lock(), bindings.departures());
             reads.retain(|_, read| read.departures == departures && read.began.elapsed() < REUSE);
