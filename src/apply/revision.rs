@@ -249,7 +249,7 @@ impl Revision {
         if text.len() > SIZE_LIMIT {
             return Err(too_large());
         }
-        Ok((Self::from_text(&text)?, pack(text.as_bytes())))
+        Ok((Self::from_text(&text, Compiler::new(&VARIABLES))?, pack(text.as_bytes())))
     }
 
     /// Reads the stored form, and checks that it is the revision called `name`.
@@ -259,16 +259,15 @@ impl Revision {
         if footprint::exceeds(&bytes, MAX_PARSED + SIZE_LIMIT) {
             return Err(too_large());
         }
-        let revision = Self::from_text(&String::from_utf8_lossy(&bytes))?;
+        let revision = Self::from_text(&String::from_utf8_lossy(&bytes), Compiler::new(&VARIABLES).unlimited())?;
         if revision.name == name { Ok(revision) } else { Err("its content does not match its name".into()) }
     }
 
-    fn from_text(text: &str) -> Result<Self, String> {
+    fn from_text(text: &str, mut compiler: Compiler<'_>) -> Result<Self, String> {
         let mut lines = text.split('\n');
         let header = lines.next().and_then(|line| serde_json::from_str::<Header>(line).ok());
         let header = header.filter(|header| header.format == FORMAT).ok_or("its format is unknown to this version")?;
         let (mut parts, mut named) = (Vec::new(), vec![header.default_namespace.as_deref().unwrap_or_default()]);
-        let mut compiler = Compiler::new(&VARIABLES);
         while let Some(origin) = lines.next() {
             let origin: Origin = serde_json::from_str(origin).map_err(|_| "it is malformed")?;
             let line = lines.next().unwrap_or_default();
@@ -376,6 +375,23 @@ mod tests {
         let text = format!("{}---\n", map(&large)).repeat(100);
         let fault = build(SourceKind::Secret, &text).0.render(&values()).err().unwrap();
         assert!(fault.contains("together the templates are over the limit of"), "{fault}");
+    }
+
+    #[test]
+    fn many_objects_may_each_match_a_pattern() {
+        let text = format!("{}---\n", map(r"${member.metadata.name.matches(r'^[\w.-]{1,63}$')}")).repeat(25);
+        assert_eq!(build(SourceKind::ConfigMap, &text).0.render(&values()).unwrap().len(), 25);
+    }
+
+    #[test]
+    fn a_stored_form_opens_with_more_expressions_than_a_new_one_may_have() {
+        let object = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}, "data": {"a": "${1}".repeat(100_001)}});
+        let origin = read(SourceKind::ConfigMap, &map("x")).unwrap().objects.remove(0).0;
+        let text =
+            format!("{}\n{}\n{object}", json!(Header { format: FORMAT, default_namespace: None }), json!(origin));
+        assert!(Revision::from_text(&text, Compiler::new(&VARIABLES)).err().unwrap().contains("100000 expressions"));
+        let name = &sha256_hex(["", "template", &object.to_string()])[..NAME_LENGTH];
+        assert_eq!(Revision::decode(name, &pack(text.as_bytes())).unwrap().parts.len(), 1);
     }
 
     #[test]

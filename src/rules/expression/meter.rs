@@ -71,7 +71,8 @@ impl Meter {
     }
 
     pub fn spent(&self) -> Spent {
-        Spent { steps: self.steps.load(Relaxed), size: self.size.load(Relaxed), results: self.results.load(Relaxed) }
+        let [steps, size, results] = [&self.steps, &self.size, &self.results].map(|spent| spent.load(Relaxed));
+        Spent { steps, size, results, ..Spent::default() }
     }
 
     /// Pays for a result before it is converted.
