@@ -37,7 +37,11 @@ pub fn run(size: usize) -> Result<Vec<Figure>> {
     let (fleet, first) = Fleet::start(size)?;
     let (one, all) = (fleet.measure(|| fleet.change(1, "one"))?, fleet.measure(|| fleet.change(DELIVERIES, "all"))?);
     let drift = fleet.measure(|| fleet.drift())?;
-    let (idle, idle_writes) = fleet.count_writes(|| fleet.measure(|| Ok(sleep(IDLE))))?;
+    let rest = || {
+        sleep(IDLE);
+        Ok(())
+    };
+    let (idle, idle_writes) = fleet.count_writes(|| fleet.measure(rest))?;
     let memory = idle.memory();
     let (restart, restart_writes) = fleet.count_writes(|| fleet.restart())?;
     fleet.check()?;
