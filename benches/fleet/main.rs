@@ -37,12 +37,7 @@ const WORKLOADS: &[Workload] = &[
     ("add-on-labels", addon_labels::run),
     ("child-sync", child_sync::run),
     ("reactions", reactions::run),
-    ("refusals", || {
-        let figures = |(input, seconds, peak): (String, f64, f64)| {
-            [Figure::new("time", seconds, "s").of(&input), Figure::new("peak memory", peak, "MiB").of(&input)]
-        };
-        Ok(refusals::run()?.into_iter().flat_map(figures).collect())
-    }),
+    ("refusals", refusals::run),
 ];
 
 fn main() -> Result<()> {

@@ -4,17 +4,19 @@ use anyhow::Result;
 use testbed::hostile::{self, Range};
 
 use crate::HUBTENDER;
+use crate::figure::Figure;
 
-/// Each input, with seconds and MiB. A refusal in a status is polled for, which adds up to half the time or 0.25 s.
-pub fn run() -> Result<Vec<(String, f64, f64)>> {
+/// A refusal in a status is polled for, which adds up to half the time or 0.25 s.
+pub fn run() -> Result<Vec<Figure>> {
     let range = Range::start(HUBTENDER)?;
     let cases = [hostile::reviews(), hostile::sources(), hostile::expressions(), hostile::members()];
-    let mut rows = Vec::new();
+    let mut figures = Vec::new();
     for case in cases.into_iter().flatten().chain([hostile::most_values()]) {
         range.service.restart()?;
         range.assert_serves();
         let sent = range.assert_refuses(&case);
-        rows.push((case.name.to_owned(), sent.took.as_secs_f64(), range.service.usage()?.peak_rss_mib));
+        figures.push(Figure::new("time", sent.took.as_secs_f64(), "s").of(case.name));
+        figures.push(Figure::new("peak memory", range.service.usage()?.peak_rss_mib, "MiB").of(case.name));
     }
-    Ok(rows)
+    Ok(figures)
 }
