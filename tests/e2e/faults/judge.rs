@@ -1,6 +1,8 @@
 //! Holds the clusters and their audit logs against the model.
 
 use std::collections::BTreeMap;
+use std::thread;
+use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -9,6 +11,9 @@ use testbed::{ApiError, User, retry};
 use super::model::{APPS, Expectation, FLEET, HUB, Id, Model, OURS, SITES, Write};
 use super::secrecy::assert_unseen;
 use super::stage::Stage;
+
+const LONGEST_BACKOFF: Duration = Duration::from_mins(1);
+const BETWEEN_SURVEYS: Duration = Duration::from_millis(500);
 
 type Survey = BTreeMap<Id, Value>;
 
@@ -34,14 +39,15 @@ impl Judge {
     /// Waits until every cluster is as the model and `besides` say, and then begins the model's next round.
     pub fn converge(&mut self, stage: &Stage, model: &mut Model, besides: Vec<Expectation>) {
         let expected: Vec<_> = model.expectations().into_iter().chain(besides).collect();
-        let survey = retry("everything has converged", || {
+        let look = || {
             self.check_deletes(stage);
             check_writes(stage);
             let survey = survey(stage).map_err(|error| error.to_string())?;
             approve_withdrawals(stage, &survey, &expected);
             let shortfalls = shortfalls(&survey, &expected);
             if shortfalls.is_empty() { Ok(survey) } else { Err(format!("\n{}", shortfalls.join("\n"))) }
-        });
+        };
+        let survey = retry_beyond_backoff("everything has converged", look);
         self.check_deletes(stage);
         for (id, uid) in self.uids.iter().filter(|(id, _)| !self.permits.contains_key(id) && !model.has_drifted(id)) {
             assert_eq!(survey.get(id).map(|live| &live["metadata"]["uid"]), Some(uid), "{id} has not survived");
@@ -78,6 +84,18 @@ impl Judge {
             self.deletes[site] = deletes.len();
         }
     }
+}
+
+/// The usual time for a wait begins only when the service's last retry has had its turn.
+fn retry_beyond_backoff<T>(what: &str, mut attempt: impl FnMut() -> Result<T, String>) -> T {
+    let started = Instant::now();
+    while started.elapsed() < LONGEST_BACKOFF {
+        match attempt() {
+            Ok(value) => return value,
+            Err(_) => thread::sleep(BETWEEN_SURVEYS),
+        }
+    }
+    retry(what, attempt)
 }
 
 /// Events and statuses are read as they are written, since a later write may cover a leak.

@@ -87,7 +87,7 @@ impl Run {
     fn start(seed: u64) -> (Self, Replicas) {
         let mut rng = Rng::with_seed(seed);
         let stage = Stage::start(&mut rng);
-        let replicas = Replicas::start(&stage, "9s");
+        let replicas = Replicas::start(&stage, "15s");
         stage.installed.capi.wait_for_admission(stage.plane(HUB).api());
         let (mut model, writes) = Model::new(&mut rng);
         let (mut judge, refusals) = (Judge::default(), stage.ask_for_the_impossible());
