@@ -113,6 +113,12 @@ impl Record {
         put_owner(&mut self.owners, owner);
     }
 
+    /// Marks a source as not applied, if it has an entry.
+    pub fn reopen(&mut self, set_name: &str, source: &SourceRef) {
+        let entries = self.entry_mut(set_name).into_iter().flat_map(|entry| &mut entry.resources);
+        entries.filter(|entry| entry.source == *source).for_each(|entry| entry.applied = false);
+    }
+
     /// Drops the set's entries for sources that it no longer lists.
     pub fn keep_listed(&mut self, set: &Metadata, listed: &[SourceRef]) {
         if let Some(entry) = self.entry_mut(&set.name) {

@@ -75,7 +75,7 @@ pub async fn pass(shared: Arc<Delivering>, key: Key) -> Result<Outcome, ApiError
     };
     let recorded = record(&shared, &cluster, &visit).await;
     if let Err(error) = &recorded {
-        visit.fail_all(&matched, Reason::ApplyFailed, format!("cannot write its ClusterResourceSetBinding: {error}"));
+        visit.fail_to_record(&matched, error);
     }
     if let Some(attendance) = shared.attended.lock().get_mut(&key) {
         attendance.failures = visit.failures;
@@ -139,6 +139,10 @@ async fn visit(shared: &Delivering, cluster: &Metadata, matched: &[Matched<'_>],
         }
     }
     record.describe(cluster, identity.as_deref());
+    if let Err(error) = reopen_changed(shared, &cluster.key(), matched, &record).await {
+        visit.fail_to_record(matched, &error);
+        return Visit { outcome: Some(Outcome::Retry), ..visit };
+    }
     visit.reached = Some(identity);
     let hub_name = &shared.context.settings.hub_name;
     let applying = matched.iter().map(|matched| {
@@ -159,7 +163,21 @@ async fn visit(shared: &Delivering, cluster: &Metadata, matched: &[Matched<'_>],
     visit
 }
 
+/// Comes before the apply, whose record may be lost: a source that is then changed back must not pass for applied.
+async fn reopen_changed(shared: &Delivering, key: &Key, all: &[Matched<'_>], seen: &Record) -> Result<(), ApiError> {
+    let edit = |record: &mut Record| {
+        for (set, sources) in all {
+            plan::replacing(set, sources, seen).for_each(|source| record.reopen(&set.metadata().name, source));
+        }
+    };
+    binding::update(&shared.context.hub, &shared.bindings, key, shared.bindings.get(key), edit).await
+}
+
 impl Visit {
+    fn fail_to_record(&mut self, matched: &[Matched<'_>], error: &ApiError) {
+        self.fail_all(matched, Reason::ApplyFailed, format!("cannot write its ClusterResourceSetBinding: {error}"));
+    }
+
     fn fail_all(&mut self, matched: &[Matched<'_>], reason: Reason, message: String) {
         let failure = Failure { reason, message };
         self.failures.extend(matched.iter().map(|(set, _)| (set.metadata().uid.clone(), failure.clone())));

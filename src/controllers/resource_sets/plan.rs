@@ -42,6 +42,12 @@ pub fn due<'a>(set: &Set, sources: &'a [SourceState], record: &Record) -> Vec<Du
     unsettled(set, sources, record).into_iter().filter_map(due).collect()
 }
 
+/// The due sources whose objects will overwrite content that is recorded as applied.
+pub fn replacing<'a>(set: &Set, sources: &'a [SourceState], record: &Record) -> impl Iterator<Item = &'a SourceRef> {
+    let was_applied = |source: &&SourceRef| record.source(set.metadata(), source).is_some_and(|entry| entry.applied);
+    due(set, sources, record).into_iter().filter_map(|due| due.objects.map(|_| due.source)).filter(was_applied)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

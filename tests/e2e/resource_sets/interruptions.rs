@@ -48,6 +48,23 @@ fn pausing_a_cluster_ends_an_apply_and_resuming_finishes_it() {
 }
 
 #[test]
+fn a_change_that_is_cut_short_and_then_taken_back_is_undone() {
+    let (scene, plane) = (Scene::own(&[]), &MEMBERS[0]);
+    let proxy = Proxy::start(plane.address(), Duration::from_millis(400)).unwrap();
+    scene.cluster_at("edge", &plane.kubeconfig_for(proxy.address(), &plane.token(User::Hubtender)));
+    scene.put_marker("settings", "good");
+    scene.reconcile("addons", &["settings"]);
+    scene.wait_applied("addons", 1);
+
+    scene.put_source("settings", &vec![scene.marker("settings", "bad"); STEPS].join("---\n"));
+    scene.wait_marker(0, "settings", "bad");
+    scene.service().kill();
+    scene.put_marker("settings", "good");
+    scene.service().restart().unwrap();
+    scene.wait_marker(0, "settings", "good");
+}
+
+#[test]
 fn a_cluster_that_goes_silent_in_mid_apply_is_named_and_served_when_it_is_back() {
     let scene = Scene::shared();
     let proxy = start_slow_apply(&scene);
