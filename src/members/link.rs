@@ -226,6 +226,7 @@ impl Shared {
     async fn probe(&self, mut client: Client, unconnected: impl Fn() -> Option<Client>) -> Infallible {
         let mut probes = FuturesUnordered::new();
         let (mut next, mut started, mut may_be_open) = (Instant::now(), Instant::now(), false);
+        let mut was_up = false;
         loop {
             tokio::select! {
                 () = sleep_until(next) => {
@@ -235,7 +236,12 @@ impl Shared {
                 }
                 () = self.doubted.notified() => next = next.min(started + PROBE_SPACING),
                 Some(state) = probes.next() => {
-                    may_be_open = matches!(state, LinkState::Up(_));
+                    // Going down ends every watch, and listing again is the last thing that a busy server needs.
+                    let is_troubled = matches!(&state, LinkState::Down(Unreachable::Server(it)) if it.is_server_trouble());
+                    if std::mem::replace(&mut was_up, matches!(state, LinkState::Up(_))) && is_troubled {
+                        continue;
+                    }
+                    may_be_open = was_up;
                     if may_be_open {
                         probes.clear();
                         next = Instant::now() + PROBE_WHILE_UP.mul_f64(1.0 - fastrand::f64() / 5.0);

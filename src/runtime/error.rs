@@ -130,6 +130,11 @@ impl ApiError {
         matches!(self, Self::Transport(_) | Self::Timeout(_)) || self.code() == Some(401)
     }
 
+    /// The server answers, but is overloaded or has failed.
+    pub fn is_server_trouble(&self) -> bool {
+        matches!(self.code(), Some(429 | 500..))
+    }
+
     /// The same error, rebuilt from parts that cannot quote the request: validation and webhooks echo values.
     pub fn without_values(self) -> Self {
         let Some(status) = self.status() else { return self };

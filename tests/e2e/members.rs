@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use testbed::{Objects, Proxy, User, eventually, retry};
+use testbed::{Fault, Objects, Proxy, Saboteur, User, eventually, retry};
 
 use crate::world::{MEMBERS, Scene, assert_denied, assert_mentions};
 
@@ -93,6 +93,21 @@ fn each_way_of_being_out_of_reach_gives_its_cause() {
     assert_eq!(members(&scene).get("edge").unwrap()["status"]["identity"], identity);
     let table = scene.world.hub.kubectl().unwrap().args(["get", "members", "-n", &scene.ns]).output().unwrap();
     assert_mentions(&String::from_utf8_lossy(&table.stdout), &["True", "Reachable", version.as_str().unwrap()]);
+}
+
+#[test]
+fn it_takes_two_refused_probes_to_bring_a_member_down() {
+    let (scene, plane) = (Scene::shared(), &MEMBERS[0]);
+    let saboteur = Saboteur::start(plane, &plane.token(User::Hubtender), 0).unwrap();
+    saboteur.grant("token");
+    scene.cluster_at("edge", &plane.kubeconfig_for(saboteur.address(), "token"));
+    wait_state(&scene, "edge", "Reachable");
+    saboteur.plan("/api/v1/namespaces/kube-system", &[Fault::Throttled, Fault::ServerError]);
+    let kubeconfig = format!("{}/edge-kubeconfig", scene.ns);
+    let is_fall = |line: &&str| line.contains("member not reached") && line.contains(&kubeconfig);
+    let falls = || scene.service().log().lines().filter(is_fall).collect::<String>();
+    let falls = eventually("it goes down", falls, |falls| falls.contains("Internal error"));
+    assert!(!falls.contains("Too many requests"), "{falls}");
 }
 
 #[test]

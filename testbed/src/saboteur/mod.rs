@@ -39,6 +39,8 @@ struct State {
     dice: Dice,
     tokens: HashSet<String>,
     aimed: Option<(Fault, String)>,
+    /// Each for one request to its path.
+    planned: Vec<(Fault, String)>,
     injected: BTreeMap<Fault, u64>,
     written: Vec<String>,
 }
@@ -51,8 +53,8 @@ impl Saboteur {
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
         let https = HttpsConnectorBuilder::new().with_tls_config(client).https_only().enable_http2();
-        let (tokens, aimed, injected, written) = Default::default();
-        let state = State { dice: Dice::new(seed), tokens, aimed, injected, written };
+        let (tokens, aimed, planned, injected, written) = Default::default();
+        let state = State { dice: Dice::new(seed), tokens, aimed, planned, injected, written };
         let relay = Arc::new(Relay {
             upstream: Client::builder(TokioExecutor::new()).http2_only(true).build(https.wrap_connector(tcp)),
             target: plane.address(),
@@ -90,6 +92,11 @@ impl Saboteur {
     /// Has every write whose path and query hold the text meet the fault, until the next call.
     pub fn aim(&self, aim: Option<(Fault, &str)>) {
         self.relay.state().aimed = aim.map(|(fault, part)| (fault, part.to_owned()));
+    }
+
+    /// Has the next requests for exactly this path meet the faults, one each.
+    pub fn plan(&self, path: &str, faults: &[Fault]) {
+        self.relay.state().planned.extend(faults.iter().map(|fault| (*fault, path.to_owned())));
     }
 
     /// Has every open watch meet [`Fault::ExpiredWatch`].

@@ -68,6 +68,9 @@ impl Relay {
         if !presented.and_then(|value| value.strip_prefix("Bearer ")).is_some_and(|it| state.tokens.contains(it)) {
             return Some(Fault::Unauthorized);
         }
+        if let Some(next) = state.planned.iter().position(|(_, path)| path == request.uri().path()) {
+            return Some(state.planned.remove(next).0);
+        }
         let aimed = state.aimed.as_ref().filter(|(_, part)| is_write && request.uri().to_string().contains(part));
         aimed.map(|(fault, _)| *fault).or_else(|| state.dice.for_request(is_write))
     }
