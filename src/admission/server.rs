@@ -9,11 +9,12 @@ use hyper_util::{
     server::conn::auto::Builder,
     service::TowerToHyperService,
 };
+use parking_lot::Mutex;
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::{TcpListener, TcpStream},
-    sync::{Notify, Semaphore},
-    time::{sleep, timeout},
+    sync::Semaphore,
+    time::{Instant, sleep, sleep_until, timeout},
 };
 use tokio_rustls::TlsAcceptor;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
@@ -68,10 +69,11 @@ async fn serve_http(
     router: Router,
     stop: CancellationToken,
 ) {
-    let requested = Arc::new(Notify::new());
-    let on_request = requested.clone();
+    // A request only moves the deadline, since setting a timer for each would slow them all.
+    let deadline = Arc::new(Mutex::new(Instant::now() + OPENING_TIMEOUT));
+    let on_request = deadline.clone();
     let service = router.map_request(move |request: http::Request<hyper::body::Incoming>| {
-        on_request.notify_one();
+        *on_request.lock() = Instant::now() + IDLE_TIMEOUT;
         request
     });
     let mut builder = Builder::new(TokioExecutor::new());
@@ -79,9 +81,9 @@ async fn serve_http(
     let mut connection =
         std::pin::pin!(builder.serve_connection(TokioIo::new(stream), TowerToHyperService::new(service)));
     let gone_quiet = async {
-        let mut patience = OPENING_TIMEOUT;
-        while timeout(patience, requested.notified()).await.is_ok() {
-            patience = IDLE_TIMEOUT;
+        let deadline = || *deadline.lock();
+        while Instant::now() < deadline() {
+            sleep_until(deadline()).await;
         }
     };
     tokio::select! {
