@@ -43,7 +43,8 @@ pub fn run(size: usize) -> Result<Vec<Figure>> {
     };
     let (idle, idle_writes) = fleet.count_writes(|| fleet.measure(rest))?;
     let memory = idle.memory();
-    let (restart, restart_writes) = fleet.count_writes(|| fleet.restart())?;
+    // Visits go on after the last watch has opened.
+    let (restart, restart_writes) = fleet.count_writes(|| fleet.restart().inspect(|_| sleep(IDLE)))?;
     fleet.check()?;
     let bounded = |figure: Figure, bound| if size == TARGET_SIZE { figure.at_most(bound) } else { figure };
     Ok(vec![
@@ -61,7 +62,7 @@ pub fn run(size: usize) -> Result<Vec<Figure>> {
         bounded(memory, 400.0),
         restart.time().of("restart"),
         restart_writes.of("restart"),
-        bounded(restart.memory().of("restart"), 400.0),
+        bounded(Figure::new("peak memory", fleet.service.usage()?.peak_rss_mib, "MiB").of("restart"), 400.0),
     ])
 }
 

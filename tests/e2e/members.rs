@@ -102,7 +102,8 @@ fn it_takes_two_refused_probes_to_bring_a_member_down() {
     saboteur.grant("token");
     scene.cluster_at("edge", &plane.kubeconfig_for(saboteur.address(), "token"));
     wait_state(&scene, "edge", "Reachable");
-    saboteur.plan("/api/v1/namespaces/kube-system", &[Fault::Throttled, Fault::ServerError]);
+    // A throttled call is made four times before it counts as refused.
+    saboteur.plan("/api/v1/namespaces/kube-system", &[&[Fault::Throttled; 4][..], &[Fault::ServerError]].concat());
     let kubeconfig = format!("{}/edge-kubeconfig", scene.ns);
     let is_fall = |line: &&str| line.contains("member not reached") && line.contains(&kubeconfig);
     let falls = || scene.service().log().lines().filter(is_fall).collect::<String>();

@@ -140,6 +140,7 @@ async fn visit(shared: &Delivering, cluster: &Metadata, matched: &[Matched<'_>],
     }
     record.describe(cluster, identity.as_deref());
     if let Err(error) = reopen_changed(shared, &cluster.key(), matched, &record).await {
+        tracing::warn!(cluster = %cluster.key(), %error, "cannot write the Binding before a change; retrying");
         visit.fail_to_record(matched, &error);
         return Visit { outcome: Some(Outcome::Retry), ..visit };
     }
