@@ -7,15 +7,17 @@ mod admission;
 mod api;
 mod apply;
 mod cli;
+mod clusters;
 mod controllers;
+mod delivery;
 #[cfg(fuzzing)]
 pub mod fuzzing;
 #[cfg(all(test, not(fuzzing)))]
 mod fuzzing;
-mod members;
 mod registration;
 mod rules;
 mod runtime;
+mod sources;
 mod tls;
 
 pub use cli::main;

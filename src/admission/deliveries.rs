@@ -19,14 +19,15 @@ use crate::{
         delivery::{self, DeliverySource, DeliverySpec, FINALIZER},
         member::MEMBER,
     },
-    apply::{revision::Contents, sources::content_of},
-    members::Member,
+    clusters::Member,
+    delivery::revision::Contents,
     rules::{
         cause::Cause,
         delivery::{Policy, check_dependencies},
         patch::Additions,
     },
     runtime::{WatchSpec, watch::kind_of_source},
+    sources::content_of,
 };
 
 const CONCURRENT_SOURCES: usize = 4;

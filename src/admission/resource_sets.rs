@@ -15,12 +15,12 @@ use crate::{
         capi::{self, ResourceSetSpec, SourceRef},
         marks,
     },
-    apply::sources::{LoadError, fetch},
     rules::{
         cause::Cause,
         patch::Additions,
         resource_set::{check_selector, check_update, missing_marks},
     },
+    sources::{LoadError, fetch},
 };
 
 const CONCURRENT_SOURCES: usize = 4;

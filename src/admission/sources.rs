@@ -11,13 +11,13 @@ use super::{
 };
 use crate::{
     api::capi::{RESOURCE_SET, SourceKind},
-    apply::sources::{PayloadError, content_of},
     rules::{
         cause::Cause,
         delivery::packed::unpack_source,
         manifest::parse_source,
         source::{Source, SourceError, binary_data_warning},
     },
+    sources::{PayloadError, content_of},
 };
 
 #[derive(Default)]

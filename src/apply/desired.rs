@@ -50,13 +50,13 @@ impl Desired {
     }
 
     /// The group and kind that this object defines, if it is a CRD.
-    pub(super) fn defines(&self) -> Option<(&str, &str)> {
+    pub fn defines(&self) -> Option<(&str, &str)> {
         let spec = self.body.get("spec").filter(|_| self.kind == "CustomResourceDefinition")?;
         spec["group"].as_str().zip(spec["names"]["kind"].as_str())
     }
 
     /// What to send. A namespace on a cluster-scoped object is ignored.
-    pub(super) fn body_for(&self, kind: &Kind) -> Cow<'_, Value> {
+    pub fn body_for(&self, kind: &Kind) -> Cow<'_, Value> {
         let mut body = Cow::Borrowed(&self.body);
         if !kind.namespaced
             && !self.key.namespace.is_empty()
@@ -94,7 +94,7 @@ fn encode_string_data(secret: &mut Value) {
 }
 
 #[cfg(test)]
-pub(super) mod tests {
+pub mod tests {
     use std::collections::BTreeMap;
 
     use serde_json::json;

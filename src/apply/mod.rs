@@ -1,24 +1,17 @@
-//! Puts objects into a cluster: in order, in parallel, and touching only what the manifest owns.
-//!
-//! For Deliveries, a `revision` from the hub's `history` gets its `placement` in a member. `plan` compares that with
-//! the member's `inventory` and what is `live`, and `prune` removes what is no longer wanted.
+//! Puts objects into a cluster, for sets, Deliveries and children alike: in order, in parallel, and touching only the
+//! fields that the manifest owns.
 
 mod converge;
 mod desired;
+pub mod drift;
 mod engine;
-pub mod history;
-pub mod inventory;
-pub mod live;
-mod order;
-mod ownership;
-pub mod placement;
-pub mod plan;
+pub mod order;
+pub mod ownership;
 pub mod preview;
-pub mod prune;
-pub mod revision;
-pub mod sources;
 mod three_way;
 
-pub use converge::{Past, converge};
+pub use converge::{Past, converge, set_managed_fields};
 pub use desired::Desired;
+#[cfg(test)]
+pub use desired::tests::desired;
 pub use engine::{ApplyError, Mode, apply_all, in_waves};

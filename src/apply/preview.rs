@@ -6,9 +6,7 @@ use serde_json::{Value, json};
 use super::{
     ApplyError, Desired, Mode, Past,
     converge::{converge, merge},
-    inventory::Owner,
-    ownership::{Entry, Ownership},
-    placement::Placed,
+    ownership::Entry,
 };
 use crate::{
     api::{Key, Kind},
@@ -30,18 +28,18 @@ pub enum Preview {
 }
 
 /// One object's write, as a Delivery or a set would send it.
-struct Write<'a> {
-    kind: &'a Kind,
-    key: &'a Key,
-    body: Value,
-    live: Option<Value>,
+pub struct Write<'a> {
+    pub kind: &'a Kind,
+    pub key: &'a Key,
+    pub body: Value,
+    pub live: Option<Value>,
     /// The `managedFields` that the object would be given first.
-    adopted: Option<Vec<Entry>>,
+    pub adopted: Option<Vec<Entry>>,
 }
 
 impl Write<'_> {
     /// `batch` is all that would be applied with it.
-    async fn preview(self, member: &Client, batch: &[&Desired]) -> Result<Preview, ApiError> {
+    pub async fn preview(self, member: &Client, batch: &[&Desired]) -> Result<Preview, ApiError> {
         let (Self { kind, key, body, live, adopted }, member) = (self, &member.dry_run());
         let Some(before) = live else {
             let is_its_namespace = |it: &&Desired| it.kind == "Namespace" && it.key.name == key.namespace;
@@ -91,21 +89,4 @@ pub async fn of_set_object(
     let adopted = live.as_ref().and_then(|live| past.adopted(live, member.field_manager()));
     let write = Write { kind: &kind, key: &object.key, body: object.body_for(&kind).into_owned(), live, adopted };
     Ok(write.preview(member, batch).await?)
-}
-
-/// What a [`Writer`](super::placement::Writer) would first try with one object of a `batch`, which is now `live`.
-pub async fn of_placed(
-    member: &Client,
-    placed: &Placed,
-    owner: &Owner,
-    live: Option<Value>,
-    batch: &[&Desired],
-) -> Result<Preview, ApiError> {
-    let body = placed.body(owner);
-    if !placed.is_served {
-        return Ok(Preview::Created { body, is_tried: false });
-    }
-    let adopted =
-        live.as_ref().and_then(|live| Ownership::of(live, member.field_manager()).inherited(owner.hub(), live));
-    Write { kind: &placed.kind, key: &placed.id.key(), body, live, adopted }.preview(member, batch).await
 }

@@ -24,10 +24,10 @@ use crate::{
         marks,
         member::MEMBER,
     },
-    apply::sources,
-    members::Member,
+    clusters::Member,
     rules::{delivery::Policy, resource_set::is_paused},
     runtime::{Client, WatchSpec},
+    sources,
 };
 
 const NAMES_SHOWN: usize = 5;

@@ -4,7 +4,7 @@ use kube::client::ConfigExt;
 use tower::{Layer, Service};
 
 use super::{PLANTED, RUNTIME, choices::edited_json};
-use crate::{members::kubeconfig::parse, runtime::Client};
+use crate::{clusters::kubeconfig::parse, runtime::Client};
 
 const INLINE: [&str; 5] = ["token", "username", "password", "client-certificate-data", "client-key-data"];
 

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::{PLANTED, choices::edited_json};
 use crate::{
     api::{Metadata, capi::SourceKind, delivery::DeliverySource},
-    apply::revision::{Contents, Revision, Values},
+    delivery::revision::{Contents, Revision, Values},
     rules::{
         manifest::{Manifest, Outline, ParseError, decode, parse_file, parse_source},
         source::SECRET_TYPE,

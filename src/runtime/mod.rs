@@ -3,6 +3,7 @@
 //! Everything here stops when its handle or future is dropped, so dropping a controller ends its work.
 
 pub mod access;
+pub mod blocking;
 mod bounds;
 pub mod catalog;
 pub mod client;
@@ -14,6 +15,7 @@ pub mod listeners;
 pub mod metrics;
 pub mod queue;
 pub mod runner;
+mod status;
 mod store;
 mod sync;
 pub mod transport;
@@ -24,4 +26,5 @@ pub use client::Client;
 pub use error::ApiError;
 pub use queue::Queue;
 pub use runner::{Backoff, Outcome, Runner};
+pub use status::write_status;
 pub use watch::{Change, Watch, WatchEvent, WatchSpec};

@@ -15,13 +15,14 @@ use crate::{
         capi::{RESOURCE_SET, SourceKind, SourceRef},
         delivery::DeliverySource,
     },
-    apply::{revision::Contents, sources::content_of},
     cli::files::{Document, Files},
+    delivery::revision::Contents,
     rules::{
         cause::Cause,
         manifest::{Outline, decode},
         source::{SECRET_TYPE, SourceError},
     },
+    sources::content_of,
 };
 
 /// One entry in a spec's list of sources.

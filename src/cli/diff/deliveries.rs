@@ -21,8 +21,12 @@ use crate::{
         capi::CLUSTER,
         delivery::{DELIVERY, DeliverySource, DeliverySpec, Drift, OnWithdraw, SUSPEND},
     },
-    apply::{
-        Desired, history,
+    apply::Desired,
+    cli::{exit::Failure, output::warn, target::required},
+    clusters::{Connected, Member},
+    controllers::deliveries::{Choice, choose},
+    delivery::{
+        history,
         inventory::{self, Inventory, ObjectId, Owner, Standing},
         live::{self, Live},
         placement::{self, Placed, Placement, immutable_fields},
@@ -31,9 +35,6 @@ use crate::{
         prune::{self, Fate, Found},
         revision::{Contents, Revision, Values},
     },
-    cli::{exit::Failure, output::warn, target::required},
-    controllers::deliveries::{Choice, choose},
-    members::{Member, Reached},
     rules::{
         delivery::{Policy, Requests},
         selector::Selector,
@@ -133,7 +134,7 @@ fn unknown(cause: impl ToString) -> Change {
 impl<'a> Site<'a> {
     pub async fn open(
         hub: &Client,
-        reached: Reached,
+        reached: Connected,
         member: &'a Member,
         cluster: Option<&Arc<Object>>,
         deliveries: &'a [Planned],

@@ -36,8 +36,8 @@ use crate::{
         delivery::DELIVERY,
         member::MEMBER,
     },
+    clusters::{self, Connected, KubeconfigRef, Member},
     controllers::resource_sets::Record,
-    members::{self, KubeconfigRef, Member, Reached},
     rules::selector::Selector,
     runtime::Client,
 };
@@ -214,10 +214,11 @@ impl Stop<'_> {
     }
 }
 
-async fn reach(hub: &Client, kubeconfig: &KubeconfigRef, is_paused: bool) -> Result<Reached, Change> {
+async fn reach(hub: &Client, kubeconfig: &KubeconfigRef, is_paused: bool) -> Result<Connected, Change> {
     if is_paused {
         return Err(Change::of_member(Action::Skip, "it is paused, and gets nothing until it is resumed"));
     }
-    let reached = members::visit(hub, kubeconfig).await.map_err(|cause| Change::of_member(Action::Unknown, cause))?;
-    Ok(Reached { client: reached.client.dry_run(), ..reached })
+    let reached =
+        clusters::connect_once(hub, kubeconfig).await.map_err(|cause| Change::of_member(Action::Unknown, cause))?;
+    Ok(Connected { client: reached.client.dry_run(), ..reached })
 }

@@ -13,12 +13,13 @@ use crate::{
         capi::{SourceKind, SourceRef},
         delivery::DeliverySource,
     },
-    apply::{Desired, revision::Contents},
+    apply::Desired,
     cli::{
         exit::Failure,
         files::{Document, Files},
         target::served,
     },
+    delivery::revision::Contents,
     runtime::{Client, WatchSpec, watch::kind_of_source},
 };
 

@@ -15,14 +15,12 @@ use crate::{
         Metadata, Object,
         capi::{RESOURCE_SET, RESOURCE_SET_FINALIZER, ResourceSetSpec, SourceRef},
     },
-    apply::{
-        Desired, preview,
-        sources::{LoadError, Loaded, content_of, parse},
-    },
+    apply::{Desired, preview},
     cli::{exit::Failure, output::warn},
+    clusters::Connected,
     controllers::resource_sets::{Record, Set, SourceState, due, field_manager},
-    members::Reached,
     rules::resource_set::{SetScope, check_update},
+    sources::{LoadError, Loaded, content_of, parse},
 };
 
 pub struct Planned {
@@ -90,7 +88,7 @@ impl Planned {
 
     pub async fn changes(
         &self,
-        reached: &Reached,
+        reached: &Connected,
         hub_name: &str,
         cluster: &Metadata,
         mut record: Record,

@@ -8,7 +8,7 @@ use crate::{
         Key, Object,
         delivery::{self, DeliverySpec, DeliveryStatus, MemberDelivery, Reason},
     },
-    members::Member,
+    clusters::Member,
 };
 
 pub(super) fn spread(seen: &Seen, members: &BTreeMap<Key, Member>, rows: &mut BTreeMap<Key, Row>) -> Vec<Spread> {

@@ -22,7 +22,7 @@ use crate::{
         child_sync::ChildSyncStatus,
         condition::{Condition, READY},
     },
-    members::Member,
+    clusters::Member,
     rules::selector::Selector,
     runtime::election,
 };

@@ -7,8 +7,8 @@ use serde_json::Value;
 use super::{Part, Row, Seen, Spread, Standing, State};
 use crate::{
     api::{Key, Metadata, Object, capi, condition::Condition, marks},
+    clusters::{KubeconfigRef, Member},
     controllers::resource_sets::{IN_PROGRESS, Layout, Record, Set, Told},
-    members::{KubeconfigRef, Member},
     rules::resource_set::{SetScope, is_paused},
 };
 

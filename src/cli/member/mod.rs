@@ -23,7 +23,7 @@ use crate::{
         Key, Kind, Object,
         member::{MEMBER, MemberStatus},
     },
-    members::{Reached, Unreachable, kubeconfig, reach_once},
+    clusters::{Connected, Unreachable, kubeconfig, probe},
     rules::names::{check_dns_subdomain, check_label_key, check_label_value},
     runtime::{ApiError, Client, WatchSpec},
 };
@@ -126,11 +126,11 @@ fn say(text: String) -> Result<(), Failure> {
 }
 
 /// Connects by the service's own rules, so that what passes here is not refused there.
-async fn test(credentials: &Credentials) -> Result<Reached, Failure> {
+async fn test(credentials: &Credentials) -> Result<Connected, Failure> {
     let refused =
         |error: kubeconfig::KubeconfigError| Failure::Unable(format!("the hub cannot use this kubeconfig: {error}"));
     let client = kubeconfig::connect(credentials.kubeconfig("test").as_bytes()).map_err(refused)?;
-    reach_once(client).await.map_err(|cause: Unreachable| Failure::Unable(format!("{}: {cause}", credentials.server())))
+    probe(client).await.map_err(|cause: Unreachable| Failure::Unable(format!("{}: {cause}", credentials.server())))
 }
 
 struct Enrolment<'a> {

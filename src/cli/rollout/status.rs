@@ -17,7 +17,6 @@ use crate::{
         delivery::{DeliverySpec, DeliveryStatus, LAST_STAGE, StageStatus, State},
         member::{MEMBER, MemberStatus},
     },
-    apply::revision::{Contents, Revision},
     cli::{
         exit::{Exit, Failure, Outcome},
         finding::Advice,
@@ -26,6 +25,7 @@ use crate::{
         target::required,
     },
     controllers::deliveries::{Choice, choose},
+    delivery::revision::{Contents, Revision},
     rules::delivery::Requests,
     runtime::{ApiError, WatchSpec, watch::kind_of_source},
 };

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     api::Object,
-    members::{self, Member},
+    clusters::{self, Member},
     rules::selector::Selector,
     runtime::{ApiError, WatchSpec},
 };
@@ -60,7 +60,7 @@ impl Sweep<'_> {
         let visit = async |member: Member| {
             let suffix = format!(" in member {}", member.metadata().key());
             let what = format!("the parents of ChildSync {name}{suffix}");
-            match members::visit(self.hub, &member.kubeconfig()).await {
+            match clusters::connect_once(self.hub, &member.kubeconfig()).await {
                 Ok(reached) => {
                     // Another hub may have marks of its own on the same parents.
                     let place = Place { client: &reached.client, suffix: &suffix };

@@ -10,7 +10,7 @@ use crate::{
         finding::{Finding, Level},
         fleet::{Carrier, Part, Standing, State, deliveries},
     },
-    members::Member,
+    clusters::Member,
 };
 
 pub fn explain(case: &Case) -> Vec<Finding> {

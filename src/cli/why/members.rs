@@ -14,7 +14,7 @@ use crate::{
         finding::{Finding, Level},
         fleet::{Carrier, Part, Row, State},
     },
-    members::Member,
+    clusters::Member,
 };
 
 fn member_of(case: &Case, name: &str) -> Option<Member> {

@@ -19,7 +19,7 @@ use crate::{
         output::{counted, relative},
         why::spread::mismatch,
     },
-    members::{Member, visit},
+    clusters::{Member, connect_once},
     rules::child_sync::{
         Rule,
         marks::{self, Place},
@@ -140,7 +140,7 @@ async fn cluster(hub: &Client, case: &Case, rule: &Rule, member: &str) -> Result
     if member.matches(&scope.selector) != Some(true) {
         return Err(Level::Warning.says(format!("the ChildSync does not select Member {key}")));
     }
-    Ok(visit(hub, &member.kubeconfig()).await.map_err(unchecked)?.client)
+    Ok(connect_once(hub, &member.kubeconfig()).await.map_err(unchecked)?.client)
 }
 
 async fn last_warning(hub: &Client, case: &Case, sync: &str) -> Option<Finding> {

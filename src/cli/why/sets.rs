@@ -6,13 +6,13 @@ use crate::{
         capi::{self, ResourceSetSpec},
         marks,
     },
-    apply::sources::{fetch, parse},
     cli::{
         finding::{Finding, Level},
         fleet::{Carrier, Part, Standing, State, UNSEEN, sets::is_ours},
     },
     rules::resource_set::{check_selector, is_paused},
     runtime::Client,
+    sources::{fetch, parse},
 };
 
 /// What is wrong with the sources as they are now.

@@ -8,13 +8,13 @@ use crate::{
         capi::{self, SourceRef},
         marks,
     },
-    apply::sources::LoadError,
     cli::{
         finding::{Finding, Level},
         fleet::{Carrier, Row, Standing, State},
         output::{counted, some_of},
     },
     rules::{cause::Cause, selector::Selector},
+    sources::LoadError,
 };
 
 pub type Labels = BTreeMap<String, String>;

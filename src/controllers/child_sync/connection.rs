@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     api::{Kind, capi},
-    members::{Link, LinkState, read_identity},
+    clusters::{ConnectionState, Link, read_identity},
     rules::{
         child_sync::marks::{self, Place, cluster_name},
         selector::Selector,
@@ -44,8 +44,8 @@ impl Connection {
     }
 
     /// Has the link probed, after a call that may have met an outage.
-    pub fn doubt(&self) {
-        self.link.iter().for_each(Link::doubt);
+    pub fn request_probe(&self) {
+        self.link.iter().for_each(Link::request_probe);
     }
 }
 
@@ -67,9 +67,9 @@ pub async fn keep(run: Arc<Run>, site: Arc<Site>) {
     loop {
         let serving = async {
             match link.state() {
-                LinkState::Connecting => keeper.publish(Err(Blocked::Starting)),
-                LinkState::Down(cause) => keeper.publish(Err(Blocked::Down(cause.to_string()))),
-                LinkState::Up(reached) => {
+                ConnectionState::Connecting => keeper.publish(Err(Blocked::Starting)),
+                ConnectionState::Down(cause) => keeper.publish(Err(Blocked::Down(cause.to_string()))),
+                ConnectionState::Up(reached) => {
                     keeper.publish(Err(Blocked::Starting));
                     keeper.serve(&reached.client, Some(&link), reached.identity).await;
                 }
@@ -97,7 +97,7 @@ impl Keeper {
         let mut failures = 0_u32;
         loop {
             let Err(error) = self.follow(client, link, identity.clone()).await;
-            link.filter(|_| error.suggests_outage()).inspect(|link| link.doubt());
+            link.filter(|_| error.suggests_outage()).inspect(|link| link.request_probe());
             self.publish(Err(blocked_by(&error, Vec::new())));
             tokio::time::sleep(RETRY.delay(failures)).await;
             failures = failures.saturating_add(1);
@@ -185,7 +185,7 @@ impl Keeper {
 
     async fn explain(&self, connection: &Connection, error: &ApiError) -> Blocked {
         if error.code() != Some(403) {
-            connection.doubt();
+            connection.request_probe();
             return blocked_by(error, Vec::new());
         }
         let spec = &self.run.rule.spec;

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     api::{Metadata, Object},
-    members::read_identity,
+    clusters::read_identity,
     rules::child_sync::{
         Rule,
         decisions::{Decisions, Parent},
@@ -223,7 +223,7 @@ impl Pass {
         // A member can be rebuilt between two probes of its link.
         let may_be_rebuilt = self.parent.is_none() && !home.member.is_empty();
         if may_be_rebuilt && read_identity(&home.client).await.as_ref() != Ok(&home.identity) {
-            home.doubt();
+            home.request_probe();
             return Err(Stop::Raced);
         }
         Ok(())
@@ -323,7 +323,7 @@ impl Pass {
             return Stop::Raced;
         }
         if error.suggests_outage() {
-            site.doubt();
+            site.request_probe();
         }
         let (asked, text) = (call.trim_end_matches("/status"), error.to_string());
         let is_denied = |verb: &&str| error.code() == Some(403) && text.contains(&format!(" cannot {verb} resource "));

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     api::{Key, Object, child_sync::Location},
-    members::{KubeconfigRef, Member},
+    clusters::{KubeconfigRef, Member},
     rules::child_sync::marks::Place,
     runtime::{Queue, listeners::Subscription},
 };

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use super::{direct::Notes, equip::Memory};
 use crate::{
     api::{Key, Metadata, capi::SourceRef, delivery::MemberDelivery},
-    apply::{
+    delivery::{
         history::{self, ReadError, Stored},
         inventory::Owner,
         revision::Revision,

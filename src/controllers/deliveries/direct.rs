@@ -25,7 +25,7 @@ use crate::{
         capi::is_moving,
         delivery::{APPROVE_PRUNE, DeliverySpec, DeliveryStatus, FINALIZER, Reason, StageStatus, State},
     },
-    apply::{history::History, inventory::Owner},
+    delivery::{history::History, inventory::Owner},
     rules::{
         delivery::{
             Policy, Requests, check_dependencies,

@@ -41,8 +41,8 @@ use crate::{
         delivery::DELIVERY,
         member::MEMBER,
     },
-    apply::{history, revision::Values},
-    members::Member,
+    clusters::Member,
+    delivery::{history, revision::Values},
     rules::selector::Selector,
     runtime::{Backoff, Queue, Runner, Served, Watch, WatchSpec},
 };

@@ -1,6 +1,6 @@
 //! Pruning and withdrawal: the only paths that delete what is no longer wanted.
 //!
-//! Beyond the guards in [`crate::apply::prune`], a delete waits until every Delivery of the namespace has read its
+//! Beyond the guards in [`crate::delivery::prune`], a delete waits until every Delivery of the namespace has read its
 //! latest sources, since one of them may be taking the object over, and until live reads of the Delivery and the
 //! Member agree with the copies that the decision was made from.
 
@@ -19,12 +19,12 @@ use crate::{
         condition::whole_seconds,
         delivery::{APPROVE_PRUNE, APPROVE_STAGE, OnWithdraw, RESTORED, Reason, SUSPEND},
     },
-    apply::{
+    clusters::Member,
+    delivery::{
         history::ReadError,
         inventory::{self, Entry, Inventory, ObjectId, Standing},
         prune::{self, Fate, Found, PruneError},
     },
-    members::Member,
     rules::delivery::Requests,
 };
 

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{Fleet, blocking};
 use crate::{
     api::{Key, delivery::ROLLBACK},
-    apply::{
+    delivery::{
         history::History,
         revision::{Contents, Revision},
     },

@@ -15,11 +15,11 @@ use parking_lot::Mutex;
 use super::{Fleet, Pair};
 use crate::{
     api::{Key, Kind, Object},
-    apply::{
+    clusters::{ConnectionState, KubeconfigRef, Link, Unreachable},
+    delivery::{
         inventory::{self, Owner, Packed},
         live::{self, Marks},
     },
-    members::{KubeconfigRef, Link, LinkState, Unreachable},
     runtime::{Change, Client, Queue, Watch, WatchEvent, listeners::Subscription},
 };
 
@@ -160,10 +160,10 @@ impl Site {
         let mut current = self.connection.lock();
         let link_changes = self.roster.link_changes.load(Ordering::Acquire);
         let reached = match self.link.state() {
-            LinkState::Up(reached) => reached,
+            ConnectionState::Up(reached) => reached,
             other => {
                 *current = None;
-                return if let LinkState::Down(cause) = other { Err(cause) } else { Ok(None) };
+                return if let ConnectionState::Down(cause) = other { Err(cause) } else { Ok(None) };
             }
         };
         if current.as_ref().is_none_or(|current| current.link_changes != link_changes) {

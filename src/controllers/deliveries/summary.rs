@@ -10,7 +10,7 @@ use crate::{
         condition::{Condition, READY, shortened, whole_seconds},
         delivery::{APPROVE_STAGE, Counts, DeliveryStatus, HistoryEntry, MemberDelivery, Problem, Reason, State},
     },
-    apply::history::Stored,
+    delivery::history::Stored,
     rules::delivery::rollout::{Phase, Plan, Seat, Strategy},
     runtime::events::Severity,
 };

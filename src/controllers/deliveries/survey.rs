@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use super::{Fleet, Pair, board::Place, site::Connection};
 use crate::{
     api::Key,
-    apply::inventory::{Inventory, Packed},
+    delivery::inventory::{Inventory, Packed},
 };
 
 /// The Members that are still to be read, and whether that has been tried and has failed.

@@ -9,8 +9,8 @@ use crate::{
         capi::SourceKind,
         delivery::{DeliverySource, DeliverySpec},
     },
-    apply::history,
-    members::Member,
+    clusters::Member,
+    delivery::history,
     runtime::{Change, Watch, WatchEvent, listeners::Subscription},
 };
 

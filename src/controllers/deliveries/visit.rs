@@ -18,7 +18,7 @@ use crate::{
         capi::cluster_is_paused,
         delivery::{APPROVE_STAGE, MemberDelivery, RESTORED, Reason},
     },
-    apply::{inventory::Inventory, live},
+    delivery::{inventory::Inventory, live},
     runtime::{ApiError, Client, Outcome, events::Severity},
 };
 
@@ -88,7 +88,7 @@ pub async fn pass(fleet: Arc<Fleet>, pair: Pair) -> Result<Outcome, Infallible> 
             return Ok(if matches!(stop, Stop::Park) { Outcome::Done } else { Outcome::Retry });
         }
         Err(Stop::Outage(error)) => {
-            site.link.doubt();
+            site.link.request_probe();
             findings.must_retry = true;
             findings.add(Reason::Unreachable, format!("the API server is unreachable: {error}"));
             false

@@ -12,8 +12,8 @@ use crate::{
         marks,
         member::MemberSpec,
     },
+    clusters::KubeconfigRef,
     controllers::Context,
-    members::KubeconfigRef,
     rules::patch::merge_patch,
     runtime::{ApiError, Outcome, Queue, Runner, Watch, events::Severity},
 };

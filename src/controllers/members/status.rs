@@ -14,8 +14,8 @@ use crate::{
         condition::{Condition, READY},
         member::{LabelSource, LabelsFrom, MemberStatus},
     },
+    clusters::{ConnectionState, KubeconfigRef, Link, Member, Unreachable},
     controllers::Context,
-    members::{KubeconfigRef, Link, LinkState, Member, Unreachable},
     rules::patch::merge_patch,
     runtime::{ApiError, Outcome, Queue, Runner, Watch, listeners::Subscription},
 };
@@ -102,7 +102,7 @@ impl Reporter {
     }
 }
 
-fn next_status(member: &Member, link: &LinkState, labels: Option<Reading>, now: Timestamp) -> MemberStatus {
+fn next_status(member: &Member, link: &ConnectionState, labels: Option<Reading>, now: Timestamp) -> MemberStatus {
     let mut next = member.clone();
     let status = &mut next.status;
     let condition = |r#type, holds, reason, message: &str| {
@@ -110,12 +110,12 @@ fn next_status(member: &Member, link: &LinkState, labels: Option<Reading>, now: 
     };
     match link {
         // Labels wait too, so that a new Member's status is one write.
-        LinkState::Connecting if member.spec.labels_from.is_none() => return next.status,
-        LinkState::Connecting => {}
-        LinkState::Down(cause) => {
+        ConnectionState::Connecting if member.spec.labels_from.is_none() => return next.status,
+        ConnectionState::Connecting => {}
+        ConnectionState::Down(cause) => {
             condition(READY, false, reason(cause), &cause.to_string()).set_in(&mut status.conditions, now)
         }
-        LinkState::Up(reached) => {
+        ConnectionState::Up(reached) => {
             condition(READY, true, "Reachable", "the API server answers").set_in(&mut status.conditions, now);
             status.version = reached.version.clone().or(status.version.take());
             status.identity = reached.identity.clone().or(status.identity.take());

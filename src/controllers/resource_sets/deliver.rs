@@ -22,7 +22,7 @@ use crate::{
         condition::whole_seconds,
     },
     apply::{self, ApplyError, Desired},
-    members::{KubeconfigRef, Link, LinkState, read_identity},
+    clusters::{ConnectionState, KubeconfigRef, Link, read_identity},
     rules::hash::sha256_hex,
     runtime::{ApiError, Client, Outcome, listeners::Subscription},
 };
@@ -103,9 +103,9 @@ async fn visit(shared: &Delivering, cluster: &Metadata, matched: &[Matched<'_>],
     let link = link_to(shared, &cluster.key());
     // The link queues this Cluster again when its state changes.
     let reached = match link.state() {
-        LinkState::Up(reached) => reached,
-        LinkState::Connecting => return visit,
-        LinkState::Down(cause) => {
+        ConnectionState::Up(reached) => reached,
+        ConnectionState::Connecting => return visit,
+        ConnectionState::Down(cause) => {
             visit.fail_all(matched, Reason::RemoteClusterClientFailed, cause.to_string());
             return visit;
         }
@@ -128,11 +128,11 @@ async fn visit(shared: &Delivering, cluster: &Metadata, matched: &[Matched<'_>],
         match confirm_ready(&reached.client).await {
             Ok(live) if live == identity => {}
             Ok(live) => {
-                link.doubt();
+                link.request_probe();
                 identity = live;
             }
             Err(cause) => {
-                link.doubt();
+                link.request_probe();
                 visit.fail_all(matched, Reason::RemoteClusterClientFailed, cause.to_string());
                 return Visit { outcome: Some(Outcome::After(STARTING_RETRY)), ..visit };
             }
@@ -155,7 +155,7 @@ async fn visit(shared: &Delivering, cluster: &Metadata, matched: &[Matched<'_>],
         if let Some((message, error)) = failure {
             tracing::warn!(set = %set.metadata().key(), cluster = cluster.name, cause = message, "apply failed; retrying");
             if matches!(error, ApplyError::Api(error) if error.suggests_outage()) {
-                link.doubt();
+                link.request_probe();
             }
             visit.failures.insert(set.metadata().uid.clone(), Failure { reason: Reason::ApplyFailed, message });
             visit.outcome = Some(Outcome::Retry);

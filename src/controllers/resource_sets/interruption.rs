@@ -7,7 +7,7 @@ use tokio::sync::Notify;
 use super::{Delivering, set::Set};
 use crate::{
     api::{Metadata, capi::cluster_is_paused},
-    members::{Link, LinkState},
+    clusters::{ConnectionState, Link},
     runtime::{Watch, WatchEvent},
 };
 
@@ -27,7 +27,7 @@ pub async fn wait(shared: &Delivering, set: &Metadata, cluster: &Metadata, link:
     let for_link = changed.clone();
     let _subscriptions =
         [follow(&shared.sets, set), follow(&shared.clusters, cluster), link.on_change(move || for_link.notify_one())];
-    while is_wanted(shared, set, cluster) && matches!(link.state(), LinkState::Up(_)) {
+    while is_wanted(shared, set, cluster) && matches!(link.state(), ConnectionState::Up(_)) {
         changed.notified().await;
     }
 }

@@ -40,8 +40,8 @@ use crate::{
         Key,
         capi::{BINDING, CLUSTER, RESOURCE_SET},
     },
-    apply::sources::Sources,
     runtime::{Backoff, Queue, Runner, Served, Watch, WatchSpec},
+    sources::Sources,
 };
 
 /// A pass mostly waits on its member, and may hold thousands of objects.

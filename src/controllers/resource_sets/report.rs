@@ -15,12 +15,12 @@ use super::{
 };
 use crate::{
     api::{Key, Object, capi::cluster_is_paused},
-    apply::sources::LoadError,
     rules::{
         resource_set::check_selector,
         source::{SourceError, binary_data_warning},
     },
     runtime::{ApiError, Outcome, events::Severity},
+    sources::LoadError,
 };
 
 /// Changes within this become one pass.

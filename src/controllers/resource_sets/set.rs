@@ -7,11 +7,9 @@ use crate::{
         Metadata, Object,
         capi::{RESOURCE_SET_FINALIZER, ResourceSetSpec, SourceRef, Strategy},
     },
-    apply::{
-        Mode,
-        sources::{LoadError, Loaded, Sources},
-    },
+    apply::Mode,
     rules::resource_set::{SetScope, check_selector, is_paused},
+    sources::{LoadError, Loaded, Sources},
 };
 
 pub struct Set {

@@ -8,8 +8,8 @@ use crate::{
         Key, Object,
         capi::{RESOURCE_SET, SourceKind, cluster_is_paused},
     },
-    apply::sources::Address,
     runtime::{Change, listeners::Subscription},
+    sources::Address,
 };
 
 pub fn subscribe(shared: &Arc<Delivering>) -> Vec<Subscription> {

@@ -12,7 +12,7 @@ use crate::{
         Key,
         delivery::{DeliveryStatus, MemberDelivery, Reason, State},
     },
-    apply::{
+    delivery::{
         history::{ReadError, Stored},
         revision::{Item, Revision},
     },

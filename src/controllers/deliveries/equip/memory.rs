@@ -5,7 +5,7 @@ use std::{collections::HashMap, time::Duration};
 use jiff::Timestamp;
 use tokio::time::Instant;
 
-use crate::{apply::inventory::ObjectId, rules::delivery::health::Health};
+use crate::{delivery::inventory::ObjectId, rules::delivery::health::Health};
 
 /// Every object is read live about this often, whatever the watches say.
 const RESYNC: Duration = Duration::from_mins(30);

@@ -25,8 +25,8 @@ use crate::{
         condition::whole_seconds,
         delivery::{APPROVE_PRUNE, Drift, RECREATE, Reason, SUSPEND},
     },
-    apply::{
-        self, ApplyError,
+    apply::{self, ApplyError},
+    delivery::{
         history::Stored,
         inventory::{Applied, Entry, Inventory, ObjectId, Standing},
         placement::{self, Placed, Placement, Writer, Written},

@@ -12,9 +12,9 @@ use super::super::{
 };
 use crate::{
     api::Kind,
-    apply::{
+    delivery::{
         inventory::{Entry, ObjectId, Standing},
-        live::{self, Live},
+        live::Live,
         placement::{self, Placed, Placement},
         plan::{self, Holdings, Step},
     },
@@ -131,7 +131,7 @@ impl Visit<'_> {
         let seen = Seen {
             live: Some(Live::of(&object)?),
             needs_adoption: placement::needs_adoption(&object, self.fleet.hub_name()),
-            last_writer: live::last_writer(&object, self.member.field_manager()),
+            last_writer: crate::apply::drift::last_writer(&object, self.member.field_manager()),
             health: Health::Healthy,
         };
         let can_block = policy.checks.has_own(&placed.id.group, &placed.id.kind);

@@ -12,9 +12,9 @@ use k8s_openapi::api::core::v1::Secret;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::Desired;
 use crate::{
     api::{Key, Kind, Object, marks},
+    apply::Desired,
     rules::{
         delivery::packed::{pack, unpack},
         footprint,

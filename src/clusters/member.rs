@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use super::KubeconfigRef;
+use super::kubeconfig::KubeconfigRef;
 use crate::{
     api::{
         Key, Metadata, Object,

@@ -9,7 +9,7 @@ use std::{collections::HashSet, fmt, sync::Arc};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Desired, inventory::ObjectId, sources::content_of};
+use super::inventory::ObjectId;
 use crate::{
     api::{
         Metadata,
@@ -17,6 +17,7 @@ use crate::{
         condition::shortened,
         delivery::{DeliverySource, KEEP, RECREATE},
     },
+    apply::Desired,
     rules::{
         cause::Cause,
         delivery::packed::{pack, unpack, unpack_source},
@@ -25,6 +26,7 @@ use crate::{
         hash::sha256_hex,
         manifest::{MAX_PARSED, Manifest, parse_source},
     },
+    sources::content_of,
 };
 
 const FORMAT: u32 = 1;

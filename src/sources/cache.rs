@@ -15,12 +15,12 @@ use serde::Deserialize;
 use serde_json::Value;
 use tokio::{sync::Semaphore, time::Instant};
 
-use super::Desired;
 use crate::{
     api::{
         Key, Metadata,
         capi::{SourceKind, SourceRef},
     },
+    apply::Desired,
     rules::{
         hash::{sha256_hex, source_hash},
         manifest::{ParseError, parse_source},

@@ -13,10 +13,10 @@ use serde_json::Value;
 use super::{
     inventory::{Entry, Inventory, ObjectId, Standing},
     live::Live,
-    order,
 };
 use crate::{
     api::{Key, Kind},
+    apply::order,
     runtime::{ApiError, Client},
 };
 

@@ -10,15 +10,13 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::{
-    ApplyError,
-    converge::{Past, converge, set_managed_fields},
     inventory::{ObjectId, Owner},
     live::{self, Live},
-    ownership::Ownership,
     revision::Item,
 };
 use crate::{
     api::Kind,
+    apply::{ApplyError, Past, converge, ownership::Ownership, set_managed_fields},
     runtime::{ApiError, Client},
 };
 

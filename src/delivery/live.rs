@@ -1,21 +1,16 @@
 //! Our marks on a delivered object, and the little that is kept of it to see drift.
-//!
-//! Drift is read from `managedFields`: the set of fields that we own shrinks when someone edits or removes one of
-//! them, and holds when status, a scale or anyone's other fields change.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{
-    inventory::{OWNER, Owner},
-    ownership::Ownership,
-};
+use super::inventory::{OWNER, Owner};
 use crate::{
     api::{
         Key, Kind, Metadata, Object,
         delivery::{KEEP, SUSPEND},
     },
-    rules::{hash::sha256_hex, selector::Selector},
+    apply::drift::owned_fields_digest,
+    rules::selector::Selector,
     runtime::{
         ApiError, Client, WatchSpec,
         watch::{Detail, Reducer},
@@ -63,10 +58,9 @@ impl Marks {
     fn of(object: &Value) -> Self {
         let (labels, annotations) = (&object["metadata"]["labels"], &object["metadata"]["annotations"]);
         let hub = labels[DELIVERED_BY].as_str().unwrap_or_default();
-        let fields = Value::from(Ownership::of(object, &field_manager(hub)).ours());
         Self {
             owner: Owner::deserialize(&annotations[OWNER]).ok().filter(|owner| owner.hub() == hub),
-            fields: sha256_hex([fields.to_string()])[..16].into(),
+            fields: owned_fields_digest(object, &field_manager(hub)),
             suspended: annotations[SUSPEND] == "true",
             keep: annotations[KEEP] == "true",
         }
@@ -98,11 +92,4 @@ impl Live {
     pub fn is_marked_by(&self, owner: &Owner) -> bool {
         self.marks.owner.as_ref() == Some(owner)
     }
-}
-
-/// Who wrote to the object last, other than `ours` and the writers of its status.
-pub fn last_writer(object: &Value, ours: &str) -> Option<String> {
-    let entries = object["metadata"]["managedFields"].as_array()?.iter();
-    let others = entries.filter(|entry| entry["manager"] != ours && entry["subresource"] != "status");
-    Some(others.max_by_key(|entry| entry["time"].as_str())?["manager"].as_str()?.into())
 }

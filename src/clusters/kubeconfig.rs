@@ -2,12 +2,14 @@
 //!
 //! Errors never quote the kubeconfig.
 
+use std::fmt;
+
 use base64::{Engine, prelude::BASE64_STANDARD};
 use kube::config::{AuthInfo, Cluster, Config, Kubeconfig};
 use rustls::pki_types::{CertificateDer, pem::PemObject};
 use serde_json::json;
 
-use crate::{rules::manifest::decode, runtime::Client};
+use crate::{api::Key, rules::manifest::decode, runtime::Client};
 
 /// Both count what aliases bring in. A Secret holds 1 MiB, which is some 500 clusters of 30 values each.
 const MAX_NODES: usize = 50_000;
@@ -15,6 +17,26 @@ const MAX_TEXT_MIB: usize = 4;
 const MAX_DEPTH: usize = 64;
 /// kube panics on a URL that grows past 64 KiB with a call's path.
 const MAX_SERVER: usize = 2048;
+
+/// Where on the hub a kubeconfig is.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct KubeconfigRef {
+    pub secret: Key,
+    pub key: String,
+}
+
+impl KubeconfigRef {
+    /// Where Cluster API keeps a Cluster's.
+    pub fn of_cluster(cluster: &Key) -> Self {
+        Self { secret: Key::new(&cluster.namespace, format!("{}-kubeconfig", cluster.name)), key: "value".into() }
+    }
+}
+
+impl fmt::Display for KubeconfigRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "kubeconfig Secret {}", self.secret.name)
+    }
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum KubeconfigError {

@@ -107,7 +107,6 @@ pub(super) mod tests {
 
     use super::{
         super::{
-            desired::tests::desired,
             inventory::Applied,
             live::Marks,
             revision::{Item, Origin},
@@ -118,6 +117,7 @@ pub(super) mod tests {
         Key, Metadata,
         capi::{SourceKind, SourceRef},
     };
+    use crate::apply::desired;
 
     pub fn owner(name: &str) -> Owner {
         Owner::new("hub", &Key::new("ns", name))

@@ -1,0 +1,30 @@
+//! Asks a member, by dry run, what a Delivery's write would do.
+
+use serde_json::Value;
+
+use super::{inventory::Owner, placement::Placed};
+use crate::{
+    apply::{
+        Desired,
+        ownership::Ownership,
+        preview::{Preview, Write},
+    },
+    runtime::{ApiError, Client},
+};
+
+/// What a [`Writer`](super::placement::Writer) would first try with one object of a `batch`, which is now `live`.
+pub async fn of_placed(
+    member: &Client,
+    placed: &Placed,
+    owner: &Owner,
+    live: Option<Value>,
+    batch: &[&Desired],
+) -> Result<Preview, ApiError> {
+    let body = placed.body(owner);
+    if !placed.is_served {
+        return Ok(Preview::Created { body, is_tried: false });
+    }
+    let adopted =
+        live.as_ref().and_then(|live| Ownership::of(live, member.field_manager()).inherited(owner.hub(), live));
+    Write { kind: &placed.kind, key: &placed.id.key(), body, live, adopted }.preview(member, batch).await
+}
