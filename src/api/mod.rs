@@ -12,6 +12,7 @@ pub mod member;
 pub mod nested;
 pub mod object;
 pub mod ocm;
+pub mod secret;
 pub mod selector;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;

@@ -1,13 +1,11 @@
 //! One attempt to reach a member: read its kubeconfig from the hub, and ask its API server who it is.
 
-use base64::{Engine, prelude::BASE64_STANDARD};
-use k8s_openapi::api::core::v1::Secret;
 use serde_json::Value;
 use tokio::sync::Semaphore;
 
 use super::kubeconfig::{self, KubeconfigError, KubeconfigRef};
 use crate::{
-    api::{Kind, Object, condition::shortened},
+    api::{Object, condition::shortened, secret::Secret},
     runtime::{ApiError, Client},
 };
 
@@ -52,11 +50,12 @@ pub(super) async fn read_kubeconfig(hub: &Client, kubeconfig: &KubeconfigRef) ->
     static PERMITS: Semaphore = Semaphore::const_new(16);
     let _permit = PERMITS.acquire().await;
     let at = || kubeconfig.clone();
-    let secret = hub.get::<Value>(&Kind::of::<Secret>(), &kubeconfig.secret).await;
+    let secret = hub.get::<Secret>(&Secret::kind(), &kubeconfig.secret).await;
     let secret = secret.map_err(|error| Unreachable::SecretUnreadable(at(), error))?;
     let secret = secret.ok_or_else(|| Unreachable::SecretMissing(at()))?;
-    let encoded = secret["data"][&kubeconfig.key].as_str().ok_or_else(|| Unreachable::KeyMissing(at()))?;
-    BASE64_STANDARD.decode(encoded).map_err(|_| Unreachable::BadKubeconfig(at(), KubeconfigError::Syntax.into()))
+    let bytes = secret.get(&kubeconfig.key);
+    let bytes = bytes.map_err(|_| Unreachable::BadKubeconfig(at(), KubeconfigError::Syntax.into()))?;
+    Ok(bytes.ok_or_else(|| Unreachable::KeyMissing(at()))?.to_vec())
 }
 
 /// One attempt to reach a member, for a command that keeps no connection.

@@ -5,8 +5,6 @@
 
 use std::{convert::Infallible, sync::Arc};
 
-use base64::{Engine, prelude::BASE64_STANDARD};
-use k8s_openapi::api::core::v1::Secret;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
@@ -15,7 +13,7 @@ use super::{
     trust::{self, stored_entries},
 };
 use crate::{
-    api::{Kind, Object},
+    api::{Object, secret::Secret},
     runtime::{ApiError, Client, Outcome, Queue, Runner, WatchSpec},
 };
 
@@ -144,8 +142,8 @@ impl Registration {
         if !self.is_self_signed {
             return Ok(false);
         }
-        let secret = self.hub.get::<Value>(&Kind::of::<Secret>(), &self.installation.secret()).await?;
-        Ok(secret.is_some_and(|secret| secret["data"]["ca.crt"] != BASE64_STANDARD.encode(ca)))
+        let secret = self.hub.get::<Secret>(&Secret::kind(), &self.installation.secret()).await?;
+        Ok(secret.is_some_and(|secret| secret.text("ca.crt") != Some(ca)))
     }
 
     /// `None` while they are not known.

@@ -5,9 +5,9 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
-use serde_json::{Map, Value};
+use serde_json::Value;
+
+use crate::api::secret::{InvalidBase64, Secret, string_entries};
 
 /// The type by which a Secret consents to being copied into other clusters.
 pub const SECRET_TYPE: &str = "addons.cluster.x-k8s.io/resource-set";
@@ -31,36 +31,26 @@ pub enum SourceError {
         found: String,
     },
     /// A value of `data` is not base64.
-    #[error("key {key:?} of the Secret's data is not valid base64; encode it, or put it under stringData")]
-    BadBase64 {
-        /// The key of that value.
-        key: String,
-    },
+    #[error(transparent)]
+    BadBase64(#[from] InvalidBase64),
 }
 
 impl Source {
     /// Reads a ConfigMap in its JSON form.
     pub fn from_config_map(object: &Value) -> Self {
         Self {
-            data: entries(object, "data").map(|(key, text)| (key.clone(), text.into())).collect(),
-            ignored_keys: entries(object, "binaryData").map(|(key, _)| key.clone()).collect(),
+            data: string_entries(&object["data"]).map(|(key, text)| (key.clone(), text.into())).collect(),
+            ignored_keys: string_entries(&object["binaryData"]).map(|(key, _)| key.clone()).collect(),
         }
     }
 
     /// Reads a Secret in its JSON form. As on the API server, `stringData` wins over `data`.
     pub fn from_secret(object: &Value) -> Result<Self, SourceError> {
-        let found = object["type"].as_str().filter(|found| !found.is_empty()).unwrap_or("Opaque");
-        if found != SECRET_TYPE {
-            return Err(SourceError::WrongType { found: found.into() });
+        let secret = Secret::from_value(object);
+        if secret.r#type() != SECRET_TYPE {
+            return Err(SourceError::WrongType { found: secret.r#type().into() });
         }
-        let mut data = BTreeMap::new();
-        for (key, text) in entries(object, "data") {
-            // The API server allows the line breaks that `base64` puts in by default.
-            let decoded = STANDARD.decode(text.replace(['\r', '\n'], ""));
-            data.insert(key.clone(), decoded.map_err(|_| SourceError::BadBase64 { key: key.clone() })?);
-        }
-        data.extend(entries(object, "stringData").map(|(key, text)| (key.clone(), text.into())));
-        Ok(Self { data, ignored_keys: Vec::new() })
+        Ok(Self { data: secret.into_data()?, ignored_keys: Vec::new() })
     }
 }
 
@@ -68,11 +58,6 @@ impl Source {
 pub fn binary_data_warning(ignored_keys: &[String]) -> Option<String> {
     (!ignored_keys.is_empty())
         .then(|| format!("binaryData is ignored ({}); put manifests under data", ignored_keys.join(", ")))
-}
-
-fn entries<'a>(object: &'a Value, field: &str) -> impl Iterator<Item = (&'a String, &'a str)> {
-    let entries = object[field].as_object().into_iter().flat_map(Map::iter);
-    entries.map(|(key, value)| (key, value.as_str().unwrap_or_default()))
 }
 
 impl fmt::Debug for Source {
@@ -110,6 +95,6 @@ mod tests {
     #[test]
     fn bad_base64_names_only_its_key() {
         let error = Source::from_secret(&json!({"type": SECRET_TYPE, "data": {"a": "hunter2!"}})).unwrap_err();
-        assert_eq!(error, SourceError::BadBase64 { key: "a".into() });
+        assert_eq!(error, SourceError::BadBase64(InvalidBase64 { key: "a".into() }));
     }
 }

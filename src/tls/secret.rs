@@ -4,9 +4,8 @@
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use k8s_openapi::api::core::v1::Secret;
 use parking_lot::Mutex;
-use serde_json::{Value, json};
+use serde_json::json;
 use time::OffsetDateTime;
 use tokio::time::Instant;
 
@@ -16,7 +15,7 @@ use super::{
     pair::Pair,
 };
 use crate::{
-    api::{Key, Kind, Object, marks},
+    api::{Key, Object, marks, secret::Secret},
     registration::Trust,
     runtime::{ApiError, Backoff, Client, Outcome, Queue, Runner, WatchSpec},
 };
@@ -52,7 +51,7 @@ impl SelfSigned {
     }
 
     pub async fn keep(self: Arc<Self>) -> Infallible {
-        let (queue, spec) = (Queue::default(), WatchSpec::one(Kind::of::<Secret>(), &self.secret).metadata_only());
+        let (queue, spec) = (Queue::default(), WatchSpec::one(Secret::kind(), &self.secret).metadata_only());
         let for_watch = queue.clone();
         let _subscription = self.hub.watch(spec).on_event(move |_| for_watch.add("secret"));
         let mut published = self.trust.published.subscribe();
@@ -67,7 +66,7 @@ impl SelfSigned {
     }
 
     async fn pass(self: Arc<Self>) -> Result<Outcome, TlsError> {
-        let live = self.hub.get::<Object>(&Kind::of::<Secret>(), &self.secret).await?;
+        let live = self.hub.get::<Object>(&Secret::kind(), &self.secret).await?;
         let (stored, now) = (live.as_ref().map(decode).unwrap_or_default(), OffsetDateTime::now_utc());
         let until_due = self.serve(&stored, now);
         let served = self.served.lock().clone();
@@ -100,7 +99,7 @@ impl SelfSigned {
     }
 
     async fn store(&self, live: Option<&Object>, bundle: &Bundle) -> Result<Object, ApiError> {
-        let (kind, mut secret) = (Kind::of::<Secret>(), json!({}));
+        let (kind, mut secret) = (Secret::kind(), json!({}));
         let encoded = |pem: &str| (!pem.is_empty()).then(|| BASE64_STANDARD.encode(pem));
         let content = json!({
             "metadata": {"name": self.secret.name, "annotations": {marks::FORMAT: FORMAT}},
@@ -120,11 +119,8 @@ impl SelfSigned {
 }
 
 fn decode(secret: &Object) -> Bundle {
-    let secret = secret.decode::<Value>().unwrap_or_default();
-    let pem = |key: &str| {
-        let bytes = BASE64_STANDARD.decode(secret["data"][key].as_str().unwrap_or_default());
-        String::from_utf8(bytes.unwrap_or_default()).unwrap_or_default()
-    };
+    let secret = secret.decode::<Secret>().unwrap_or_default();
+    let pem = |key: &str| secret.text(key).unwrap_or_default().to_owned();
     let pair = |name: &str| Pair { cert: pem(&format!("{name}.crt")), key: pem(&format!("{name}.key")) };
     Bundle { ca: pem("ca.crt"), current: pair("tls"), next: pair("next") }
 }

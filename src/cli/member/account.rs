@@ -4,15 +4,14 @@
 
 use std::time::Duration;
 
-use base64::{Engine, prelude::BASE64_STANDARD};
 use k8s_openapi::api::{
-    core::v1::{Secret, ServiceAccount},
+    core::v1::ServiceAccount,
     rbac::v1::{ClusterRole, ClusterRoleBinding},
 };
 use serde_json::{Value, json};
 
 use crate::{
-    api::{Key, Kind},
+    api::{Key, Kind, secret::Secret},
     cli::exit::Failure,
     runtime::Client,
 };
@@ -37,7 +36,7 @@ pub async fn create(member: &Client, name: &str, role: &str) -> Result<(), Failu
     ensure(member, Kind::of::<ServiceAccount>(), name, json!({})).await?;
     let secret =
         json!({"type": "kubernetes.io/service-account-token", "metadata": {"annotations": {ACCOUNT_NAME: name}}});
-    ensure(member, Kind::of::<Secret>(), name, secret).await
+    ensure(member, Secret::kind(), name, secret).await
 }
 
 async fn ensure(member: &Client, kind: Kind, name: &str, mut wanted: Value) -> Result<(), Failure> {
@@ -60,12 +59,11 @@ async fn ensure(member: &Client, kind: Kind, name: &str, mut wanted: Value) -> R
 
 /// Waits for the cluster's controller manager to fill in the token.
 pub async fn token(member: &Client, name: &str) -> Result<String, Failure> {
-    let (kind, key, until) =
-        (Kind::of::<Secret>(), Key::new(NAMESPACE, name), tokio::time::Instant::now() + TOKEN_WAIT);
+    let (kind, key, until) = (Secret::kind(), Key::new(NAMESPACE, name), tokio::time::Instant::now() + TOKEN_WAIT);
     while tokio::time::Instant::now() < until {
-        let secret = member.get::<Value>(&kind, &key).await?.unwrap_or_default();
-        if let Some(token) = secret["data"]["token"].as_str().and_then(|token| BASE64_STANDARD.decode(token).ok()) {
-            return Ok(String::from_utf8_lossy(&token).into());
+        let secret = member.get::<Secret>(&kind, &key).await?.unwrap_or_default();
+        if let Some(token) = secret.text("token") {
+            return Ok(token.into());
         }
         tokio::time::sleep(TOKEN_POLL).await;
     }
