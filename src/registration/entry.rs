@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::{
-    api::selector::Requirement,
+    api::{marks::DOMAIN, selector::Requirement},
     rules::{resource_set::Share, selector::Selector},
 };
 
@@ -96,7 +96,7 @@ impl Entry {
     /// The entry with every default spelt out, so that it equals what the API server stores.
     pub fn to_json(&self, client_config: Value) -> Value {
         let mut entry = json!({
-            "name": format!("{}.{}.hubtender.dev", self.name, self.phase.word()),
+            "name": format!("{}.{}.{DOMAIN}", self.name, self.phase.word()),
             "admissionReviewVersions": ["v1"],
             "sideEffects": "None",
             "matchPolicy": "Equivalent",

@@ -13,9 +13,6 @@ use crate::{
     rules::resource_set::SetScope,
 };
 
-const DOMAIN: &str = "hubtender.dev";
-const PLACEMENT: &str = "placement.hubtender.dev/";
-
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Edit {
     finalizers: Vec<String>,
@@ -28,10 +25,12 @@ impl Edit {
     pub fn of_own_marks(object: &Metadata, wanted: impl Fn(&str) -> bool) -> Self {
         let is_ours = |mark: &&String| {
             mark.split_once('/').is_some_and(|(domain, name)| {
-                domain.strip_suffix(DOMAIN).is_some_and(|sub| sub.is_empty() || sub.ends_with('.')) && wanted(name)
+                domain.strip_suffix(marks::DOMAIN).is_some_and(|sub| sub.is_empty() || sub.ends_with('.'))
+                    && wanted(name)
             })
         };
-        let placements = object.annotations.keys().filter(|key| key.starts_with(PLACEMENT)).filter(is_ours);
+        let placements =
+            object.annotations.keys().filter(|key| key.starts_with(marks::PLACEMENT_PREFIX)).filter(is_ours);
         Self {
             finalizers: object.finalizers.iter().filter(is_ours).cloned().collect(),
             annotations: placements.map(|key| (key.clone(), None)).collect(),

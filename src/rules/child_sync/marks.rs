@@ -5,27 +5,21 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-pub use crate::api::marks::PARENT_UID;
-use crate::api::{Key, Metadata, capi};
+pub use crate::api::marks::{KEEP_CHILDREN, ORIGIN, PARENT_UID, REFERENCE, SYNC};
+use crate::api::{
+    Key, Metadata, capi,
+    marks::{CHILDREN_FINALIZER_PREFIX, PLACEMENT_PREFIX},
+};
 
-/// Child label: the ChildSync's name.
-pub const SYNC: &str = "hubtender.dev/sync";
-/// Child annotation: a [`Reference`].
-pub const REFERENCE: &str = "hubtender.dev/controller-reference";
-/// Child annotation: an [`Origin`].
-pub const ORIGIN: &str = "hubtender.dev/origin";
-/// Parent annotation: `"true"` leaves the children when the parent goes.
-pub const KEEP_CHILDREN: &str = "hubtender.dev/keep-children";
 /// The finalizer of an orphan-style deletion, which the garbage collector soon takes off.
 pub const ORPHAN_FINALIZER: &str = "orphan";
 pub const VERSION: u32 = 1;
 
-const PLACEMENT_PREFIX: &str = "placement.hubtender.dev/";
 /// Bounds the calls that a forged placement can cause.
 const PLACES_LIMIT: usize = 16;
 
 pub fn finalizer(sync: &str) -> String {
-    format!("children.hubtender.dev/{sync}")
+    format!("{CHILDREN_FINALIZER_PREFIX}{sync}")
 }
 
 pub fn placement_key(sync: &str) -> String {
