@@ -26,7 +26,7 @@ use crate::{
         delivery::{Policy, check_dependencies},
         patch::Additions,
     },
-    runtime::{WatchSpec, watch::kind_of_source},
+    runtime::WatchSpec,
     sources::content_of,
 };
 
@@ -80,7 +80,7 @@ async fn look_up(lookups: &Lookups, namespace: &str, source: DeliverySource, dea
     let warn = |warning: &str| Findings { warnings: vec![format!("{name}: {warning}")], ..Findings::default() };
     let finding = async {
         let _in_hand = SOURCES_IN_HAND.acquire().await;
-        let (kind, key) = (kind_of_source(source.kind), Key::new(namespace, &source.name));
+        let (kind, key) = (source.kind.to_kind(), Key::new(namespace, &source.name));
         let object = match lookups.hub.get::<Value>(&kind, &key).await {
             Ok(Some(object)) => object,
             Ok(None) => return warn("it does not exist yet"),

@@ -2,10 +2,11 @@
 
 use std::fmt;
 
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::IgnoredAny};
 
-use super::{CustomKind, Metadata, Object, object::null_as_default, selector::Selector};
+use super::{CustomKind, Kind, Metadata, Object, object::null_as_default, selector::Selector};
 
 pub const CLUSTER: CustomKind = CustomKind { group: "cluster.x-k8s.io", kind: "Cluster", plural: "clusters" };
 pub const RESOURCE_SET: CustomKind =
@@ -67,6 +68,15 @@ pub enum Strategy {
 pub enum SourceKind {
     ConfigMap,
     Secret,
+}
+
+impl SourceKind {
+    pub fn to_kind(self) -> Kind {
+        match self {
+            Self::ConfigMap => Kind::of::<ConfigMap>(),
+            Self::Secret => Kind::of::<Secret>(),
+        }
+    }
 }
 
 /// A ConfigMap or Secret in the namespace of whatever lists it.

@@ -55,7 +55,7 @@ pub fn group_of(api_version: &str) -> &str {
 }
 
 /// A kind that a CRD defines. Its version is whichever the hub stores.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct CustomKind {
     pub group: &'static str,
     pub kind: &'static str,

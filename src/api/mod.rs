@@ -19,7 +19,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use kube::CustomResourceExt;
 
 pub use kind::{CustomKind, Kind};
-pub use object::{Key, Metadata, Object, OwnerReference};
+pub use object::{Key, Metadata, Object, OwnerReference, non_empty};
 
 /// Our own CRDs, never upstream's.
 pub fn definitions() -> Vec<CustomResourceDefinition> {

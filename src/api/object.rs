@@ -125,6 +125,11 @@ impl Metadata {
     }
 }
 
+/// Reads a field in which Kubernetes writes "none" as the empty string, such as `metadata.namespace`.
+pub fn non_empty(field: &str) -> Option<&str> {
+    Some(field).filter(|field| !field.is_empty())
+}
+
 /// Reads JSON `null` as the type's default, as Go does.
 pub fn null_as_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(input: D) -> Result<T, D::Error> {
     Ok(Option::deserialize(input)?.unwrap_or_default())

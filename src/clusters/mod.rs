@@ -6,6 +6,7 @@ mod member;
 mod pool;
 mod probe;
 mod session;
+mod source_watch;
 
 pub use connection::{Connection as Link, ConnectionState};
 pub use kubeconfig::KubeconfigRef;
@@ -13,3 +14,4 @@ pub use member::Member;
 pub use pool::Pool;
 pub use probe::{Connected, Unreachable, connect_once, probe, read_identity};
 pub use session::{Permit, Session, Users};
+pub use source_watch::source_watch;

@@ -11,10 +11,11 @@ use super::{
     connection::{Connection, Running, SecretNotices},
     kubeconfig::KubeconfigRef,
     session::Session,
+    source_watch::source_watch,
 };
 use crate::{
-    api::capi::SourceKind,
-    runtime::{Client, Queue, WatchEvent, WatchSpec, queue::WorkKey},
+    api::{capi::SourceKind, non_empty},
+    runtime::{Client, Queue, WatchEvent, queue::WorkKey},
 };
 
 type Links = Mutex<BTreeMap<KubeconfigRef, Weak<Running>>>;
@@ -67,7 +68,7 @@ impl Pool {
         let mut secrets = self.secrets.lock();
         secrets.upgrade().unwrap_or_else(|| {
             let (watch, links) =
-                (self.hub.watch(WatchSpec::notices(SourceKind::Secret, &self.namespace)), self.links.clone());
+                (self.hub.watch(source_watch(SourceKind::Secret, non_empty(&self.namespace))), self.links.clone());
             let subscription = watch.on_event(move |event| affected(&links, event).iter().for_each(Connection::reload));
             let notices = Arc::new(SecretNotices { watch, _subscription: subscription });
             *secrets = Arc::downgrade(&notices);

@@ -20,7 +20,7 @@ use super::{
     transport::{self, ReplyBody, Transport, TransportError},
     watch::{SharedWatches, WatchSpec},
 };
-use crate::api::{Key, Kind, Metadata, Object, object::null_as_default};
+use crate::api::{Key, Kind, Metadata, Object, non_empty, object::null_as_default};
 
 pub(super) const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 const PAGE_SIZE: usize = 250;
@@ -162,7 +162,7 @@ impl Client {
     }
 
     pub async fn create<T: DeserializeOwned>(&self, kind: &Kind, namespace: &str, body: &Value) -> Result<T, ApiError> {
-        self.write(Method::POST, collection_path(kind, namespace)?, JSON, body).await
+        self.write(Method::POST, collection_path(kind, non_empty(namespace))?, JSON, body).await
     }
 
     /// As [`Client::create`], making the namespace first if it is missing.
@@ -337,20 +337,17 @@ pub(super) fn version_path(api_version: &str) -> Result<String, ApiError> {
     })
 }
 
-/// An empty namespace means all of them.
-pub(super) fn collection_path(kind: &Kind, namespace: &str) -> Result<String, ApiError> {
+/// With no namespace, the path covers all of them.
+pub(super) fn collection_path(kind: &Kind, namespace: Option<&str>) -> Result<String, ApiError> {
     let (version, plural) = (version_path(&kind.api_version)?, segment(&kind.plural)?);
-    if kind.namespaced && !namespace.is_empty() {
+    if let Some(namespace) = namespace.filter(|_| kind.namespaced) {
         return Ok(format!("{version}/namespaces/{}/{plural}", segment(namespace)?));
     }
     Ok(format!("{version}/{plural}"))
 }
 
 fn object_path(kind: &Kind, key: &Key) -> Result<String, ApiError> {
-    if kind.namespaced {
-        segment(&key.namespace)?;
-    }
-    Ok(format!("{}/{}", collection_path(kind, &key.namespace)?, segment(&key.name)?))
+    Ok(format!("{}/{}", collection_path(kind, Some(&key.namespace))?, segment(&key.name)?))
 }
 
 /// The server reads an apply as YAML, which refuses or folds some characters that JSON leaves bare.

@@ -9,7 +9,6 @@ use std::{
     sync::{Arc, Weak},
 };
 
-use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use parking_lot::{Mutex, RwLock};
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
@@ -24,10 +23,7 @@ use super::{
     sync,
 };
 use crate::{
-    api::{
-        Key, Kind, Metadata, Object,
-        capi::{RESOURCE_SET, SourceKind},
-    },
+    api::{CustomKind, Key, Kind, Metadata, Object, non_empty},
     rules::selector::Selector,
 };
 
@@ -35,8 +31,8 @@ use crate::{
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct WatchSpec {
     pub kind: Kind,
-    /// Empty for all namespaces.
-    pub namespace: String,
+    /// `None` for all namespaces.
+    pub namespace: Option<String>,
     pub name: Option<String>,
     pub labels: Selector,
     pub detail: Detail,
@@ -48,8 +44,8 @@ pub enum Detail {
     Metadata,
     /// Only what identifies an object, whether it is being deleted, and the status of this one condition.
     Condition(&'static str),
-    /// Announces every change, but stores only the metadata of objects that a ClusterResourceSet owns.
-    Notices,
+    /// Announces every change, but stores only the metadata of objects that have an owner of this kind.
+    OwnedBy(CustomKind),
     /// Only what identifies an object, whether it is being deleted, and what the reducer makes of it as its body.
     Reduced(&'static Reducer),
 }
@@ -87,7 +83,7 @@ impl std::hash::Hash for Reducer {
 
 impl WatchSpec {
     pub fn all(kind: Kind) -> Self {
-        Self { kind, namespace: String::new(), name: None, labels: Selector::default(), detail: Detail::Whole }
+        Self { kind, namespace: None, name: None, labels: Selector::default(), detail: Detail::Whole }
     }
 
     /// One object. The field selector also satisfies RBAC rules with `resourceNames`.
@@ -95,13 +91,14 @@ impl WatchSpec {
         Self { name: Some(key.name.clone()), ..Self::all(kind).in_namespace(&key.namespace) }
     }
 
-    /// The one watch on a hub's Secrets or ConfigMaps. Readers fetch the few that they need when told of a change.
-    pub fn notices(kind: SourceKind, namespace: &str) -> Self {
-        Self { detail: Detail::Notices, ..Self::all(kind_of_source(kind)).in_namespace(namespace) }
+    /// Restricts it to the namespace of an object. A cluster-scoped object has none, and restricts nothing.
+    pub fn in_namespace(self, namespace: &str) -> Self {
+        self.within(non_empty(namespace))
     }
 
-    pub fn in_namespace(self, namespace: &str) -> Self {
-        Self { namespace: namespace.into(), ..self }
+    /// Restricts it to one namespace, or with `None` covers all of them.
+    pub fn within(self, namespace: Option<&str>) -> Self {
+        Self { namespace: namespace.map(Into::into), ..self }
     }
 
     pub fn metadata_only(self) -> Self {
@@ -124,7 +121,7 @@ impl WatchSpec {
     /// Drops what the watch does not store of an object that arrived whole.
     pub(super) fn trim(&self, object: Object) -> Object {
         match self.detail {
-            Detail::Whole | Detail::Notices | Detail::Reduced(_) => object,
+            Detail::Whole | Detail::OwnedBy(_) | Detail::Reduced(_) => object,
             Detail::Metadata => object.without_body(),
             Detail::Condition(r#type) => object.with_only_condition(r#type),
         }
@@ -132,7 +129,7 @@ impl WatchSpec {
 
     /// The collection's address, ready for more query parameters.
     pub(super) fn path(&self) -> Result<String, ApiError> {
-        let mut path = collection_path(&self.kind, &self.namespace)? + "?";
+        let mut path = collection_path(&self.kind, self.namespace.as_deref())? + "?";
         if let Some(name) = &self.name {
             let _ = write!(path, "fieldSelector=metadata.name%3D{}&", escape(name));
         }
@@ -161,21 +158,17 @@ impl WatchSpec {
     }
 
     pub(super) fn keeps(&self, object: &Metadata) -> bool {
-        self.detail != Detail::Notices || object.owner_references.iter().any(|owner| owner.is(&RESOURCE_SET))
+        match &self.detail {
+            Detail::OwnedBy(kind) => object.owner_references.iter().any(|owner| owner.is(kind)),
+            _ => true,
+        }
     }
 
     fn covers(&self, object: &Metadata) -> bool {
-        (self.namespace.is_empty() || self.namespace == object.namespace)
+        self.namespace.as_ref().is_none_or(|namespace| *namespace == object.namespace)
             && self.name.as_ref().is_none_or(|name| *name == object.name)
             // A reduced object has lost its labels; its writer answers for them.
             && (matches!(self.detail, Detail::Reduced(_)) || self.labels.matches(&object.labels))
-    }
-}
-
-pub fn kind_of_source(kind: SourceKind) -> Kind {
-    match kind {
-        SourceKind::ConfigMap => Kind::of::<ConfigMap>(),
-        SourceKind::Secret => Kind::of::<Secret>(),
     }
 }
 

@@ -19,17 +19,18 @@ use crate::{
     api::{
         Key, Metadata,
         capi::{SourceKind, SourceRef},
+        non_empty,
     },
     apply::Desired,
+    clusters::source_watch,
     rules::{
         hash::{sha256_hex, source_hash},
         manifest::{ParseError, parse_source},
         source::{Source, SourceError},
     },
     runtime::{
-        ApiError, Client, Watch, WatchEvent, WatchSpec,
+        ApiError, Client, Watch, WatchEvent,
         listeners::{Listeners, Subscription},
-        watch::kind_of_source,
     },
 };
 
@@ -109,7 +110,7 @@ impl Sources {
     pub async fn new(hub: &Client, namespace: &str) -> Self {
         let index = Arc::new(Index::default());
         let follow = |kind| {
-            let (watch, index) = (hub.watch(WatchSpec::notices(kind, namespace)), index.clone());
+            let (watch, index) = (hub.watch(source_watch(kind, non_empty(namespace))), index.clone());
             (watch.on_event(move |event| index.invalidate(kind, event)), watch)
         };
         let ((first, config_maps), (second, secrets)) = (follow(SourceKind::ConfigMap), follow(SourceKind::Secret));
@@ -196,7 +197,7 @@ impl Index {
 
 /// Reads a source live.
 pub async fn fetch(hub: &Client, namespace: &str, source: &SourceRef) -> Result<(Metadata, Source), LoadError> {
-    let object = hub.get::<Value>(&kind_of_source(source.kind), &Key::new(namespace, &source.name)).await;
+    let object = hub.get::<Value>(&source.kind.to_kind(), &Key::new(namespace, &source.name)).await;
     let object = object.map_err(LoadError::Unreadable)?.ok_or(LoadError::Missing)?;
     let metadata =
         Metadata::deserialize(&object["metadata"]).map_err(|_| LoadError::Unreadable(ApiError::Undecodable))?;

@@ -20,7 +20,7 @@ use crate::{
         target::served,
     },
     delivery::revision::Contents,
-    runtime::{Client, WatchSpec, watch::kind_of_source},
+    runtime::{Client, WatchSpec},
 };
 
 pub struct Overlay<'a> {
@@ -81,7 +81,7 @@ impl Overlay<'_> {
     }
 
     async fn live_source(&self, source: &SourceRef) -> Result<Option<Value>, Failure> {
-        let read = self.hub.get(&kind_of_source(source.kind), &Key::new(self.namespace, &source.name)).await;
+        let read = self.hub.get(&source.kind.to_kind(), &Key::new(self.namespace, &source.name)).await;
         read.map_err(|error| Failure::Unable(format!("cannot read {source}: {error}")))
     }
 

@@ -27,7 +27,7 @@ use crate::{
     controllers::deliveries::{Choice, choose},
     delivery::revision::{Contents, Revision},
     rules::delivery::Requests,
-    runtime::{ApiError, WatchSpec, watch::kind_of_source},
+    runtime::{ApiError, WatchSpec},
 };
 
 /// For the sources and Members, which are not watched.
@@ -252,8 +252,7 @@ async fn is_current(at: &Located, delivery: &Object, status: &DeliveryStatus, re
 async fn source_revision(at: &Located, spec: &DeliverySpec) -> Result<Option<String>, ApiError> {
     let mut contents = Vec::new();
     for source in &spec.sources {
-        let object =
-            at.hub.get::<Value>(&kind_of_source(source.kind), &Key::new(&at.key.namespace, &source.name)).await?;
+        let object = at.hub.get::<Value>(&source.kind.to_kind(), &Key::new(&at.key.namespace, &source.name)).await?;
         let Ok(read) = Contents::usable(source, object.as_ref()) else { return Ok(None) };
         contents.push(read);
     }

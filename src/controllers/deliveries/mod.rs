@@ -121,8 +121,8 @@ async fn run_with(context: Arc<Context>, [deliveries, members, clusters]: [Optio
     let Some(deliveries) = deliveries.map(watch) else { return };
     let Some(members) = members.map(watch) else { return direct::release_all(hub, &deliveries).await };
     let (clusters, revisions) = (clusters.map(watch), hub.watch(history::secrets(namespace)));
-    let sources =
-        [SourceKind::ConfigMap, SourceKind::Secret].map(|kind| (kind, hub.watch(WatchSpec::notices(kind, namespace))));
+    let sources = [SourceKind::ConfigMap, SourceKind::Secret]
+        .map(|kind| (kind, hub.watch(crate::clusters::source_watch(kind, crate::api::non_empty(namespace)))));
     for watch in [&deliveries, &members, &revisions, &sources[0].1, &sources[1].1].into_iter().chain(&clusters) {
         watch.listed().await;
     }

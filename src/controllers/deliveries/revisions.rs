@@ -12,7 +12,7 @@ use crate::{
         revision::{Contents, Revision},
     },
     rules::delivery::{Policy, Requests},
-    runtime::{ApiError, watch::kind_of_source},
+    runtime::ApiError,
 };
 
 /// Why the sources make no revision.
@@ -38,7 +38,7 @@ pub async fn cut(history: &History<'_>, policy: &Arc<Policy>) -> Result<Revision
     let mut contents = Vec::new();
     for source in policy.spec.sources.iter().cloned() {
         let (name, key) = (source.reference(), Key::new(&history.delivery.namespace, &source.name));
-        let object = history.hub.get::<Value>(&kind_of_source(source.kind), &key).await;
+        let object = history.hub.get::<Value>(&source.kind.to_kind(), &key).await;
         let object = object.map_err(|error| transient(format_args!("{name}: it cannot be read"), &error))?;
         contents.push(blocking(move || Contents::usable(&source, object.as_ref())).await?);
         Contents::check_together(&contents)?;

@@ -13,7 +13,8 @@ use crate::{
         Metadata, Object, OwnerReference,
         capi::{ResourceSetSpec, SourceKind, SourceRef},
     },
-    runtime::{ApiError, Client, Watch, WatchSpec, watch::kind_of_source},
+    clusters::source_watch,
+    runtime::{ApiError, Client, Watch},
 };
 
 /// Owns the listed sources if `is_in_use`, and disowns the unlisted. Returns one item for each write to try again,
@@ -61,10 +62,10 @@ pub async fn reconcile(
 /// Before a deleted set goes: disowns, by a live list, the sources it no longer lists, so that they are not collected.
 pub async fn disown_unlisted(hub: &Client, set: &Metadata, listed: &[SourceRef]) -> Result<(), ApiError> {
     for kind in [SourceKind::ConfigMap, SourceKind::Secret] {
-        for owned in hub.list(&WatchSpec::notices(kind, &set.namespace)).await? {
+        for owned in hub.list(&source_watch(kind, Some(&set.namespace))).await? {
             let source = SourceRef { kind, name: owned.metadata.name.clone() };
             if let Some(owners) = without_set(&owned.metadata, &source, set, listed) {
-                hub.patch(&kind_of_source(kind), &owned.metadata, json!({"metadata": {"ownerReferences": owners}}))
+                hub.patch(&kind.to_kind(), &owned.metadata, json!({"metadata": {"ownerReferences": owners}}))
                     .await
                     .map_err(|error| fit_to_show(kind, error))?;
             }
