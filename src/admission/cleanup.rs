@@ -47,12 +47,12 @@ pub async fn validate(lookups: Arc<Lookups>, request: Request) -> Result<Verdict
     let scopes = Scopes { owner: scope(&owner), targets: targets.iter().map(scope).collect() };
     let compiled = SPECS.run(move || Rule::compile(&spec, &scopes)).await;
     let compiled = compiled.unwrap_or_else(|| Err(vec![Cause::new("spec", "could not be checked; try again")]));
-    let namespace = compiled.as_ref().ok().and_then(Rule::fixed_namespace).unwrap_or_default().to_owned();
+    let namespace = compiled.as_ref().ok().and_then(Rule::fixed_namespace).map(str::to_owned);
     let mut verdict = match compiled {
         Ok(rule) => Verdict { warnings: rule.warnings(), ..Verdict::default() },
         Err(causes) => causes.into(),
     };
-    let needs = || [(&owner, "")].into_iter().chain(targets.iter().map(|target| (target, namespace.as_str())));
+    let needs = || [(&owner, None)].into_iter().chain(targets.iter().map(|target| (target, namespace.as_deref())));
     let checks: Vec<_> = needs().map(|(named, within)| check_right(hub, &user, named, within)).collect();
     verdict.causes.extend(in_turns(checks).await.into_iter().flatten());
     for (named, _) in needs() {
@@ -70,20 +70,20 @@ async fn look_up(hub: &Client, field: String, verb: &'static str, api_version: &
     Named { field, verb, group: group_of(api_version).into(), found: in_time(hub.discover(api_version, kind)).await }
 }
 
-async fn check_right(hub: &Client, author: &User, named: &Named, namespace: &str) -> Option<Cause> {
+async fn check_right(hub: &Client, author: &User, named: &Named, namespace: Option<&str>) -> Option<Cause> {
     let (right, note) = match &named.found {
         Ok(kind) => (Right::new(named.verb, kind, namespace), String::new()),
         // Its plural and scope are unknown, so only a right to the whole group is sure to cover it.
         Err(error) => {
             let (group, resource) = (named.group.clone(), "*".into());
-            let right = Right { verb: named.verb, group, resource, namespace: String::new(), name: String::new() };
+            let right = Right { verb: named.verb, group, resource, namespace: None, name: None };
             (right, format!(" (the whole group is needed because {error})"))
         }
     };
     let message = match in_time(hub.missing_rights(Some(author), vec![right.clone()])).await {
         Ok(missing) if missing.is_empty() => return None,
         Ok(_) => {
-            let reach = if right.namespace.is_empty() { " across the hub" } else { "" };
+            let reach = if right.namespace.is_none() { " across the hub" } else { "" };
             format!("{} may not {right}{reach}{note}; a policy's author needs {}", author.username, right.rule())
         }
         Err(error) => format!("cannot check that {} may {right}: {error}; try again", author.username),

@@ -9,7 +9,7 @@ use super::{
     review::{Malformed, Request, Verdict},
 };
 use crate::{
-    api::{Kind, member::MemberSpec},
+    api::{Kind, member::MemberSpec, non_empty},
     rules::{
         cause::Cause,
         member::{check_spec, needs_secret_access},
@@ -25,8 +25,8 @@ pub async fn validate(lookups: Arc<Lookups>, request: Request) -> Result<Verdict
         return Ok(Verdict::default());
     }
     let mut causes = check_spec(&member.spec);
-    let name = member.spec.kubeconfig_secret_ref.name;
-    let right = Right { name, ..Right::new("get", &Kind::of::<Secret>(), &member.metadata.namespace) };
+    let name = non_empty(&member.spec.kubeconfig_secret_ref.name).map(Into::into);
+    let right = Right { name, ..Right::new("get", &Kind::of::<Secret>(), non_empty(&member.metadata.namespace)) };
     let user = &request.user()?;
     match lookups.hub.missing_rights(Some(user), vec![right]).await {
         Ok(missing) => causes.extend(missing.iter().map(|right| {

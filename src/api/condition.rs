@@ -1,5 +1,7 @@
 //! Status conditions, in the standard shape and in Cluster API's older one.
 
+use std::fmt::Display;
+
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -40,9 +42,9 @@ impl Condition {
     }
 
     /// A condition in the standard shape, about one generation of its object.
-    pub fn observed(r#type: &str, holds: bool, reason: &str, message: &str, generation: i64) -> Self {
+    pub fn observed(r#type: &str, holds: bool, reason: impl Display, message: &str, generation: i64) -> Self {
         Self {
-            reason: Some(reason.into()),
+            reason: Some(reason.to_string()),
             message: Some(shortened(message, MESSAGE_LIMIT)),
             observed_generation: Some(generation),
             ..Self::new(r#type, holds)

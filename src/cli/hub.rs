@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use kube::config::{Config, KubeConfigOptions, Kubeconfig, KubeconfigError};
 
 use super::finding::Advice;
-use crate::runtime::{Client, transport::TransportError};
+use crate::runtime::{Client, ClusterType, transport::TransportError};
 
 #[derive(clap::Args)]
 pub struct HubArgs {
@@ -69,6 +69,6 @@ impl HubArgs {
 impl Hub {
     fn new(pod_namespace: Option<String>, config: Config) -> Result<Self, HubError> {
         let default_namespace = config.default_namespace.clone();
-        Ok(Self { client: Client::new(config, "hub")?, pod_namespace, default_namespace })
+        Ok(Self { client: Client::new(config, ClusterType::Hub)?, pod_namespace, default_namespace })
     }
 }

@@ -23,7 +23,7 @@ use super::{
 use crate::runtime::{
     Client, Watch,
     listeners::{Listeners, Subscription},
-    metrics::{self, Gauges, Raised},
+    metrics::{self, GaugeGuard, Gauges},
 };
 
 /// Probes overlap, so a cluster that comes up is found within this even while earlier probes hang.
@@ -74,7 +74,7 @@ pub(super) struct SecretNotices {
 struct Current {
     state: ConnectionState,
     is_closed: bool,
-    _counted: Raised,
+    _counted: GaugeGuard,
 }
 
 impl Connection {
@@ -140,7 +140,11 @@ impl Current {
             ConnectionState::Up(_) => "up",
             ConnectionState::Down(_) => "down",
         };
-        Self { state, is_closed: false, _counted: Raised::new(CONNECTIONS.get_or_create_owned(&[("state", label)])) }
+        Self {
+            state,
+            is_closed: false,
+            _counted: GaugeGuard::new(CONNECTIONS.get_or_create_owned(&[("state", label)])),
+        }
     }
 }
 
@@ -208,7 +212,7 @@ impl Shared {
                 () = self.probe_requested.notified() => next = next.min(started + PROBE_SPACING),
                 Some(state) = probes.next() => {
                     // Going down ends every watch, and listing again is the last thing that a busy server needs.
-                    let is_troubled = matches!(&state, ConnectionState::Down(Unreachable::Server(it)) if it.is_server_trouble());
+                    let is_troubled = matches!(&state, ConnectionState::Down(Unreachable::Server(it)) if it.is_server_error());
                     if std::mem::replace(&mut was_up, matches!(state, ConnectionState::Up(_))) && is_troubled {
                         continue;
                     }

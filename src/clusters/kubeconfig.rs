@@ -9,7 +9,11 @@ use kube::config::{AuthInfo, Cluster, Config, Kubeconfig};
 use rustls::pki_types::{CertificateDer, pem::PemObject};
 use serde_json::json;
 
-use crate::{api::Key, rules::manifest::decode, runtime::Client};
+use crate::{
+    api::Key,
+    rules::manifest::decode,
+    runtime::{Client, ClusterType},
+};
 
 /// Both count what aliases bring in. A Secret holds 1 MiB, which is some 500 clusters of 30 values each.
 const MAX_NODES: usize = 50_000;
@@ -59,7 +63,8 @@ pub enum KubeconfigError {
 /// A client that has not connected yet.
 pub fn connect(bytes: &[u8]) -> Result<Client, KubeconfigError> {
     // The cause is dropped because it can quote key material.
-    Client::new(parse(bytes)?, "member").map_err(|_| KubeconfigError::Malformed("certificate, key or TLS name"))
+    Client::new(parse(bytes)?, ClusterType::Member)
+        .map_err(|_| KubeconfigError::Malformed("certificate, key or TLS name"))
 }
 
 /// The current context's server, CA, TLS name and inline credentials.

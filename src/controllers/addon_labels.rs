@@ -40,7 +40,7 @@ async fn run_with(context: Arc<Context>, served: [Option<Served>; 2]) {
     let (for_clusters, for_addons) = (queue.clone(), queue.clone());
     let _subscriptions = [
         clusters.on_change(move |change| {
-            if change.alters(|cluster| &cluster.metadata.labels) {
+            if change.affects(|cluster| &cluster.metadata.labels) {
                 for_clusters.add_after(change.key.clone(), BURST);
             }
         }),
@@ -79,7 +79,7 @@ impl Labeller {
         };
         if !changes.is_empty() {
             let patch = json!({"metadata": {"uid": cluster.uid, "labels": changes}});
-            self.clusters.note(hub.patch(self.clusters.kind(), cluster, patch).await?);
+            self.clusters.record_write(hub.patch(self.clusters.kind(), cluster, patch).await?);
             tracing::debug!(cluster = cluster.name, changed = changes.len(), "add-on labels updated");
         }
         // A watch that is behind may never announce an add-on that only the live list saw.

@@ -4,7 +4,7 @@ use std::{sync::LazyLock, time::Duration};
 
 use crate::{
     rules::resource_set::SetScope,
-    runtime::metrics::{self, Gauges, Raised},
+    runtime::metrics::{self, GaugeGuard, Gauges},
 };
 
 static RUNNING: Gauges<1> =
@@ -46,9 +46,9 @@ impl Controller {
     }
 
     /// Shows the controller as running for as long as the result lives.
-    pub(super) fn running(self) -> Raised {
+    pub(super) fn running(self) -> GaugeGuard {
         tracing::info!(controller = self.name(), "controller started");
-        Raised::new(self.gauge())
+        GaugeGuard::new(self.gauge())
     }
 }
 

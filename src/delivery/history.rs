@@ -146,7 +146,7 @@ impl History<'_> {
             });
             let data = json!({DATA_KEY: BASE64_STANDARD.encode(chunk)});
             let secret = json!({"metadata": metadata, "type": SECRET_TYPE, "immutable": true, "data": data});
-            self.watch.note(self.hub.create(self.watch.kind(), &key.namespace, &secret).await?);
+            self.watch.record_write(self.hub.create(self.watch.kind(), &key.namespace, &secret).await?);
         }
         Ok(())
     }
@@ -156,7 +156,7 @@ impl History<'_> {
         let is_newest = self.revisions().first().is_some_and(|newest| newest.name == name);
         if let Some(first) = self.watch.get(&chunk_key(&self.delivery.key(), name, 0)).filter(|_| !is_newest) {
             let patch = json!({"metadata": {"annotations": {SINCE: self.next_since()}}});
-            self.watch.note(self.hub.patch(self.watch.kind(), &first.metadata, patch).await?);
+            self.watch.record_write(self.hub.patch(self.watch.kind(), &first.metadata, patch).await?);
         }
         Ok(())
     }
@@ -174,7 +174,7 @@ impl History<'_> {
             } else if !chunk.owner_references.iter().any(|owner| owner.uid == self.delivery.uid) {
                 let owners = [OwnerReference::plain(&delivery::kind(), self.delivery)];
                 let patch = json!({"metadata": {"ownerReferences": owners}});
-                self.watch.note(self.hub.patch(self.watch.kind(), chunk, patch).await?);
+                self.watch.record_write(self.hub.patch(self.watch.kind(), chunk, patch).await?);
             }
         }
         Ok(())

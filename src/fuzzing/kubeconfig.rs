@@ -4,7 +4,10 @@ use kube::client::ConfigExt;
 use tower::{Layer, Service};
 
 use super::{PLANTED, RUNTIME, choices::edited_json};
-use crate::{clusters::kubeconfig::parse, runtime::Client};
+use crate::{
+    clusters::kubeconfig::parse,
+    runtime::{Client, ClusterType},
+};
 
 const INLINE: [&str; 5] = ["token", "username", "password", "client-certificate-data", "client-key-data"];
 
@@ -32,7 +35,7 @@ pub fn check(input: &[u8]) -> bool {
     // Loading the system's roots would take most of each run.
     config.root_cert.get_or_insert_default();
     RUNTIME.block_on(async {
-        let is_built = Client::new(config, "member").is_ok();
+        let is_built = Client::new(config, ClusterType::Member).is_ok();
         // Lets the client's task see that it has been dropped.
         tokio::task::yield_now().await;
         is_built

@@ -70,7 +70,10 @@ fn ask(route: &str, body: &[u8]) -> Option<Value> {
 }
 
 async fn start() -> Router {
-    let hub = Client::over(crate::runtime::transport::Transport::of(tower::service_fn(hub)), "hub");
+    let hub = Client::over(
+        crate::runtime::transport::Transport::of(tower::service_fn(hub)),
+        crate::runtime::ClusterType::Hub,
+    );
     let settings = Settings {
         enabled: Controller::value_variants().to_vec(),
         force_delete_wait: Duration::ZERO,

@@ -62,7 +62,7 @@ impl Installation {
     /// Makes every replica stop working, and waits until the leader has.
     pub async fn mark_uninstalled(&self, hub: &Client) -> Result<(), ApiError> {
         let mark = self.configuration_uid(hub).await?.unwrap_or_default();
-        election::dismiss_leaders(hub, &self.lease(), &mark).await
+        election::stop_leaders(hub, &self.lease(), &mark).await
     }
 
     /// The Lease, if a live read finds the mark on it.
@@ -87,7 +87,7 @@ impl Installation {
         });
         let _configuration =
             hub.watch(WatchSpec::one(mutating.kind, &mutating.key).metadata_only()).on_change(move |change| {
-                if change.alters(|_| ()) {
+                if change.affects(|_| ()) {
                     for_configuration.add("mark");
                 }
             });

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{ApiError, Client};
-use crate::api::{Kind, object::null_as_default};
+use crate::api::{Kind, non_empty, object::null_as_default};
 
 const CONCURRENCY: usize = 8;
 
@@ -24,21 +24,23 @@ pub struct User {
     pub extra: BTreeMap<String, Vec<String>>,
 }
 
-/// One verb on one resource. An empty namespace or name means all of them.
+/// One verb on one resource, as RBAC grants it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Right {
     pub verb: &'static str,
     pub group: String,
     /// The plural, and `/status` or another subresource if one is meant.
     pub resource: String,
-    pub namespace: String,
-    pub name: String,
+    /// `None` for all namespaces, and for a cluster-scoped resource.
+    pub namespace: Option<String>,
+    /// `None` for all objects.
+    pub name: Option<String>,
 }
 
 impl Right {
-    pub fn new(verb: &'static str, kind: &Kind, namespace: &str) -> Self {
-        let namespace = if kind.namespaced { namespace } else { "" }.into();
-        Self { verb, group: kind.group().into(), resource: kind.plural.clone(), namespace, name: String::new() }
+    pub fn new(verb: &'static str, kind: &Kind, namespace: Option<&str>) -> Self {
+        let namespace = namespace.filter(|_| kind.namespaced).map(Into::into);
+        Self { verb, group: kind.group().into(), resource: kind.plural.clone(), namespace, name: None }
     }
 
     /// The RBAC rule that grants it.
@@ -50,8 +52,16 @@ impl Right {
 impl fmt::Display for Right {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {}", self.verb, self.resource)?;
-        let parts = [(".", &self.group), (" named ", &self.name), (" in namespace ", &self.namespace)];
-        parts.iter().filter(|(_, part)| !part.is_empty()).try_for_each(|(lead, part)| write!(f, "{lead}{part}"))
+        if let Some(group) = non_empty(&self.group) {
+            write!(f, ".{group}")?;
+        }
+        if let Some(name) = &self.name {
+            write!(f, " named {name}")?;
+        }
+        if let Some(namespace) = &self.namespace {
+            write!(f, " in namespace {namespace}")?;
+        }
+        Ok(())
     }
 }
 
@@ -75,7 +85,8 @@ impl Client {
         };
         spec["resourceAttributes"] = json!({
             "verb": right.verb, "group": right.group, "resource": resource, "subresource": subresource,
-            "namespace": right.namespace, "name": right.name,
+            "namespace": right.namespace.as_deref().unwrap_or_default(),
+            "name": right.name.as_deref().unwrap_or_default(),
         });
         let review: Value = self.create(&kind, "", &json!({"spec": spec})).await?;
         Ok(review["status"]["allowed"] == true)

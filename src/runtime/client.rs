@@ -28,6 +28,23 @@ const THROTTLED_RETRIES: u32 = 3;
 const JSON: &str = "application/json";
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
+/// Which cluster a client calls. A member's replies have tighter limits than the hub's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ClusterType {
+    Hub,
+    Member,
+}
+
+impl ClusterType {
+    /// The value of the `cluster` label in metrics.
+    fn label(self) -> &'static str {
+        match self {
+            Self::Hub => "hub",
+            Self::Member => "member",
+        }
+    }
+}
+
 /// A handle on one cluster. Clones share its connection, watches and known kinds.
 #[derive(Clone)]
 pub struct Client {
@@ -39,8 +56,7 @@ pub struct Client {
 
 struct Shared {
     transport: Transport,
-    /// `hub` or `member`, for metrics.
-    role: &'static str,
+    role: ClusterType,
     bounds: Bounds,
     watches: SharedWatches,
     kinds: KnownKinds,
@@ -75,12 +91,12 @@ struct PageMetadata {
 }
 
 impl Client {
-    pub fn new(config: kube::Config, role: &'static str) -> Result<Self, TransportError> {
+    pub fn new(config: kube::Config, role: ClusterType) -> Result<Self, TransportError> {
         Ok(Self::over(transport::connect(config)?, role))
     }
 
-    pub fn over(transport: Transport, role: &'static str) -> Self {
-        let bounds = Bounds::new(role == "member");
+    pub fn over(transport: Transport, role: ClusterType) -> Self {
+        let bounds = Bounds::new(role == ClusterType::Member);
         let shared =
             Shared { transport, role, bounds, watches: SharedWatches::default(), kinds: KnownKinds::default() };
         Self { shared: Arc::new(shared), field_manager: "hubtender".into(), impersonated: None, is_dry_run: false }
@@ -247,7 +263,7 @@ impl Client {
         loop {
             let reply = self.send(call).await;
             let code = reply.as_ref().map_or(0, |reply| reply.status().as_u16());
-            metrics::count_api_call(self.shared.role, &call.method, code);
+            metrics::count_api_call(self.shared.role.label(), &call.method, code);
             let (head, body) = reply?.into_parts();
             if head.status.is_success() {
                 return Ok(body);

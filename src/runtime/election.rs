@@ -22,7 +22,7 @@ use tokio::{
 use super::{
     ApiError, Client, Watch, WatchSpec,
     listeners::Subscription,
-    metrics::{self, Raised},
+    metrics::{self, GaugeGuard},
 };
 use crate::api::{
     Key, Kind, Object,
@@ -114,7 +114,7 @@ pub struct Election {
     identity: String,
     /// `None` holds no election: this replica leads until it is uninstalled.
     duration: Option<Duration>,
-    is_outvoted: watch::Sender<bool>,
+    has_other_leader: watch::Sender<bool>,
 }
 
 impl Election {
@@ -123,7 +123,7 @@ impl Election {
         // The random part tells a restarted container from the one before it.
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "hubtender".into());
         let identity = format!("{host}_{:016x}", fastrand::u64(..));
-        Self { hub: hub.clone(), key, identity, duration, is_outvoted: watch::Sender::default() }
+        Self { hub: hub.clone(), key, identity, duration, has_other_leader: watch::Sender::default() }
     }
 
     /// Runs `work` during each term as leader, and drops it when the term ends.
@@ -138,7 +138,7 @@ impl Election {
                 }
             };
             let working = async {
-                let _leading = Raised::new(LEADER.clone());
+                let _leading = GaugeGuard::new(LEADER.clone());
                 tracing::info!(identity = self.identity, "leading");
                 work().await;
                 std::future::pending().await
@@ -155,8 +155,8 @@ impl Election {
     }
 
     /// Waits until another replica is seen to hold the Lease.
-    pub async fn outvoted(&self) {
-        let _ = self.is_outvoted.subscribe().wait_for(|is_outvoted| *is_outvoted).await;
+    pub async fn other_leader_observed(&self) {
+        let _ = self.has_other_leader.subscribe().wait_for(|has_other_leader| *has_other_leader).await;
     }
 
     /// Lets another replica start at once. Call it only after [`Election::lead`] has been dropped.
@@ -192,7 +192,7 @@ impl Election {
             let (lease, now) = (observer.watch.get(&self.key), Instant::now());
             sighting.update(lease.as_deref(), &self.identity, now);
             if let Some(until) = sighting.taken_until.filter(|until| *until > now) {
-                self.is_outvoted.send_replace(true);
+                self.has_other_leader.send_replace(true);
                 let _ = timeout_at(until, observer.changed.notified()).await;
                 continue;
             }
@@ -230,7 +230,7 @@ impl Election {
                 Ok(written) => return written.map(|written| (written, sent)),
                 Err(error) => error,
             };
-            if error.is_overtaken(&self.key.name) {
+            if error.is_stale_write(&self.key.name) {
                 match self.read().await {
                     Ok(Some(live)) if !self.holds(&live) => return None,
                     Ok(live) => {
@@ -280,7 +280,7 @@ impl Election {
 }
 
 /// Sets [`UNINSTALLED`] to `mark`, and waits until the leader has let go or its time has run out.
-pub async fn dismiss_leaders(hub: &Client, key: &Key, mark: &str) -> Result<(), ApiError> {
+pub async fn stop_leaders(hub: &Client, key: &Key, mark: &str) -> Result<(), ApiError> {
     let kind = Kind::of::<Lease>();
     let body: Value = json!({"metadata": {"name": key.name, "annotations": {UNINSTALLED: mark, FORMAT: "1"}}});
     let marked = loop {

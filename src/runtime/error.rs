@@ -116,7 +116,8 @@ impl ApiError {
     }
 
     /// A write lost a race: the object of this name has changed or gone since it was read.
-    pub fn is_overtaken(&self, name: &str) -> bool {
+    #[doc(alias = "is_overtaken")]
+    pub fn is_stale_write(&self, name: &str) -> bool {
         self.is_conflict() || self.is_absent(name)
     }
 
@@ -131,7 +132,7 @@ impl ApiError {
     }
 
     /// The server answers, but is overloaded or has failed.
-    pub fn is_server_trouble(&self) -> bool {
+    pub fn is_server_error(&self) -> bool {
         matches!(self.code(), Some(429 | 500..))
     }
 

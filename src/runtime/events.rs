@@ -2,7 +2,7 @@
 //!
 //! Publishing never waits and never fails a pass. Past a full backlog, Events go to the log only.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{collections::HashMap, fmt::Display, sync::Arc, time::Duration};
 
 use futures::StreamExt;
 use jiff::Timestamp;
@@ -60,9 +60,10 @@ impl Events {
         events
     }
 
-    /// Publishes and logs an Event about an object on the hub.
-    pub fn publish(&self, kind: &Kind, object: &Metadata, severity: Severity, reason: &str, message: &str) {
-        let digest = sha256_hex([&object.uid, reason, message]);
+    /// Publishes and logs an Event about an object on the hub. `reason` is a variant of the controller's enum in `api`.
+    pub fn publish(&self, kind: &Kind, object: &Metadata, severity: Severity, reason: impl Display, message: &str) {
+        let reason = reason.to_string();
+        let digest = sha256_hex([&object.uid, &reason, message]);
         let namespace = if object.namespace.is_empty() { "default" } else { &object.namespace };
         let key = Key::new(namespace, format!("hubtender.{}", &digest[..32]));
         if !self.is_new(&key) {

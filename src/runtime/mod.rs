@@ -22,7 +22,7 @@ pub mod transport;
 pub mod watch;
 
 pub use catalog::{Catalog, Served};
-pub use client::Client;
+pub use client::{Client, ClusterType};
 pub use error::ApiError;
 pub use queue::Queue;
 pub use runner::{Backoff, Outcome, Runner};

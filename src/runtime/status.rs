@@ -21,6 +21,6 @@ pub async fn write_status(
     if before == after {
         return Ok(false);
     }
-    watch.note(client.patch_status(watch.kind(), object, merge_patch(&before, &after)).await?);
+    watch.record_write(client.patch_status(watch.kind(), object, merge_patch(&before, &after)).await?);
     Ok(true)
 }

@@ -19,7 +19,8 @@ impl Change {
     }
 
     /// Whether the object came, went, was replaced, or differs in what `view` picks from it.
-    pub fn alters<'a, T: PartialEq>(&'a self, view: impl Fn(&'a Object) -> T) -> bool {
+    #[doc(alias = "alters")]
+    pub fn affects<'a, T: PartialEq>(&'a self, view: impl Fn(&'a Object) -> T) -> bool {
         match (&self.old, &self.new) {
             (Some(old), Some(new)) => old.metadata.uid != new.metadata.uid || view(old) != view(new),
             _ => true,
@@ -27,7 +28,8 @@ impl Change {
     }
 
     /// The last state of an object that was deleted, or replaced by another of its name.
-    pub fn departed(&self) -> Option<&Arc<Object>> {
+    #[doc(alias = "departed")]
+    pub fn deleted(&self) -> Option<&Arc<Object>> {
         self.old.as_ref().filter(|old| self.new.as_ref().is_none_or(|new| new.metadata.uid != old.metadata.uid))
     }
 }
@@ -39,7 +41,7 @@ pub(super) struct Store {
     pub(super) footprint: usize,
     /// How far the watch has come; `None` before the first list.
     position: Option<u64>,
-    pub(super) departures: u64,
+    pub(super) deletion_count: u64,
 }
 
 fn version(object: &Object) -> Option<u64> {
@@ -60,13 +62,13 @@ impl Store {
             return None;
         }
         let key = object.key();
-        self.departures += 1;
+        self.deletion_count += 1;
         self.footprint -= self.objects.remove(&key).map_or(0, |old| old.footprint());
         Some(Change { key, old: Some(Arc::new(object)), new: None })
     }
 
     /// Takes the reply to a write, unless the watch has passed it and may already have seen the object go.
-    pub(super) fn note(&mut self, object: Object, keep: bool) -> Option<Change> {
+    pub(super) fn record_write(&mut self, object: Object, keep: bool) -> Option<Change> {
         let newest_known =
             self.position?.max(self.objects.get(&object.key()).and_then(|held| version(held)).unwrap_or(0));
         (version(&object)? > newest_known).then(|| self.put(object, keep))
@@ -75,7 +77,7 @@ impl Store {
     /// Takes a complete list, and returns what the watch missed.
     pub(super) fn replace(&mut self, mut listed: BTreeMap<Key, Arc<Object>>, position: &str) -> Vec<Change> {
         self.position = position.parse().ok();
-        self.departures += 1;
+        self.deletion_count += 1;
         let mut missed = Vec::new();
         for (key, new) in &mut listed {
             match self.objects.remove(key) {
@@ -123,7 +125,7 @@ mod tests {
     fn a_noted_write_is_not_undone_by_older_events() {
         let mut store = Store::default();
         store.replace(listed([]), "1");
-        assert!(store.note(object("a", 5), true).is_some());
+        assert!(store.record_write(object("a", 5), true).is_some());
         assert!(store.apply(object("a", 3), true).is_none());
         assert!(store.remove(object("a", 4)).is_none());
         assert!(store.apply(object("a", 5), true).is_none());
@@ -135,7 +137,7 @@ mod tests {
         let mut store = Store::default();
         store.replace(listed([object("a", 1)]), "1");
         store.remove(object("a", 6));
-        assert!(store.note(object("a", 5), true).is_none());
+        assert!(store.record_write(object("a", 5), true).is_none());
         assert!(store.objects.is_empty() && store.footprint == 0);
     }
 

@@ -250,8 +250,9 @@ impl Watch {
     }
 
     /// Rises whenever an object may have been deleted from the copy, and at the same moment.
-    pub fn departures(&self) -> u64 {
-        self.0.state.store.read().departures
+    #[doc(alias = "departures")]
+    pub fn deletion_count(&self) -> u64 {
+        self.0.state.store.read().deletion_count
     }
 
     pub fn get(&self, key: &Key) -> Option<Arc<Object>> {
@@ -270,11 +271,12 @@ impl Watch {
     }
 
     /// Puts the reply to our own write in the copy, so that the next pass does not act on the state before it.
-    pub fn note(&self, written: Object) {
+    #[doc(alias = "note")]
+    pub fn record_write(&self, written: Object) {
         let state = &self.0.state;
         if state.spec.covers(&written.metadata) {
             let keep = state.spec.keeps(&written.metadata);
-            let change = state.store.write().note(state.spec.trim(written), keep);
+            let change = state.store.write().record_write(state.spec.trim(written), keep);
             state.announce(change);
         }
     }

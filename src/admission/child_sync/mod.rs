@@ -17,6 +17,7 @@ use crate::{
     api::{
         Key, Metadata,
         child_sync::{ChildSyncSpec, FINALIZER, Location},
+        non_empty,
     },
     registration::child_sync as entries,
     rules::{
@@ -129,7 +130,10 @@ async fn updatable_parent(
     named: &Reference,
 ) -> Option<Metadata> {
     let kind = lookups.hub.discover(&spec.parent.api_version, &spec.parent.kind).await.ok()?;
-    let right = Right { name: named.name.clone(), ..Right::new("update", &kind, &named.namespace) };
+    let right = Right {
+        name: non_empty(&named.name).map(Into::into),
+        ..Right::new("update", &kind, non_empty(&named.namespace))
+    };
     let (key, user) = (Key::new(&named.namespace, &named.name), request.user().ok()?);
     let (missing, parent) = tokio::join!(
         lookups.hub.missing_rights(Some(&user), vec![right]),

@@ -7,6 +7,7 @@ use crate::{
         child_sync::{ChildSyncSpec, Location},
         kind::group_of,
         member::MEMBER,
+        non_empty,
     },
     rules::cause::Cause,
     runtime::{
@@ -42,7 +43,13 @@ pub async fn check(hub: &Client, author: &User, spec: &ChildSyncSpec, verdict: &
 }
 
 fn right(verb: &'static str, group: &str, resource: &str, namespace: &str) -> Right {
-    Right { verb, group: group.into(), resource: resource.into(), namespace: namespace.into(), name: String::new() }
+    Right {
+        verb,
+        group: group.into(),
+        resource: resource.into(),
+        namespace: non_empty(namespace).map(Into::into),
+        name: None,
+    }
 }
 
 /// A kind that is not there yet could turn out to be any resource of its group, at any scope.
@@ -55,7 +62,7 @@ async fn kind_on_hub(hub: &Client, api_version: &str, kind: &str, verdict: &mut 
 }
 
 fn on_parents(spec: &ChildSyncSpec, kind: &Kind) -> Vec<Right> {
-    let on = |verb| Right::new(verb, kind, &spec.parent.namespace);
+    let on = |verb| Right::new(verb, kind, non_empty(&spec.parent.namespace));
     let mut rights = Vec::from(["get", "list", "watch", "patch"].map(on));
     if (spec.decided_by.is_some() || !spec.parent_patch["status"].is_null()) && kind.plural != "*" {
         rights.push(Right { resource: format!("{}/status", kind.plural), ..on("patch") });
@@ -72,10 +79,12 @@ fn on_children(spec: &ChildSyncSpec, kind: &Kind) -> Vec<Right> {
         None => others.chain([spec.parent.namespace.as_str()]).collect(),
     };
     for namespace in namespaces {
-        rights.extend(["get", "list", "create", "patch", "delete"].map(|verb| Right::new(verb, kind, namespace)));
+        rights.extend(
+            ["get", "list", "create", "patch", "delete"].map(|verb| Right::new(verb, kind, non_empty(namespace))),
+        );
         // The API server checks these against the writer, which is us.
         match (kind.group(), kind.plural.as_str()) {
-            (RBAC, "roles" | "clusterroles") => rights.push(Right::new("escalate", kind, namespace)),
+            (RBAC, "roles" | "clusterroles") => rights.push(Right::new("escalate", kind, non_empty(namespace))),
             (RBAC, _) => rights.extend(["roles", "clusterroles"].map(|roles| right("bind", RBAC, roles, namespace))),
             // So does our own admission, and such a child can ask for any right.
             (group, _) if group == MEMBER.group && spec.child.impersonate.is_none() => {
@@ -91,7 +100,7 @@ fn on_children(spec: &ChildSyncSpec, kind: &Kind) -> Vec<Right> {
             rights.push(right("impersonate", "", "serviceaccounts", ""));
         }
         if !is_account {
-            let name = if is_literal { user.into() } else { String::new() };
+            let name = non_empty(user).filter(|_| is_literal).map(Into::into);
             rights.push(Right { name, ..right("impersonate", "", "users", "") });
         }
     }

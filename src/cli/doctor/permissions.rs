@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::Patient;
 use crate::{
-    api::{Key, child_sync::CHILD_SYNC, cleanup_policy::CLEANUP_POLICY},
+    api::{Key, child_sync::CHILD_SYNC, cleanup_policy::CLEANUP_POLICY, non_empty},
     cli::{
         finding::{Finding, Level},
         output::counted,
@@ -49,7 +49,13 @@ fn needed(patient: &Patient<'_>) -> BTreeSet<Right> {
     let mut rights = BTreeSet::new();
     let mut add = |verbs: &[&'static str], group: &str, resource: &str, Key { namespace, name }: &Key| {
         let (group, resource) = (group.into(), resource.into());
-        let right = Right { verb: "", group, resource, namespace: namespace.clone(), name: name.clone() };
+        let right = Right {
+            verb: "",
+            group,
+            resource,
+            namespace: non_empty(namespace).map(Into::into),
+            name: non_empty(name).map(Into::into),
+        };
         rights.extend(verbs.iter().map(|verb| Right { verb, ..right.clone() }));
     };
     let (installation, everywhere) = (&patient.installation, Key::default());

@@ -73,7 +73,7 @@ impl Replica<'_> {
         let getting_ready = async {
             if args.webhook_url.is_some() {
                 let mut is_written = registration.is_written.subscribe();
-                tokio::select! { _ = is_written.wait_for(|is_written| *is_written) => {}, () = election.outvoted() => {} }
+                tokio::select! { _ = is_written.wait_for(|is_written| *is_written) => {}, () = election.other_leader_observed() => {} }
             }
             self.readiness.begin();
         };

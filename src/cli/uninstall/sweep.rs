@@ -123,7 +123,7 @@ impl<'a> Sweep<'a> {
             let bindings = served_now(self.hub, &BINDING).await?;
             match controllers::finish_set_deletion(self.hub, kind, bindings, set).await {
                 // Someone else is at it; the next sweep looks again.
-                Err(error) if error.is_overtaken(&set.metadata.name) => {}
+                Err(error) if error.is_stale_write(&set.metadata.name) => {}
                 result => result?,
             }
         }

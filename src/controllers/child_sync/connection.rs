@@ -15,7 +15,7 @@ use super::{
     sites::{Access, Blocked, Role, Site},
 };
 use crate::{
-    api::{Kind, capi},
+    api::{Kind, capi, non_empty},
     clusters::{ConnectionState, Link, read_identity},
     rules::{
         child_sync::marks::{self, Place, cluster_name},
@@ -150,7 +150,7 @@ impl Keeper {
     /// Admission must not add a finalizer that we could not take off.
     async fn check_hub_parents(&self, connection: &Connection) -> Result<(), ApiError> {
         let is_hub_parents = self.site.role == Role::Parents && self.site.member.is_empty();
-        let patch = Right::new("patch", connection.kind(), &self.run.rule.spec.parent.namespace);
+        let patch = Right::new("patch", connection.kind(), non_empty(&self.run.rule.spec.parent.namespace));
         let mut failures = 0_u32;
         while is_hub_parents && !self.run.ledger.holds_parents_in("") {
             if connection.client.missing_rights(None, vec![patch.clone()]).await?.is_empty() {
@@ -194,7 +194,7 @@ impl Keeper {
             Role::Children if spec.child.impersonate.is_some() => (&["get", "list", "watch"], ""),
             Role::Children => (&["get", "list", "watch", "create", "patch", "delete"], ""),
         };
-        let rights = verbs.iter().map(|verb| Right::new(verb, connection.kind(), namespace)).collect();
+        let rights = verbs.iter().map(|verb| Right::new(verb, connection.kind(), non_empty(namespace))).collect();
         let missing = connection.client.missing_rights(None, rights).await.unwrap_or_default();
         blocked_by(error, missing.iter().map(|right| permission(&self.site.member, None, right)).collect())
     }

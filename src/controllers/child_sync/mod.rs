@@ -86,7 +86,7 @@ async fn run_with(context: Arc<Context>, served: [Option<Served>; 2]) {
     let queue = Queue::default();
     let (for_changes, all) = (queue.clone(), syncs.clone());
     let _subscription = syncs.on_change(move |change| {
-        if change.alters(|sync| (sync.metadata.generation, &sync.metadata.finalizers)) {
+        if change.affects(|sync| (sync.metadata.generation, &sync.metadata.finalizers)) {
             // One ChildSync can close or open a loop through the others.
             all.all().iter().map(|sync| sync.key()).chain([change.key.clone()]).for_each(|key| for_changes.add(key));
         }
@@ -111,7 +111,7 @@ impl Manager {
         let metadata = &sync.metadata;
         if !metadata.has_finalizer(FINALIZER) {
             let written = self.context.hub.patch(self.syncs.kind(), metadata, metadata.adding_finalizer(FINALIZER));
-            return Outcome::of_write(written.await.map(|written| self.syncs.note(written)));
+            return Outcome::of_write(written.await.map(|written| self.syncs.record_write(written)));
         }
         let spec: ChildSyncSpec = sync.spec().unwrap_or_default();
         let checked = if metadata.is_deleting() { Ok(None) } else { self.check(&sync, &spec).await.map(Some) };

@@ -11,7 +11,7 @@ use super::{
     sites::{Blocked, Role, Turn},
 };
 use crate::{
-    api::{Metadata, Object},
+    api::{Metadata, Object, non_empty},
     clusters::read_identity,
     rules::child_sync::{
         Rule,
@@ -264,7 +264,7 @@ impl Pass {
 
     fn take_parent(&mut self, home: &Connection, written: Object) {
         (self.parent, self.wrote) = (Some(Arc::new(written.clone())), true);
-        home.objects.note(written);
+        home.objects.record_write(written);
     }
 
     /// Takes our finalizer and placement off the parent.
@@ -294,7 +294,7 @@ impl Pass {
         let site = &self.reach(Role::Children, &child.place.member)?;
         let write = |client: Client| async move { client.patch(site.kind(), child.metadata(), patch).await };
         let written = self.write_child(site, "patch", &child.place, write).await?;
-        site.objects.note(written.clone());
+        site.objects.record_write(written.clone());
         Ok(Arc::new(written))
     }
 
@@ -319,7 +319,7 @@ impl Pass {
         place: &Place,
         error: ApiError,
     ) -> Stop {
-        if error.is_overtaken(&place.name) {
+        if error.is_stale_write(&place.name) {
             return Stop::Raced;
         }
         if error.suggests_outage() {
@@ -330,7 +330,7 @@ impl Pass {
         // Patching a child also reads it, and may replace it.
         let denied = [asked, "get", "update"].into_iter().find(is_denied);
         let verb = denied.unwrap_or(asked);
-        let mut right = Right::new(verb, site.kind(), &place.namespace);
+        let mut right = Right::new(verb, site.kind(), non_empty(&place.namespace));
         right.resource += &call[asked.len()..];
         let permission = if text.contains("cannot impersonate") {
             let right = Right { verb: "impersonate", group: String::new(), resource: "users".into(), ..right };

@@ -189,7 +189,7 @@ impl Pass {
                 let create = |client: Client| async move { client.create(site.kind(), &place.namespace, body).await };
                 match self.write_child::<Object, _>(site, "create", place, create).await {
                     Ok(child) => {
-                        site.objects.note(child.clone());
+                        site.objects.record_write(child.clone());
                         return Ok(Arc::new(child));
                     }
                     // The name is taken. The next pass reads by whom.
@@ -243,7 +243,7 @@ impl Pass {
         // A new version may already hold someone's next edit, so only an update that changed nothing settles it.
         let version = Some(&updated.metadata.resource_version).filter(|it| **it == child.metadata().resource_version);
         self.run.ledger.with(&self.at, |it| it.settled_at = version.cloned());
-        site.objects.note((*updated).clone());
+        site.objects.record_write((*updated).clone());
         Ok(updated)
     }
 

@@ -68,7 +68,7 @@ pub async fn pass(run: Arc<Run>) -> Result<Outcome, ApiError> {
     let status = summary.finish(present.conditions.clone(), generation, run.decisions.is_none());
     if status != present {
         let written = run.context.hub.patch_status(run.syncs.kind(), &sync.metadata, json!(status)).await;
-        if Outcome::of_write(written.map(|written| run.syncs.note(written)))? == Outcome::Retry {
+        if Outcome::of_write(written.map(|written| run.syncs.record_write(written)))? == Outcome::Retry {
             return Ok(Outcome::Retry);
         }
     }
@@ -84,7 +84,9 @@ pub async fn report_invalid(context: &Context, syncs: &Watch, sync: &Object, cau
     Condition::observed(READY, false, INVALID_SPEC, &message, sync.metadata.generation)
         .set_in(&mut conditions, Timestamp::now());
     if conditions != present {
-        syncs.note(context.hub.patch_status(syncs.kind(), &sync.metadata, json!({"conditions": conditions})).await?);
+        syncs.record_write(
+            context.hub.patch_status(syncs.kind(), &sync.metadata, json!({"conditions": conditions})).await?,
+        );
     }
     Ok(())
 }

@@ -98,7 +98,7 @@ async fn run_with(context: Arc<Context>, served: [Option<Served>; 3]) {
     let this = cleanup.clone();
     let _on_policy = cleanup.policies.as_ref().map(|policies| {
         policies.on_change(move |change| {
-            if change.alters(|policy| (policy.metadata.generation, policy.metadata.is_deleting())) {
+            if change.affects(|policy| (policy.metadata.generation, policy.metadata.is_deleting())) {
                 this.policy_queue.add(change.key.name.clone());
             }
             this.status_queue.add_after(change.key.name.clone(), SETTLE);

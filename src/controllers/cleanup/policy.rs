@@ -126,10 +126,10 @@ pub async fn compile(spec: CleanupPolicySpec, owner: Kind, named: Vec<Kind>) -> 
 }
 
 fn rights(planner: &Planner) -> Vec<Right> {
-    let mut rights = Vec::from(["get", "list", "watch"].map(|verb| Right::new(verb, &planner.owner, "")));
+    let mut rights = Vec::from(["get", "list", "watch"].map(|verb| Right::new(verb, &planner.owner, None)));
     let on_namespaces: &[_] = if planner.has_private_namespaces() { &["get", "list", "watch"] } else { &["get"] };
-    rights.extend(on_namespaces.iter().map(|verb| Right::new(verb, &Kind::of::<Namespace>(), "")));
-    let namespace = planner.rule.fixed_namespace().unwrap_or_default();
+    rights.extend(on_namespaces.iter().map(|verb| Right::new(verb, &Kind::of::<Namespace>(), None)));
+    let namespace = planner.rule.fixed_namespace();
     for kind in &planner.targets {
         rights.extend(["list", "watch", "patch"].map(|verb| Right::new(verb, kind, namespace)));
     }
@@ -215,7 +215,7 @@ impl Active {
             WatchEvent::Changed(change) if !is_owner => self.owner_of(&change.key).into_iter().collect(),
             WatchEvent::Changed(change) => {
                 let is_leaving = change.states().any(|owner| owner.metadata.is_deleting());
-                let is_altered = change.alters(|Object { metadata, .. }| (metadata.generation, &metadata.labels));
+                let is_altered = change.affects(|Object { metadata, .. }| (metadata.generation, &metadata.labels));
                 self.wake_neighbours(cleanup, is_altered);
                 if !is_leaving && !is_altered {
                     return;

@@ -49,7 +49,7 @@ pub async fn pass(cleanup: Arc<Cleanup>, name: String) -> Result<Outcome, ApiErr
         return Ok(Outcome::Done);
     }
     let written = cleanup.context.hub.patch_status(policies.kind(), &policy.metadata, json!(status)).await;
-    Outcome::of_write(written.map(|written| policies.note(written)))
+    Outcome::of_write(written.map(|written| policies.record_write(written)))
 }
 
 /// An overdue owner that this process has not swept yet keeps its `earlier` entry, so that a restart writes nothing.

@@ -223,7 +223,7 @@ impl Sweep<'_> {
                 return Err(Stop::PutBack(removal.to_string()));
             }
             Ok(_) => true,
-            Err(error) if error.is_overtaken(&seen.name) => false,
+            Err(error) if error.is_stale_write(&seen.name) => false,
             Err(error) => {
                 let error = if removal.kind.kind == "Secret" { error.without_values() } else { error };
                 return Err(Stop::Failed(format!("patch {removal}"), error));

@@ -107,7 +107,7 @@ impl Pass<'_> {
         if !metadata.is_deleting() && !metadata.has_finalizer(FINALIZER) && !Requests::of(metadata).paused {
             let patched = hub.patch(fleet.deliveries.kind(), metadata, metadata.adding_finalizer(FINALIZER)).await?;
             self.delivery = Arc::new(patched.clone());
-            fleet.deliveries.note(patched);
+            fleet.deliveries.record_write(patched);
         }
         self.seed();
         let (epoch, policy) = self.policy().await;
@@ -232,7 +232,7 @@ impl Pass<'_> {
             let (fleet, patch) = (self.fleet, json!({"metadata": {"annotations": {APPROVE_PRUNE: null}}}));
             let patched = fleet.context.hub.patch(fleet.deliveries.kind(), &self.delivery.metadata, patch).await?;
             (self.delivery, requests.approve_prune) = (Arc::new(patched.clone()), None);
-            fleet.deliveries.note(patched);
+            fleet.deliveries.record_write(patched);
         }
         Ok(())
     }
@@ -372,7 +372,7 @@ impl Pass<'_> {
         }
         let patch = merge_patch(&self.delivery.status::<Value>().unwrap_or_default(), &json!(status));
         let written = self.fleet.context.hub.patch_status(self.fleet.deliveries.kind(), &self.delivery.metadata, patch);
-        self.fleet.deliveries.note(written.await?);
+        self.fleet.deliveries.record_write(written.await?);
         self.notes.written_at = Some(Instant::now());
         if let Some((severity, reason, message)) = summary::news(&before, &status) {
             self.event(severity, reason, message);

@@ -29,5 +29,5 @@ pub async fn pass(fleet: Arc<Fleet>, key: Key) -> Result<Outcome, ApiError> {
     }
     let patch = json!({"deliveries": merge_patch(&json!(written), &json!(wanted))});
     let written = fleet.context.hub.patch_status(fleet.members.kind(), known.member.metadata(), patch).await;
-    Outcome::of_write(written.map(|member| fleet.members.note(member)))
+    Outcome::of_write(written.map(|member| fleet.members.record_write(member)))
 }

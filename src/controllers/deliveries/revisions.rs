@@ -93,7 +93,7 @@ pub async fn promote(
     }
     if *choice == Choice::Lapsed {
         let patch = json!({"metadata": {"annotations": {ROLLBACK: null}}});
-        fleet.deliveries.note(history.hub.patch(fleet.deliveries.kind(), history.delivery, patch).await?);
+        fleet.deliveries.record_write(history.hub.patch(fleet.deliveries.kind(), history.delivery, patch).await?);
     }
     Ok(())
 }

@@ -65,11 +65,11 @@ fn delivery_changed(fleet: &Fleet, change: &Change) {
     let mut books = fleet.board.0.lock();
     // Read again under the lock, since our own writes are announced from other tasks.
     let delivery = fleet.delivery(key);
-    let closed = books.extract_if(key..=key, |_, _| delivery.is_none() || change.departed().is_some()).next();
+    let closed = books.extract_if(key..=key, |_, _| delivery.is_none() || change.deleted().is_some()).next();
     if let Some(delivery) = delivery {
         let is_new = !books.contains_key(key);
         let book = books.entry(key.clone()).or_default();
-        if is_new || change.alters(|delivery| delivery.metadata.generation) {
+        if is_new || change.affects(|delivery| delivery.metadata.generation) {
             let sources = delivery.spec::<DeliverySpec>().unwrap_or_default().sources;
             book.sources = sources.iter().map(DeliverySource::reference).collect();
             book.changes += 1;
@@ -134,7 +134,7 @@ fn cluster_changed(fleet: &Fleet, change: &Change) {
         let body = cluster.decode::<serde_json::Value>().ok();
         (cluster.metadata.labels.clone(), cluster.metadata.annotations.clone(), body)
     };
-    if change.alters(seen) {
+    if change.affects(seen) {
         fleet.visit_with_all(&change.key);
     }
 }

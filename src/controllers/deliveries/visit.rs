@@ -284,7 +284,7 @@ impl Visit<'_> {
             self.set_may_hold(self.brief.may_hold);
         }
         let written = written.map_err(|error| self.inventory_failed(error))?;
-        self.connection.inventories.note(written.clone());
+        self.connection.inventories.record_write(written.clone());
         self.stored = Some((Arc::new(written), self.inventory.clone()));
         self.findings.revision = Some(self.inventory.revision.clone());
         Ok(())
@@ -302,7 +302,7 @@ impl Visit<'_> {
     pub fn inventory_failed(&mut self, error: ApiError) -> Stop {
         let key = self.brief.orders.owner.inventory_key();
         self.findings.must_retry = true;
-        if error.is_overtaken(&key.name) {
+        if error.is_stale_write(&key.name) {
             return Stop::Race;
         }
         Stop::of(error.without_values(), Reason::InventoryFailed, &format!("its inventory, Secret {key}"))

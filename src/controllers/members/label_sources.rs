@@ -50,7 +50,7 @@ impl LabelSources {
             let notify = changed.clone();
             let _subscription = watch.as_ref().map(|watch| {
                 watch.on_event(move |event| match event {
-                    WatchEvent::Changed(change) if !change.alters(|object| &object.metadata.labels) => {}
+                    WatchEvent::Changed(change) if !change.affects(|object| &object.metadata.labels) => {}
                     WatchEvent::Changed(change) => notify(Some(&change.key.name)),
                     WatchEvent::Listed | WatchEvent::Failed => notify(None),
                 })

@@ -69,7 +69,7 @@ async fn pass(context: Arc<Context>, clusters: Watch, members: Watch, key: Key) 
             hub.patch(kind, &member.metadata, patch).await
         }
     };
-    Outcome::of_write(written.map(|member| members.note(member)))
+    Outcome::of_write(written.map(|member| members.record_write(member)))
         .inspect_err(|error| warn("MemberNotWritten", &format!("cannot write the Cluster's Member: {error}")))
 }
 

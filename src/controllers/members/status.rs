@@ -84,7 +84,7 @@ impl Reporter {
         }
         let patch = merge_patch(&json!(member.status), &json!(status));
         let written = self.context.hub.patch_status(self.members.kind(), member.metadata(), patch).await;
-        Outcome::of_write(written.map(|written| self.members.note(written)))
+        Outcome::of_write(written.map(|written| self.members.record_write(written)))
     }
 
     fn observe(&self, member: &Member) -> Link {

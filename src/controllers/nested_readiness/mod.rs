@@ -88,7 +88,7 @@ impl Readiness {
         let Plan { ready, note } = plan::plan(nested, cluster.as_ref(), plane.as_ref());
         if ready {
             let written = self.context.hub.patch_status(self.nested.kind(), &nested.metadata, json!({"ready": true}));
-            self.nested.note(written.await?);
+            self.nested.record_write(written.await?);
             tracing::info!(nested_cluster = %nested.key(), "marked ready");
         }
         if let Some(note) = note {

@@ -181,7 +181,7 @@ pub async fn update(
             return Ok(());
         }
         match write(hub, bindings, key, seen.as_deref(), &after).await {
-            Err(error) if error.is_overtaken(&key.name) && retries < CONFLICT_RETRIES => retries += 1,
+            Err(error) if error.is_stale_write(&key.name) && retries < CONFLICT_RETRIES => retries += 1,
             result => return result,
         }
         seen = hub.get(bindings.kind(), key).await?.map(Arc::new);
@@ -199,12 +199,12 @@ async fn write(
     match (seen, record.spec.bindings.is_empty()) {
         (None, true) => {}
         (Some(seen), true) => hub.delete(kind, &seen.metadata).await?,
-        (Some(seen), false) => bindings.note(hub.patch(kind, &seen.metadata, record.to_patch()).await?),
+        (Some(seen), false) => bindings.record_write(hub.patch(kind, &seen.metadata, record.to_patch()).await?),
         (None, false) => {
             let mut binding =
                 json!({"apiVersion": kind.api_version, "kind": kind.kind, "metadata": {"name": key.name}});
             json_patch::merge(&mut binding, &record.to_patch());
-            bindings.note(hub.create(kind, &key.namespace, &binding).await?);
+            bindings.record_write(hub.create(kind, &key.namespace, &binding).await?);
         }
     }
     Ok(())

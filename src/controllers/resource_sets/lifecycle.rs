@@ -60,7 +60,7 @@ impl Lifecycle {
     fn remember_departure(&self, change: &Change) {
         let is_ours =
             |set: &&Arc<Object>| self.context.settings.sets.manages(&set.metadata) && !is_moving(&set.metadata);
-        if let Some(set) = change.departed().filter(is_ours) {
+        if let Some(set) = change.deleted().filter(is_ours) {
             self.forced_out.lock().insert(change.key.clone(), set.clone());
         }
     }
@@ -83,7 +83,7 @@ impl Lifecycle {
         match result.await {
             Ok(()) if self.is_held_by_pause(&key) => Ok(Outcome::After(NAMESPACE_RECHECK)),
             Ok(()) => Ok(Outcome::Done),
-            Err(error) if error.is_overtaken(&key.name) => Ok(Outcome::Retry),
+            Err(error) if error.is_stale_write(&key.name) => Ok(Outcome::Retry),
             Err(error) => {
                 self.publish(
                     &key,
@@ -143,7 +143,7 @@ impl Lifecycle {
             return Ok(());
         }
         drop(self.binding_writes.write().await);
-        self.sets.note(let_go(&self.context.hub, self.sets.kind(), self.bindings.as_ref(), set).await?);
+        self.sets.record_write(let_go(&self.context.hub, self.sets.kind(), self.bindings.as_ref(), set).await?);
         Ok(())
     }
 
@@ -169,7 +169,7 @@ impl Lifecycle {
     }
 
     async fn patch(&self, set: &Metadata, patch: Value) -> Result<(), ApiError> {
-        self.sets.note(self.context.hub.patch(self.sets.kind(), set, patch).await?);
+        self.sets.record_write(self.context.hub.patch(self.sets.kind(), set, patch).await?);
         Ok(())
     }
 

@@ -38,7 +38,7 @@ impl RecentReads {
     /// As [`is_terminating`], by a read that began after the last of the `bindings` was seen to go.
     pub async fn is_terminating(&self, hub: &Client, namespace: &str, bindings: &Watch) -> Result<bool, ApiError> {
         let answer = {
-            let (mut reads, departures) = (self.0.lock(), bindings.departures());
+            let (mut reads, departures) = (self.0.lock(), bindings.deletion_count());
             reads.retain(|_, read| read.departures == departures && read.began.elapsed() < REUSE);
             let begin = || {
                 let (hub, namespace) = (hub.clone(), namespace.to_owned());

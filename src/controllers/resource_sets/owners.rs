@@ -101,7 +101,7 @@ fn without_set(
 
 async fn write(hub: &Client, watch: &Watch, seen: &Metadata, owners: &[OwnerReference]) -> Result<(), ApiError> {
     let written = hub.patch(watch.kind(), seen, json!({"metadata": {"ownerReferences": owners}})).await;
-    watch.note(written?);
+    watch.record_write(written?);
     Ok(())
 }
 

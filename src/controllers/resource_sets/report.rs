@@ -88,8 +88,8 @@ pub async fn pass(shared: Arc<Delivering>, key: Key) -> Result<Outcome, ApiError
     let patch = layout.patch(&status, &verdict(&problems, &standings), set.metadata().generation, Timestamp::now());
     let Some(patch) = patch else { return Ok(outcome) };
     match shared.context.hub.patch_status(shared.sets.kind(), set.metadata(), patch).await {
-        Ok(written) => shared.sets.note(written),
-        Err(error) if error.is_overtaken(&key.name) => return Ok(Outcome::Retry),
+        Ok(written) => shared.sets.record_write(written),
+        Err(error) if error.is_stale_write(&key.name) => return Ok(Outcome::Retry),
         Err(error) => return Err(error),
     }
     Ok(outcome)

@@ -45,7 +45,8 @@ fn set_changed(shared: &Delivering, change: &Change) {
 }
 
 fn cluster_changed(shared: &Delivering, change: &Change) {
-    if change.alters(|cluster| (&cluster.metadata.labels, cluster.metadata.is_deleting(), cluster_is_paused(cluster))) {
+    if change.affects(|cluster| (&cluster.metadata.labels, cluster.metadata.is_deleting(), cluster_is_paused(cluster)))
+    {
         shared.cluster_queue.add(change.key.clone());
         for set in shared.sets.in_namespace(&change.key.namespace) {
             shared.report_soon(set.key());
