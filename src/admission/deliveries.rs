@@ -4,7 +4,6 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use futures::{StreamExt, stream};
 use serde::de::IgnoredAny;
-use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
 
 use super::{
@@ -15,19 +14,18 @@ use super::{
 };
 use crate::{
     api::{
-        Key, Kind, Metadata, Object,
+        Kind, Metadata, Object,
         delivery::{self, DeliverySource, DeliverySpec, FINALIZER},
         member::MEMBER,
     },
     clusters::Member,
-    delivery::revision::Contents,
     rules::{
         cause::Cause,
         delivery::{Policy, check_dependencies},
         patch::Additions,
     },
     runtime::WatchSpec,
-    sources::content_of,
+    sources::{self, ParsedSource, content_of},
 };
 
 const CONCURRENT_SOURCES: usize = 4;
@@ -80,14 +78,13 @@ async fn look_up(lookups: &Lookups, namespace: &str, source: DeliverySource, dea
     let warn = |warning: &str| Findings { warnings: vec![format!("{name}: {warning}")], ..Findings::default() };
     let finding = async {
         let _in_hand = SOURCES_IN_HAND.acquire().await;
-        let (kind, key) = (source.kind.to_kind(), Key::new(namespace, &source.name));
-        let object = match lookups.hub.get::<Value>(&kind, &key).await {
+        let object = match sources::get(&lookups.hub, namespace, &name).await {
             Ok(Some(object)) => object,
             Ok(None) => return warn("it does not exist yet"),
             Err(error) => return warn(&format!("not checked, because it cannot be read: {error}")),
         };
-        let lane = Lane::of(&content_of(&object, source.kind).unwrap_or_default());
-        match lane.run(move || Contents::read(&source, &object).map(|contents| contents.gap)).await {
+        let lane = Lane::of(&content_of(&object, name.kind).unwrap_or_default());
+        match lane.run(move || ParsedSource::read(&source, &object).map(|contents| contents.incomplete)).await {
             Some(Ok(gap)) => Findings { warnings: Vec::from_iter(gap), ..Findings::default() },
             Some(Err(faults)) => Findings { faults, ..Findings::default() },
             None => warn("not checked, because parsing it failed unexpectedly"),

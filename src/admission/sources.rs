@@ -13,7 +13,7 @@ use crate::{
     api::capi::{RESOURCE_SET, SourceKind},
     rules::{
         cause::Cause,
-        delivery::packed::unpack_source,
+        delivery::gzip::unpack_source,
         manifest::parse_source,
         source::{Source, SourceError, binary_data_warning},
     },

@@ -1,13 +1,16 @@
 //! Delivery: manifests that are kept in every matching Member, and what is reported about them.
 
+use std::fmt;
+
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use super::report::{MemberDelivery, Reason, State};
 use super::{
     CustomKind, Kind,
     capi::{SourceKind, SourceRef},
-    condition::Condition,
+    condition::{Condition, READY},
     member::ServiceAccountRef,
     selector::Selector,
 };
@@ -103,7 +106,7 @@ pub struct DeliverySpec {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct DeliverySource {
     /// ConfigMap or Secret.
-    pub kind: SourceKind,
+    pub kind: DeliverySourceKind,
     /// Its name.
     pub name: String,
     /// Evaluates CEL inside ${ } in string values. Expressions see `member`, and `cluster`, which is null for a
@@ -112,9 +115,29 @@ pub struct DeliverySource {
     pub template: bool,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum DeliverySourceKind {
+    ConfigMap,
+    Secret,
+}
+
+impl From<SourceKind> for DeliverySourceKind {
+    fn from(kind: SourceKind) -> Self {
+        match kind {
+            SourceKind::ConfigMap => Self::ConfigMap,
+            SourceKind::Secret => Self::Secret,
+        }
+    }
+}
+
 impl DeliverySource {
+    /// The object on the hub that holds the manifests.
     pub fn reference(&self) -> SourceRef {
-        SourceRef { kind: self.kind, name: self.name.clone() }
+        let kind = match self.kind {
+            DeliverySourceKind::ConfigMap => SourceKind::ConfigMap,
+            DeliverySourceKind::Secret => SourceKind::Secret,
+        };
+        SourceRef { kind, name: self.name.clone() }
     }
 }
 
@@ -298,82 +321,57 @@ pub struct HistoryEntry {
     pub since: String,
 }
 
-/// How one Delivery fares in one member.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct MemberDelivery {
-    /// Waiting, Progressing, Healthy, Failed, Unreachable, Skipped or Withdrawing.
-    pub state: State,
-    /// The revision that the member has.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub revision: Option<String>,
-    /// The revision that it is due to get, and cannot yet.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub target: Option<String>,
-    /// What needs attention, as one word from a fixed list. A Healthy member can have one too.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub reason: Option<Reason>,
-    /// The same, for people.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub message: Option<String>,
-    /// Since when it has been Progressing or Failed on this revision.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub since: Option<String>,
-}
-
+/// The reason of a Delivery's `Ready` condition, and of the Event for a change of it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum State {
-    Waiting,
-    Progressing,
-    Healthy,
-    Failed,
-    Unreachable,
-    Skipped,
-    Withdrawing,
-}
-
-// Worst first. Variants have no doc comments, which would turn the schema's enum into a oneOf.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
-pub enum Reason {
-    InventoryFailed,
-    TemplateFailed,
-    Conflict,
-    Immutable,
-    ApplyFailed,
-    Unhealthy,
-    HealthTimeout,
-    AheadOfHub,
-    RevisionMissing,
-    Unreachable,
-    PruneFailed,
-    PruneHeld,
-    Fighting,
-    Drifted,
-    Dependency,
-    NotHealthyYet,
+pub enum ReadyReason {
+    Delivered,
+    NoMembers,
+    RollingOut,
     Pruning,
-    Suspended,
-    Contested,
-    Duplicate,
+    Soaking,
+    AwaitingApproval,
+    Halted,
     Paused,
-    Unselected,
-    NotReached,
+    Withdrawing,
+    InvalidSpec,
+    SourceUnusable,
+    RollbackInvalid,
+    DependencyCycle,
+    /// The worst reason among the members, when that is what keeps the Delivery from being ready.
+    #[serde(untagged)]
+    Member(Reason),
 }
 
-impl Reason {
-    /// The state of a selected member whose worst finding this is.
-    pub fn state(self) -> State {
-        use Reason::*;
+impl ReadyReason {
+    /// `None` before the first status, and for a reason that a newer version wrote.
+    pub fn of(status: &DeliveryStatus) -> Option<Self> {
+        Self::parse(Condition::find(&status.conditions, READY)?.reason.as_deref()?)
+    }
+
+    pub fn parse(reason: &str) -> Option<Self> {
+        serde_json::from_value(reason.into()).ok()
+    }
+}
+
+impl fmt::Display for ReadyReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            InventoryFailed | TemplateFailed | Conflict | Immutable | ApplyFailed | Unhealthy | HealthTimeout => {
-                State::Failed
-            }
-            AheadOfHub | RevisionMissing | Dependency | NotReached => State::Waiting,
-            Unreachable => State::Unreachable,
-            NotHealthyYet => State::Progressing,
-            PruneFailed | PruneHeld | Fighting | Drifted | Pruning | Suspended | Contested => State::Healthy,
-            Duplicate | Paused => State::Skipped,
-            Unselected => State::Withdrawing,
+            Self::Member(reason) => reason.fmt(f),
+            own => write!(f, "{own:?}"),
         }
+    }
+}
+
+/// The reasons of a Delivery's Events that are not a [`ReadyReason`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+pub enum EventReason {
+    Abandoned,
+    MemberGone,
+}
+
+impl fmt::Display for EventReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{self:?}")
     }
 }
 

@@ -6,7 +6,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{CustomKind, condition::Condition, delivery::MemberDelivery};
+use super::{CustomKind, condition::Condition, report::MemberDelivery};
 
 pub const MEMBER: CustomKind = CustomKind { group: "hubtender.dev", kind: "Member", plural: "members" };
 

@@ -95,7 +95,9 @@ fn equal_spec(set: &ResourceSetSpec) -> DeliverySpec {
     let listed = set.resources.iter().filter(|source| seen.insert(*source));
     DeliverySpec {
         member_selector: set.cluster_selector.clone(),
-        sources: listed.map(|it| DeliverySource { kind: it.kind, name: it.name.clone(), template: false }).collect(),
+        sources: listed
+            .map(|it| DeliverySource { kind: it.kind.into(), name: it.name.clone(), template: false })
+            .collect(),
         drift: Some(Drift::Ignore),
         prune: Some(false),
         on_withdraw: Some(OnWithdraw::Orphan),

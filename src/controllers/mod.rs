@@ -4,7 +4,7 @@ mod addon_labels;
 mod child_sync;
 pub mod cleanup;
 mod context;
-pub mod deliveries;
+mod deliveries;
 mod members;
 pub mod nested_readiness;
 pub mod resource_sets;

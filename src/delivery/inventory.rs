@@ -16,7 +16,7 @@ use crate::{
     api::{Key, Kind, Object, marks},
     apply::Desired,
     rules::{
-        delivery::packed::{pack, unpack},
+        delivery::gzip::{pack, unpack},
         footprint,
         hash::sha256_hex,
         selector::Selector,

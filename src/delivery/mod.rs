@@ -8,3 +8,4 @@ pub mod plan;
 pub mod preview;
 pub mod prune;
 pub mod revision;
+pub mod rollback;

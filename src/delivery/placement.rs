@@ -12,12 +12,12 @@ use serde_json::Value;
 use super::{
     inventory::{ObjectId, Owner},
     live::{self, Live},
-    revision::Item,
 };
 use crate::{
     api::Kind,
     apply::{ApplyError, Past, converge, ownership::Ownership, set_managed_fields},
     runtime::{ApiError, Client},
+    sources::RenderedObject,
 };
 
 /// How API servers word a refusal to change a field.
@@ -26,7 +26,7 @@ const IMMUTABLE: [&str; 6] =
 
 /// An object with its address in one member.
 pub struct Placed {
-    pub item: Arc<Item>,
+    pub item: Arc<RenderedObject>,
     pub id: ObjectId,
     pub kind: Arc<Kind>,
     /// False for a kind that only a CRD in the same revision will bring.
@@ -44,7 +44,7 @@ pub struct Placement {
 /// Fails only if the member as a whole seems to be at fault.
 pub async fn place(
     member: &Client,
-    items: &[Arc<Item>],
+    items: &[Arc<RenderedObject>],
     default_namespace: Option<&str>,
 ) -> Result<Placement, ApiError> {
     let (mut placement, mut kinds) = (Placement::default(), HashMap::new());
@@ -86,7 +86,7 @@ pub async fn place(
     Ok(placement)
 }
 
-fn defined_in(items: &[Arc<Item>], Item { desired: object, .. }: &Item) -> Option<Kind> {
+fn defined_in(items: &[Arc<RenderedObject>], RenderedObject { desired: object, .. }: &RenderedObject) -> Option<Kind> {
     let crd = items.iter().find(|item| item.desired.defines() == Some((object.group(), &object.kind)))?;
     let spec = &crd.desired.body()["spec"];
     Some(Kind {

@@ -106,18 +106,17 @@ pub(super) mod tests {
     use serde_json::json;
 
     use super::{
-        super::{
-            inventory::Applied,
-            live::Marks,
-            revision::{Item, Origin},
-        },
+        super::{inventory::Applied, live::Marks},
         *,
     };
     use crate::api::{
         Key, Metadata,
         capi::{SourceKind, SourceRef},
     };
-    use crate::apply::desired;
+    use crate::{
+        apply::desired,
+        sources::{Origin, RenderedObject},
+    };
 
     pub fn owner(name: &str) -> Owner {
         Owner::new("hub", &Key::new("ns", name))
@@ -139,7 +138,7 @@ pub(super) mod tests {
 
     fn placed(entry: &Entry, digest: &str) -> Placed {
         let source = SourceRef { kind: SourceKind::ConfigMap, name: "src".into() };
-        let item = Item {
+        let item = RenderedObject {
             desired: desired(&json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}})),
             origin: Origin { source, key: "a".into(), line: 1, template: false },
             digest: digest.into(),

@@ -5,12 +5,16 @@ use serde_json::{Value, json};
 
 use super::{PLANTED, choices::edited_json};
 use crate::{
-    api::{Metadata, capi::SourceKind, delivery::DeliverySource},
-    delivery::revision::{Contents, Revision, Values},
+    api::{
+        Metadata,
+        delivery::{DeliverySource, DeliverySourceKind},
+    },
+    delivery::revision::Revision,
     rules::{
         manifest::{Manifest, Outline, ParseError, decode, parse_file, parse_source},
         source::SECRET_TYPE,
     },
+    sources::{ParsedSource, Values},
 };
 
 pub fn check(input: &[u8]) -> bool {
@@ -50,9 +54,9 @@ fn objects(outcome: &Result<Vec<Manifest>, Vec<ParseError>>) -> Result<Vec<&Valu
 
 /// What admission accepts can be stored and read back, and renders the same then.
 fn check_revision(input: &[u8]) {
-    let source = DeliverySource { kind: SourceKind::Secret, name: "source".into(), template: true };
+    let source = DeliverySource { kind: DeliverySourceKind::Secret, name: "source".into(), template: true };
     let secret = json!({"type": SECRET_TYPE, "data": {"key": BASE64_STANDARD.encode(input)}});
-    let Ok(contents) = Contents::read(&source, &secret) else { return };
+    let Ok(contents) = ParsedSource::read(&source, &secret) else { return };
     let (built, stored) = Revision::build(&[contents], None).expect("an accepted source makes a revision");
     let decoded = Revision::decode(&built.name, &stored).expect("a revision reads back");
     let values = Values::new(&Metadata { name: "edge".into(), ..Metadata::default() }, &json!({"a": "b"}), None);

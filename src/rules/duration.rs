@@ -14,6 +14,11 @@ pub fn parse_duration(field: &str, text: &str) -> Result<Duration, Cause> {
         .ok_or_else(|| Cause::new(field, "must be a duration with a unit and under ten years, like 90s, 15m or 1h30m"))
 }
 
+/// The duration of an optional field. A malformed one is added to `causes`, and gives `default` too.
+pub fn duration_or(field: &str, text: Option<&str>, default: Duration, causes: &mut Vec<Cause>) -> Duration {
+    text.and_then(|text| parse_duration(field, text).map_err(|cause| causes.push(cause)).ok()).unwrap_or(default)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

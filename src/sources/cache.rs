@@ -1,5 +1,6 @@
-//! The ConfigMaps and Secrets that hold payloads. Only those asked for are fetched, each again only after it changes,
-//! and each content is parsed once.
+//! A cache of the ConfigMaps and Secrets that ClusterResourceSets list.
+//!
+//! A source is fetched when it is first asked for, and again only after it changes. Equal content is parsed once.
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
@@ -11,13 +12,12 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use serde::Deserialize;
-use serde_json::Value;
-use tokio::{sync::Semaphore, time::Instant};
+use tokio::time::Instant;
 
+use super::fetch::{LoadError, fetch};
 use crate::{
     api::{
-        Key, Metadata,
+        Metadata,
         capi::{SourceKind, SourceRef},
         non_empty,
     },
@@ -26,19 +26,17 @@ use crate::{
     rules::{
         hash::{sha256_hex, source_hash},
         manifest::{ParseError, parse_source},
-        source::{Source, SourceError},
+        source::Source,
     },
     runtime::{
-        ApiError, Client, Watch, WatchEvent,
+        Client, Watch, WatchEvent,
+        blocking::BLOCKING,
         listeners::{Listeners, Subscription},
     },
 };
 
-/// A failed read is shared for this long, so that a fleet's passes do not each wait out their own.
+/// A failed read is shared for this long, so that the reconciles of a whole fleet do not each wait for a timeout.
 const FAILURE_SHARED_FOR: Duration = Duration::from_secs(1);
-
-/// Parsing takes CPU and memory in proportion to outside data.
-static PARSERS: Semaphore = Semaphore::const_new(2);
 
 /// A source's content.
 pub struct Payload {
@@ -65,16 +63,6 @@ pub struct Loaded {
     pub payload: Arc<Payload>,
 }
 
-#[derive(Clone, Debug, thiserror::Error)]
-pub enum LoadError {
-    #[error("it does not exist")]
-    Missing,
-    #[error("{0}")]
-    Unusable(SourceError),
-    #[error("it cannot be read: {0}")]
-    Unreadable(ApiError),
-}
-
 /// A source and its namespace.
 pub type Address = (String, SourceRef);
 
@@ -93,6 +81,7 @@ struct Index {
     listeners: Listeners<Address>,
 }
 
+/// One cached source. Its lock makes concurrent readers share one fetch.
 #[derive(Default)]
 struct Slot {
     changes: AtomicU64,
@@ -100,6 +89,7 @@ struct Slot {
 }
 
 struct Read {
+    /// [`Slot::changes`] when the fetch began.
     after_changes: u64,
     at: Instant,
     result: Result<Loaded, LoadError>,
@@ -195,31 +185,13 @@ impl Index {
     }
 }
 
-/// Reads a source live.
-pub async fn fetch(hub: &Client, namespace: &str, source: &SourceRef) -> Result<(Metadata, Source), LoadError> {
-    let object = hub.get::<Value>(&source.kind.to_kind(), &Key::new(namespace, &source.name)).await;
-    let object = object.map_err(LoadError::Unreadable)?.ok_or(LoadError::Missing)?;
-    let metadata =
-        Metadata::deserialize(&object["metadata"]).map_err(|_| LoadError::Unreadable(ApiError::Undecodable))?;
-    Ok((metadata, content_of(&object, source.kind).map_err(LoadError::Unusable)?))
-}
-
-pub fn content_of(object: &Value, kind: SourceKind) -> Result<Source, SourceError> {
-    match kind {
-        SourceKind::ConfigMap => Ok(Source::from_config_map(object)),
-        SourceKind::Secret => Source::from_secret(object),
-    }
-}
-
 /// Parses a source's data off the async threads.
 pub async fn parse(data: BTreeMap<String, Vec<u8>>, kind: SourceKind) -> Payload {
     let hash = source_hash(&data);
     if data.is_empty() {
         return Payload { hash, objects: Err(PayloadError::Empty) };
     }
-    let turn = PARSERS.acquire().await;
-    let parsing = tokio::task::spawn_blocking(move || {
-        let _turn = turn;
+    let parsing = BLOCKING.try_run(move || {
         let manifests = parse_source(&data).map_err(PayloadError::Syntax)?;
         Ok(manifests.into_iter().map(|manifest| Desired::new(manifest, kind == SourceKind::Secret)).collect())
     });

@@ -1,5 +1,11 @@
-//! Reads the sources that hold manifests, for the controllers, admission and the commands.
+//! Fetches, parses and renders the sources that hold manifests, for the controllers, admission and the commands.
 
 mod cache;
+mod fetch;
+mod parsed;
+mod render;
 
-pub use cache::{Address, LoadError, Loaded, PayloadError, Sources, content_of, fetch, parse};
+pub use cache::{Address, Loaded, PayloadError, Sources, parse};
+pub use fetch::{LoadError, content_of, fetch, get};
+pub use parsed::{ParsedSource, SIZE_LIMIT, SourcesError, load_all, too_large};
+pub use render::{CompiledObject, Origin, RenderedObject, VARIABLES, Values};

@@ -16,12 +16,12 @@ use crate::{
         delivery::DeliverySource,
     },
     cli::files::{Document, Files},
-    delivery::revision::Contents,
     rules::{
         cause::Cause,
         manifest::{Outline, decode},
         source::{SECRET_TYPE, SourceError},
     },
+    sources::ParsedSource,
     sources::content_of,
 };
 
@@ -100,9 +100,11 @@ async fn check_source(document: &Document, kind: SourceKind, reader: Reader, rep
             (findings.faults, findings.warnings)
         }
         (Reader::Delivery { template }, Ok(_)) => {
-            match Contents::read(&DeliverySource { kind, name: document.key.name.clone(), template }, document.object())
-            {
-                Ok(contents) => (Vec::new(), Vec::from_iter(contents.gap)),
+            match ParsedSource::read(
+                &DeliverySource { kind: kind.into(), name: document.key.name.clone(), template },
+                document.object(),
+            ) {
+                Ok(contents) => (Vec::new(), Vec::from_iter(contents.incomplete)),
                 Err(faults) => (faults, Vec::new()),
             }
         }

@@ -24,7 +24,7 @@ use crate::{
     apply::Desired,
     cli::{exit::Failure, output::warn, target::required},
     clusters::{Connected, Member},
-    controllers::deliveries::{Choice, choose},
+    delivery::rollback::{Choice, choose},
     delivery::{
         history,
         inventory::{self, Inventory, ObjectId, Owner, Standing},
@@ -33,13 +33,14 @@ use crate::{
         plan::{self, Holdings, Step},
         preview,
         prune::{self, Fate, Found},
-        revision::{Contents, Revision, Values},
+        revision::Revision,
     },
     rules::{
-        delivery::{Policy, Requests},
+        delivery::{Annotations, Policy},
         selector::Selector,
     },
     runtime::Client,
+    sources::{SourcesError, Values},
 };
 
 pub struct Planned {
@@ -51,7 +52,7 @@ pub struct Planned {
     old_selector: Option<Selector>,
     owner: Owner,
     policy: Policy,
-    requests: Requests,
+    requests: Annotations,
     revision: Revision,
     confidential: Arc<Confidential>,
 }
@@ -67,7 +68,7 @@ pub async fn planned(overlay: &Overlay<'_>, hub_name: &str) -> Result<Vec<Planne
     let confidential = Arc::new(overlay.confidential(listed.map(|it| DeliverySource::reference(&it)).collect()).await?);
     for subject in subjects.iter().filter(|_| subjects.iter().any(is_affected)) {
         let (metadata, is_affected) = (&subject.object.metadata, is_affected(subject));
-        let (title, requests) = (format!("Delivery {}", metadata.key()), Requests::of(metadata));
+        let (title, requests) = (format!("Delivery {}", metadata.key()), Annotations::of(metadata));
         let (policy, revision) = match delivered(overlay, &subject.object, &requests).await {
             Ok(delivered) => delivered,
             Err(Failure::Unable(cause)) if is_affected => return Err(Failure::Unable(format!("{title}: {cause}"))),
@@ -90,16 +91,17 @@ pub async fn planned(overlay: &Overlay<'_>, hub_name: &str) -> Result<Vec<Planne
 async fn delivered(
     overlay: &Overlay<'_>,
     delivery: &Object,
-    requests: &Requests,
+    requests: &Annotations,
 ) -> Result<(Policy, Revision), Failure> {
     let joined =
         |causes: Vec<_>| Failure::Unable(causes.iter().map(ToString::to_string).collect::<Vec<_>>().join("; "));
-    let (policy, mut contents) = (Policy::of(delivery.spec()?).map_err(joined)?, Vec::new());
-    for source in &policy.spec.sources {
-        let object = overlay.source(&source.reference()).await?;
-        contents.push(Contents::usable(source, object.as_ref()).map_err(Failure::Unable)?);
-    }
-    let (revision, _) = Revision::build(&contents, policy.spec.default_namespace.clone()).map_err(Failure::Unable)?;
+    let policy = Policy::of(delivery.spec()?).map_err(joined)?;
+    let loaded =
+        Revision::load(overlay.hub, overlay.namespace, &policy.spec, |source| overlay.replacement(source)).await;
+    let (revision, _) = loaded.map_err(|error| match error {
+        SourcesError::Unreadable(source, error) => Failure::Unable(format!("cannot read {source}: {error}")),
+        SourcesError::Unusable(message) => Failure::Unable(message),
+    })?;
     let Choice::Rollback(to) = choose(requests, Some(&revision.name), |_| true) else { return Ok((policy, revision)) };
     let rolled_back = history::read(overlay.hub, &delivery.key(), to).await;
     Ok((policy, rolled_back.map_err(|error| Failure::Unable(format!("it is rolled back to {to}, and {error}")))?))

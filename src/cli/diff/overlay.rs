@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::{
     api::{
-        CustomKind, Key, Object,
+        CustomKind, Object,
         capi::{SourceKind, SourceRef},
         delivery::DeliverySource,
     },
@@ -19,8 +19,8 @@ use crate::{
         files::{Document, Files},
         target::served,
     },
-    delivery::revision::Contents,
     runtime::{Client, WatchSpec},
+    sources::{self, ParsedSource},
 };
 
 pub struct Overlay<'a> {
@@ -73,15 +73,20 @@ impl Overlay<'_> {
         self.files.sources(self.namespace, source).next().is_some()
     }
 
+    /// The source as the files have it.
+    pub fn replacement(&self, source: &SourceRef) -> Option<Value> {
+        self.files.sources(self.namespace, source).next().map(|document| document.object().clone())
+    }
+
     pub async fn source(&self, source: &SourceRef) -> Result<Option<Value>, Failure> {
-        match self.files.sources(self.namespace, source).next() {
-            Some(document) => Ok(Some(document.object().clone())),
+        match self.replacement(source) {
+            Some(object) => Ok(Some(object)),
             None => self.live_source(source).await,
         }
     }
 
     async fn live_source(&self, source: &SourceRef) -> Result<Option<Value>, Failure> {
-        let read = self.hub.get(&source.kind.to_kind(), &Key::new(self.namespace, &source.name)).await;
+        let read = sources::get(self.hub, self.namespace, source).await;
         read.map_err(|error| Failure::Unable(format!("cannot read {source}: {error}")))
     }
 
@@ -90,9 +95,11 @@ impl Overlay<'_> {
         let mut confidential = Confidential::default();
         for source in listed.into_iter().filter(|source| source.kind == SourceKind::Secret) {
             let Some(secret) = self.live_source(&source).await? else { continue };
-            let contents =
-                Contents::read(&DeliverySource { kind: source.kind, name: source.name, template: false }, &secret);
-            confidential.0.extend(contents.iter().flat_map(Contents::objects).map(|object| {
+            let contents = ParsedSource::read(
+                &DeliverySource { kind: source.kind.into(), name: source.name, template: false },
+                &secret,
+            );
+            confidential.0.extend(contents.iter().flat_map(ParsedSource::objects).map(|object| {
                 // An expression could give any name.
                 let name = object["metadata"]["name"].as_str().filter(|name| !name.contains("${"));
                 (object["kind"].as_str().unwrap_or_default().into(), name.map(Into::into))

@@ -12,7 +12,7 @@ use crate::{
         exit::{Exit, Failure, Outcome},
         output,
     },
-    rules::delivery::Requests,
+    rules::delivery::Annotations,
 };
 
 const CONFLICT_RETRIES: usize = 8;
@@ -63,7 +63,7 @@ pub struct UndoArgs {
 struct Seen {
     spec: DeliverySpec,
     status: DeliveryStatus,
-    requests: Requests,
+    requests: Annotations,
     revision: String,
 }
 
@@ -118,7 +118,7 @@ impl Seen {
         let (spec, status) = (delivery.spec(), delivery.status::<DeliveryStatus>());
         let (spec, status) = spec.and_then(|spec| Ok((spec, status?))).map_err(|error| error.to_string())?;
         let revision = status.revision.clone().ok_or("it has no revision yet")?;
-        Ok(Self { spec, status, requests: Requests::of(&delivery.metadata), revision })
+        Ok(Self { spec, status, requests: Annotations::of(&delivery.metadata), revision })
     }
 
     fn held_prune(&self) -> Option<&str> {

@@ -6,7 +6,6 @@
 use std::{sync::Arc, time::Duration};
 
 use serde::Serialize;
-use serde_json::Value;
 use tokio::{sync::Notify, time::Instant};
 
 use super::{DeliveryArgs, Located};
@@ -24,10 +23,11 @@ use crate::{
         output::{Line, Table, Tone, bar, warn},
         target::required,
     },
-    controllers::deliveries::{Choice, choose},
-    delivery::revision::{Contents, Revision},
-    rules::delivery::Requests,
+    delivery::revision::Revision,
+    delivery::rollback::{Choice, choose},
+    rules::delivery::Annotations,
     runtime::{ApiError, WatchSpec},
+    sources::SourcesError,
 };
 
 /// For the sources and Members, which are not watched.
@@ -230,7 +230,7 @@ async fn has_failed_member(at: &Located, status: &DeliveryStatus) -> Result<bool
 }
 
 async fn is_current(at: &Located, delivery: &Object, status: &DeliveryStatus, reason: &str) -> Result<bool, Failure> {
-    let (spec, requests) = (delivery.spec::<DeliverySpec>()?, Requests::of(&delivery.metadata));
+    let (spec, requests) = (delivery.spec::<DeliverySpec>()?, Annotations::of(&delivery.metadata));
     let source = match source_revision(at, &spec).await {
         Err(error) if error.code() == Some(403) => {
             warn(&format!("this may be about earlier sources, which cannot be read: {error}"));
@@ -250,11 +250,9 @@ async fn is_current(at: &Located, delivery: &Object, status: &DeliveryStatus, re
 
 /// `None` if the sources make none.
 async fn source_revision(at: &Located, spec: &DeliverySpec) -> Result<Option<String>, ApiError> {
-    let mut contents = Vec::new();
-    for source in &spec.sources {
-        let object = at.hub.get::<Value>(&source.kind.to_kind(), &Key::new(&at.key.namespace, &source.name)).await?;
-        let Ok(read) = Contents::usable(source, object.as_ref()) else { return Ok(None) };
-        contents.push(read);
+    match Revision::load(&at.hub, &at.key.namespace, spec, |_| None).await {
+        Ok((revision, _)) => Ok(Some(revision.name)),
+        Err(SourcesError::Unusable(_)) => Ok(None),
+        Err(SourcesError::Unreadable(_, error)) => Err(error),
     }
-    Ok(Revision::build(&contents, spec.default_namespace.clone()).ok().map(|(revision, _)| revision.name))
 }

@@ -15,7 +15,7 @@ use crate::{
         inventory::Owner,
         revision::Revision,
     },
-    rules::delivery::{Policy, Requests},
+    rules::delivery::{Annotations, Policy},
     runtime::Client,
 };
 
@@ -26,7 +26,7 @@ pub struct Orders {
     pub metadata: Metadata,
     pub owner: Owner,
     pub policy: Arc<Policy>,
-    pub requests: Requests,
+    pub requests: Annotations,
     /// Newest first. The first is the target.
     pub history: Vec<Stored>,
     /// Nothing is pruned while a source is missing, empty or broken.

@@ -16,7 +16,7 @@ use tokio::time::Instant;
 use super::{
     Fleet, Pair, blocking,
     board::{Book, Orders, Shelf},
-    revisions::{self, Choice, Unusable},
+    revisions::{self, Unusable},
     summary::{self, Row, Trouble},
 };
 use crate::{
@@ -25,10 +25,14 @@ use crate::{
         capi::is_moving,
         delivery::{APPROVE_PRUNE, DeliverySpec, DeliveryStatus, FINALIZER, Reason, StageStatus, State},
     },
-    delivery::{history::History, inventory::Owner},
+    delivery::{
+        history::History,
+        inventory::Owner,
+        rollback::{self, Choice},
+    },
     rules::{
         delivery::{
-            Policy, Requests, check_dependencies,
+            Annotations, Policy, check_dependencies,
             rollout::{self, Phase, Plan, Situation},
         },
         patch::merge_patch,
@@ -104,7 +108,7 @@ impl Pass<'_> {
     async fn run(&mut self, changes: u64) -> Result<Outcome, ApiError> {
         let (fleet, delivery) = (self.fleet, self.delivery.clone());
         let (hub, metadata) = (&fleet.context.hub, &delivery.metadata);
-        if !metadata.is_deleting() && !metadata.has_finalizer(FINALIZER) && !Requests::of(metadata).paused {
+        if !metadata.is_deleting() && !metadata.has_finalizer(FINALIZER) && !Annotations::of(metadata).paused {
             let patched = hub.patch(fleet.deliveries.kind(), metadata, metadata.adding_finalizer(FINALIZER)).await?;
             self.delivery = Arc::new(patched.clone());
             fleet.deliveries.record_write(patched);
@@ -197,12 +201,12 @@ impl Pass<'_> {
     }
 
     async fn orders(&mut self, epoch: u64, policy: Arc<Policy>, changes: u64) -> Result<Orders, ApiError> {
-        let mut requests = Requests::of(&self.delivery.metadata);
+        let mut requests = Annotations::of(&self.delivery.metadata);
         let mut sources_are_sound = false;
         if !requests.paused && !self.delivery.metadata.is_deleting() {
             let source = self.source(&policy, (changes, epoch)).await;
             let stored = self.history().revisions();
-            let choice = revisions::choose(&requests, source.as_deref().ok(), |it| stored.iter().any(|s| s.name == it));
+            let choice = rollback::choose(&requests, source.as_deref().ok(), |it| stored.iter().any(|s| s.name == it));
             revisions::promote(self.fleet, &self.history(), &choice, source.as_deref().ok()).await?;
             (sources_are_sound, self.is_rollback) = (source.is_ok(), matches!(choice, Choice::Rollback(_)));
             self.trouble = match (source, choice) {
@@ -226,7 +230,7 @@ impl Pass<'_> {
 
     /// An approval ends when its revision is replaced, or a return to that revision would delete what came since.
     /// Status names the replaced revision until this has succeeded.
-    async fn lapse_approval(&mut self, requests: &mut Requests) -> Result<(), ApiError> {
+    async fn lapse_approval(&mut self, requests: &mut Annotations) -> Result<(), ApiError> {
         let Some(last) = self.status().revision.filter(|last| requests.approves_prune(last)) else { return Ok(()) };
         if self.history().revisions().first().is_some_and(|target| target.name != last) {
             let (fleet, patch) = (self.fleet, json!({"metadata": {"annotations": {APPROVE_PRUNE: null}}}));

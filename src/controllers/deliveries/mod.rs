@@ -31,7 +31,6 @@ use std::{
 
 use parking_lot::{Mutex, RwLock};
 
-pub use self::revisions::{Choice, choose};
 use self::{board::Board, site::Site, survey::Surveys};
 use super::{Context, Controller};
 use crate::{
@@ -42,9 +41,10 @@ use crate::{
         member::MEMBER,
     },
     clusters::Member,
-    delivery::{history, revision::Values},
+    delivery::history,
     rules::selector::Selector,
     runtime::{Backoff, Queue, Runner, Served, Watch, WatchSpec},
+    sources::Values,
 };
 
 /// A visit mostly waits on its member. No member takes more than a few of these turns.

@@ -25,7 +25,7 @@ use crate::{
         inventory::{self, Entry, Inventory, ObjectId, Standing},
         prune::{self, Fate, Found, PruneError},
     },
-    rules::delivery::Requests,
+    rules::delivery::Annotations,
 };
 
 const SOURCES_RECHECK: Duration = Duration::from_millis(500);
@@ -220,7 +220,7 @@ impl Visit<'_> {
         );
         let is_same_delivery = delivery.ok().flatten().is_some_and(|Object { metadata: now, .. }| {
             (&now.uid, now.generation) == (&orders.metadata.uid, orders.metadata.generation)
-                && Requests::of(&now) == orders.requests
+                && Annotations::of(&now) == orders.requests
         });
         let member = member.ok().flatten().and_then(|member| Member::of(Arc::new(member)).ok());
         let is_same_member = member.is_some_and(|now| {

@@ -14,8 +14,9 @@ use crate::{
     },
     delivery::{
         history::{ReadError, Stored},
-        revision::{Item, Revision},
+        revision::Revision,
     },
+    sources::RenderedObject,
 };
 
 /// A dependency's report calls back at once. This covers another installation's, and costs no request.
@@ -68,7 +69,7 @@ impl Visit<'_> {
         self.fleet.board.with(&key, on_board).unwrap_or_else(in_status).unwrap_or(false)
     }
 
-    pub(super) async fn render(&mut self, name: &str) -> Result<(Arc<Revision>, Vec<Arc<Item>>), Stop> {
+    pub(super) async fn render(&mut self, name: &str) -> Result<(Arc<Revision>, Vec<Arc<RenderedObject>>), Stop> {
         let revision = self.brief.orders.revision(&self.fleet.context.hub, name).await.map_err(|error| {
             self.findings.must_retry = true;
             missing(name, &error)

@@ -12,13 +12,12 @@ use std::{
 
 use jiff::Timestamp;
 
-use super::duration;
 use crate::{
     api::{
         condition::whole_seconds,
         delivery::{Amount, Approval, LAST_STAGE, MemberDelivery, RESTORED, RolloutSpec, StageStatus, State},
     },
-    rules::{cause::Cause, names::check_dns_label, selector::Selector},
+    rules::{cause::Cause, duration::duration_or, names::check_dns_label, selector::Selector},
 };
 
 /// A valid `spec.rollout`. Its last stage selects every member.
@@ -72,7 +71,7 @@ impl Strategy {
             stages.push(Gate {
                 name: stage.name.clone(),
                 selector: stage.selector.clone(),
-                soak: duration(&field("soak"), stage.soak.as_deref(), Duration::ZERO, causes),
+                soak: duration_or(&field("soak"), stage.soak.as_deref(), Duration::ZERO, causes),
                 manual: stage.approval == Some(Approval::Manual),
             });
         }

@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::{api::delivery::State::*, rules::delivery::tests::policy};
+use crate::{api::delivery::State::*, rules::delivery::policy};
 
 /// A fleet on revision `old` with target `new`. A member's stage is the first letter of its name: a, b, or the rest.
 struct Fleet {

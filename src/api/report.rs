@@ -1,0 +1,91 @@
+//! What a Member's status reports about each Delivery.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// How one Delivery fares in one member.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct MemberDelivery {
+    /// Waiting, Progressing, Healthy, Failed, Unreachable, Skipped or Withdrawing.
+    pub state: State,
+    /// The revision that the member has.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revision: Option<String>,
+    /// The revision that it is due to get, and cannot yet.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub target: Option<String>,
+    /// What needs attention, as one word from a fixed list. A Healthy member can have one too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<Reason>,
+    /// The same, for people.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    /// Since when it has been Progressing or Failed on this revision.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub since: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum State {
+    Waiting,
+    Progressing,
+    Healthy,
+    Failed,
+    Unreachable,
+    Skipped,
+    Withdrawing,
+}
+
+// Worst first. Variants have no doc comments, which would turn the schema's enum into a oneOf.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub enum Reason {
+    InventoryFailed,
+    TemplateFailed,
+    Conflict,
+    Immutable,
+    ApplyFailed,
+    Unhealthy,
+    HealthTimeout,
+    AheadOfHub,
+    RevisionMissing,
+    Unreachable,
+    PruneFailed,
+    PruneHeld,
+    Fighting,
+    Drifted,
+    Dependency,
+    NotHealthyYet,
+    Pruning,
+    Suspended,
+    Contested,
+    Duplicate,
+    Paused,
+    Unselected,
+    NotReached,
+}
+
+impl Reason {
+    /// The state of a selected member whose worst finding this is.
+    pub fn state(self) -> State {
+        use Reason::*;
+        match self {
+            InventoryFailed | TemplateFailed | Conflict | Immutable | ApplyFailed | Unhealthy | HealthTimeout => {
+                State::Failed
+            }
+            AheadOfHub | RevisionMissing | Dependency | NotReached => State::Waiting,
+            Unreachable => State::Unreachable,
+            NotHealthyYet => State::Progressing,
+            PruneFailed | PruneHeld | Fighting | Drifted | Pruning | Suspended | Contested => State::Healthy,
+            Duplicate | Paused => State::Skipped,
+            Unselected => State::Withdrawing,
+        }
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}

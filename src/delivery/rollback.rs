@@ -1,0 +1,43 @@
+//! Whether a Delivery delivers the revision of its sources, or the one that its rollback annotation names.
+
+use crate::{api::delivery::ROLLBACK, rules::delivery::Annotations};
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Choice<'a> {
+    /// No rollback is in force.
+    Sources,
+    /// Deliver this stored revision.
+    Rollback(&'a str),
+    /// The sources have moved on from the revision that was rolled back, so the annotation is to be removed.
+    Lapsed,
+    /// The annotation names a revision that is not stored.
+    Invalid(String),
+}
+
+/// `source` is the sources' revision, if they make one.
+pub fn choose<'a>(requests: &'a Annotations, source: Option<&str>, is_stored: impl Fn(&str) -> bool) -> Choice<'a> {
+    let Some((from, to)) = &requests.rollback else { return Choice::Sources };
+    let unknown = |name| Choice::Invalid(format!("{ROLLBACK} names {name}, which is not in status.history"));
+    match source {
+        Some(source) if source != from && is_stored(from) => Choice::Lapsed,
+        // The rollback lapsed long ago, and a GitOps tool may keep restoring the annotation.
+        Some(source) if source != from => Choice::Sources,
+        _ if !is_stored(from) => unknown(from),
+        _ if !is_stored(to) => unknown(to),
+        _ => Choice::Rollback(to),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rollback_holds_until_the_sources_make_another_revision() {
+        let requests = Annotations { rollback: Some(("bad".into(), "good".into())), ..Annotations::default() };
+        assert_eq!(choose(&requests, Some("bad"), |_| true), Choice::Rollback("good"));
+        assert_eq!(choose(&requests, None, |_| true), Choice::Rollback("good"));
+        assert_eq!(choose(&requests, Some("next"), |_| true), Choice::Lapsed);
+        assert!(matches!(choose(&requests, Some("bad"), |name| name == "bad"), Choice::Invalid(_)));
+    }
+}

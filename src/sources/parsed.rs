@@ -1,0 +1,140 @@
+//! A Delivery's sources, from the hub to checked objects.
+
+use std::{collections::HashSet, fmt};
+
+use serde_json::Value;
+
+use super::{
+    fetch::{content_of, get},
+    render::{CompiledObject, Origin, VARIABLES},
+};
+use crate::{
+    api::{capi::SourceRef, delivery::DeliverySource},
+    rules::{
+        delivery::gzip::unpack_source,
+        expression::Compiler,
+        footprint,
+        manifest::{MAX_PARSED, Manifest, parse_source},
+    },
+    runtime::{ApiError, Client, blocking::BLOCKING},
+};
+
+/// The most text that all of a Delivery's sources may hold.
+pub const SIZE_LIMIT: usize = 64 << 20;
+/// An inventory must have room for two revisions' objects.
+const OBJECT_LIMIT: usize = 5_000;
+const FAULT_LIMIT: usize = 100;
+
+/// Why a Delivery's sources cannot be delivered.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum SourcesError {
+    /// A retry can help.
+    #[error("{0}: it cannot be read: {1}")]
+    Unreadable(SourceRef, ApiError),
+    /// A source is missing, empty, malformed or too large. Only an edit helps.
+    #[error("{0}")]
+    Unusable(String),
+}
+
+/// Reads and parses all of a Delivery's sources, in order. `replacement` may give an object in place of the hub's.
+pub async fn load_all(
+    hub: &Client,
+    namespace: &str,
+    sources: &[DeliverySource],
+    replacement: impl Fn(&SourceRef) -> Option<Value>,
+) -> Result<Vec<ParsedSource>, SourcesError> {
+    let mut all = Vec::new();
+    for source in sources.iter().cloned() {
+        let reference = source.reference();
+        let object = match replacement(&reference) {
+            Some(object) => Some(object),
+            None => {
+                get(hub, namespace, &reference).await.map_err(|error| SourcesError::Unreadable(reference, error))?
+            }
+        };
+        let parsed = BLOCKING.run(move || ParsedSource::usable(&source, object.as_ref())).await;
+        all.push(parsed.map_err(SourcesError::Unusable)?);
+        // Checked after each source, so that little is read past a limit.
+        ParsedSource::check_together(&all).map_err(SourcesError::Unusable)?;
+    }
+    Ok(all)
+}
+
+/// One of a Delivery's sources, parsed and checked.
+pub struct ParsedSource {
+    /// Each object as a line of JSON, which takes far less memory than its parsed form.
+    pub lines: Vec<(Origin, String)>,
+    parsed_size: usize,
+    /// Set if the source parses but seems to have lost objects, as with an empty key. Admission only warns of this.
+    /// No revision is made from it, since the lost objects would be pruned.
+    pub incomplete: Option<String>,
+}
+
+impl ParsedSource {
+    /// Reads the ConfigMap or Secret `object` as `source` asks. Each fault names the source.
+    pub fn read(source: &DeliverySource, object: &Value) -> Result<Self, Vec<String>> {
+        let reference = source.reference();
+        let about = |fault: &dyn fmt::Display| format!("{reference}: {fault}");
+        let content = content_of(object, reference.kind).map_err(|error| vec![about(&error)])?;
+        let content = unpack_source(content, object).map_err(|fault| vec![about(&fault)])?;
+        let manifests =
+            parse_source(&content.data).map_err(|errors| errors.iter().map(|e| about(e)).collect::<Vec<_>>())?;
+        let parsed_size = manifests.iter().map(|manifest| footprint::of(&manifest.object)).sum();
+        let (mut objects, mut faults, mut compiler) = (Vec::new(), Vec::new(), Compiler::new(&VARIABLES));
+        for Manifest { key, line, object, .. } in manifests {
+            let origin = Origin { source: reference.clone(), key, line, template: source.template };
+            let text = object.to_string();
+            faults.extend(
+                CompiledObject::compile(&mut compiler, object, &text, origin.clone()).err().into_iter().flatten(),
+            );
+            objects.push((origin, text));
+            if compiler.is_spent() || faults.len() >= FAULT_LIMIT {
+                break;
+            }
+        }
+        let filled: HashSet<&String> = objects.iter().map(|(origin, _)| &origin.key).collect();
+        let gap = if let Some(key) = content.ignored_keys.first() {
+            Some(format!("key {key:?} is in binaryData, where only .gz keys are read; save it as UTF-8, or remove it"))
+        } else if objects.is_empty() {
+            Some("it holds no object; to remove its objects, take it out of spec.sources".into())
+        } else {
+            let empty = content.data.keys().find(|key| !filled.contains(key));
+            empty.map(|key| format!("key {key:?} holds no object; to remove its objects, remove the key"))
+        };
+        if faults.is_empty() {
+            Ok(Self { lines: objects, parsed_size, incomplete: gap.map(|gap| about(&gap)) })
+        } else {
+            Err(faults)
+        }
+    }
+
+    /// As [`Self::read`], for a source that is to be delivered, and so must be there and hold something.
+    fn usable(source: &DeliverySource, object: Option<&Value>) -> Result<Self, String> {
+        let name = source.reference();
+        let object = object.ok_or_else(|| format!("{name}: it does not exist"))?;
+        let read = Self::read(source, object).map_err(|faults| faults.join("; "))?;
+        read.incomplete.clone().map_or(Ok(read), Err)
+    }
+
+    pub fn objects(&self) -> impl Iterator<Item = Value> {
+        self.lines.iter().filter_map(|(_, text)| serde_json::from_str(text).ok())
+    }
+
+    /// Checks the limits that all of a Delivery's sources share.
+    pub fn check_together(sources: &[Self]) -> Result<(), String> {
+        let objects = || sources.iter().flat_map(|source| &source.lines);
+        let text: usize = objects().map(|(_, text)| text.len()).sum();
+        let parsed: usize = sources.iter().map(|source| source.parsed_size).sum();
+        if objects().count() > OBJECT_LIMIT || text > SIZE_LIMIT || parsed > MAX_PARSED {
+            Err(too_large())
+        } else {
+            Ok(())
+        }
+    }
+}
+
+/// The message for sources that are over their shared limits.
+pub fn too_large() -> String {
+    let limits = format!("{OBJECT_LIMIT} objects or {} MiB ({} MiB once parsed)", SIZE_LIMIT >> 20, MAX_PARSED >> 20);
+    format!("together the sources are over the limit of {limits}; split the Delivery")
+}
