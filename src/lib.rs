@@ -17,8 +17,10 @@ mod fuzzing;
 mod registration;
 mod rules;
 mod runtime;
+mod server;
 mod sources;
 mod tls;
+mod view;
 
 pub use cli::main;
 

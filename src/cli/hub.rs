@@ -4,8 +4,10 @@ use std::path::PathBuf;
 
 use kube::config::{Config, KubeConfigOptions, Kubeconfig, KubeconfigError};
 
-use super::finding::Advice;
-use crate::runtime::{Client, ClusterType, transport::TransportError};
+use crate::{
+    runtime::{Client, ClusterType, transport::TransportError},
+    view::finding::Advice,
+};
 
 #[derive(clap::Args)]
 pub struct HubArgs {

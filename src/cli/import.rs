@@ -10,11 +10,10 @@ use serde_json::json;
 
 use super::{
     exit::{Exit, Failure, Outcome},
-    finding::Advice,
     flags::{Format, NamespaceArgs, OutputArgs},
     hub::HubArgs,
-    output::{self, Line, some_of},
-    target::{Target, fetch, required, served},
+    output::{self, Line},
+    target::Target,
 };
 use crate::{
     api::{
@@ -28,6 +27,11 @@ use crate::{
     rules::{delivery::Policy, resource_set::is_paused},
     runtime::{Client, WatchSpec},
     sources,
+    view::{
+        finding::Advice,
+        lookup::{fetch, required, served},
+        wording::some_of,
+    },
 };
 
 const NAMES_SHOWN: usize = 5;

@@ -1,37 +1,35 @@
 //! The command line: one file for each command.
 
-mod check;
+pub mod check;
 mod completions;
 mod crds;
-mod diff;
-mod doctor;
-mod exit;
-mod files;
-mod finding;
-mod flags;
-mod fleet;
-mod health;
-mod hub;
+pub mod exit;
+pub mod files;
+pub mod flags;
+pub mod hub;
 mod import;
-mod installation;
-mod logging;
+pub mod installation;
+pub mod logging;
 mod member;
-mod output;
+pub mod output;
 #[cfg(test)]
 mod reference;
-mod rollout;
-mod run;
+pub mod rollout;
+pub mod run;
 mod status;
-mod target;
+pub mod target;
 mod uninstall;
-mod why;
 
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use self::exit::Outcome;
-use crate::rules::child_sync::decisions::{Decisions, Implementations};
+use crate::{
+    rules::child_sync::decisions::{Decisions, Implementations},
+    server,
+    view::{diff, doctor, why},
+};
 
 /// Admission webhooks and controllers for multi-cluster Kubernetes hubs
 #[derive(Parser)]
@@ -91,7 +89,7 @@ pub fn main_with(decisions: impl IntoIterator<Item = (&'static str, Box<dyn Deci
         Command::Doctor(args) => block_on(doctor::run(args)),
         Command::Run(mut args) => {
             args.implementations = implementations;
-            block_on(async { exit::of_service(run::run(*args).await) })
+            block_on(async { exit::of_service(server::run(*args).await) })
         }
         Command::Uninstall(args) => block_on(async { exit::of_service(uninstall::run(*args).await) }),
         Command::Check(args) => block_on(check::run(args)),

@@ -3,10 +3,7 @@
 use std::{fmt, str::FromStr};
 
 use super::exit::Failure;
-use crate::{
-    api::{CustomKind, Key, Kind, Object, capi, child_sync, cleanup_policy, delivery, fleet, member, nested, ocm},
-    runtime::Client,
-};
+use crate::api::{CustomKind, capi, child_sync, cleanup_policy, delivery, fleet, member, nested, ocm};
 
 /// The kinds that hubtender serves. They win over another group's kind of the same name.
 const KNOWN: [(CustomKind, &[&str]); 10] = [
@@ -70,28 +67,6 @@ impl Target {
         }
         let wanted = kind.kind.to_lowercase();
         Err(Failure::Usage(format!("this command takes {wanted}/NAME, not {self}")))
-    }
-}
-
-/// How the hub serves a kind, if it does. It needs no right to read CRDs.
-pub async fn served(hub: &Client, kind: &CustomKind) -> Result<Option<Kind>, Failure> {
-    let found = hub.discover_in_group(kind.group, kind.kind).await;
-    found.map_err(|error| Failure::Unable(format!("cannot ask the hub for {}: {error}", kind.crd_name())))
-}
-
-/// As [`served`], for a kind that the command cannot do without.
-pub async fn required(hub: &Client, kind: &CustomKind) -> Result<Kind, Failure> {
-    let missing = || Failure::Unable(format!("the hub has no CRD {}; check --context", kind.crd_name()));
-    served(hub, kind).await?.ok_or_else(missing)
-}
-
-/// Reads an object that must exist. The namespace is ignored for a cluster-scoped kind.
-pub async fn fetch(hub: &Client, kind: &Kind, namespace: &str, name: &str) -> Result<Object, Failure> {
-    let place = if kind.namespaced { format!(" in namespace {namespace}; name another with -n") } else { "".into() };
-    match hub.get(kind, &Key::new(namespace, name)).await {
-        Ok(Some(object)) => Ok(object),
-        Ok(None) => Err(Failure::Unable(format!("there is no {} {name}{place}", kind.kind))),
-        Err(error) => Err(Failure::Unable(format!("cannot read {} {name}: {error}", kind.kind))),
     }
 }
 

@@ -10,10 +10,13 @@ mod specs;
 pub use self::report::Report;
 use super::{
     exit::{Exit, Outcome},
-    files::{FileArgs, Files},
+    files::FileArgs,
     flags::{OutputArgs, dns_label},
 };
-use crate::rules::resource_set::{SetScope, Takeover};
+use crate::{
+    rules::resource_set::{SetScope, Takeover},
+    view::files::Files,
+};
 
 #[derive(clap::Args)]
 #[command(after_help = "\

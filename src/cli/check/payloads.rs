@@ -15,14 +15,13 @@ use crate::{
         capi::{RESOURCE_SET, SourceKind, SourceRef},
         delivery::DeliverySource,
     },
-    cli::files::{Document, Files},
     rules::{
         cause::Cause,
         manifest::{Outline, decode},
         source::{SECRET_TYPE, SourceError},
     },
-    sources::ParsedSource,
-    sources::content_of,
+    sources::{ParsedSource, content_of},
+    view::files::{Document, Files},
 };
 
 /// One entry in a spec's list of sources.

@@ -5,11 +5,12 @@ use std::collections::{BTreeSet, HashSet};
 use serde::Serialize;
 
 use crate::{
-    cli::{
-        files::{Document, Files},
-        output::{Line, Tone, counted},
-    },
+    cli::output::{Line, Tone},
     rules::cause::Cause,
+    view::{
+        files::{Document, Files},
+        wording::counted,
+    },
 };
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]

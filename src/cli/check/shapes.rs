@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 
 use crate::{
     api::{self, capi::RESOURCE_SET, member::MEMBER, selector::Selector},
-    cli::files::Document,
     rules::{cause::Cause, names::check_dns_subdomain, schema},
+    view::files::Document,
 };
 
 static DEFINITIONS: LazyLock<Vec<Value>> = LazyLock::new(|| api::definitions().iter().map(|crd| json!(crd)).collect());

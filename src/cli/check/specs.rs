@@ -22,13 +22,13 @@ use crate::{
         member::MEMBER,
         ocm::ADDON,
     },
-    cli::files::{Document, Files},
     rules::{
         addon::label_key,
         cause::Cause,
         child_sync, cleanup, delivery, member,
         resource_set::{SetScope, check_selector},
     },
+    view::files::{Document, Files},
 };
 
 struct Checker<'a, 'r> {

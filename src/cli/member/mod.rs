@@ -16,7 +16,6 @@ use super::{
     flags::NamespaceArgs,
     hub::HubArgs,
     output::{self, warn},
-    target::required,
 };
 use crate::{
     api::{
@@ -26,6 +25,7 @@ use crate::{
     clusters::{Connected, Unreachable, kubeconfig, probe},
     rules::names::{check_dns_subdomain, check_label_key, check_label_value},
     runtime::{ApiError, Client, WatchSpec},
+    view::lookup::required,
 };
 
 #[derive(clap::Subcommand)]

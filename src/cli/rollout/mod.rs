@@ -2,19 +2,21 @@
 //!
 //! Its only writes are the Delivery's annotations, each under a version check on the status that it was decided from.
 
-mod history;
 mod requests;
-mod status;
 
 use super::{
     exit::{Failure, Outcome},
     flags::NamespaceArgs,
     hub::HubArgs,
-    target::{Target, fetch, required},
+    target::Target,
 };
 use crate::{
     api::{Key, Kind, Object, delivery::DELIVERY},
     runtime::Client,
+    view::{
+        lookup::{fetch, required},
+        rollout::{history, status},
+    },
 };
 
 #[derive(clap::Subcommand)]
@@ -39,25 +41,25 @@ pub async fn run(command: Command) -> Outcome {
 }
 
 #[derive(clap::Args)]
-struct DeliveryArgs {
+pub struct DeliveryArgs {
     /// The Delivery, as NAME or delivery/NAME
     #[arg(value_name = "DELIVERY")]
     delivery: String,
     #[command(flatten)]
     namespace: NamespaceArgs,
     #[command(flatten)]
-    hub: HubArgs,
+    pub hub: HubArgs,
 }
 
 /// Where a Delivery is.
-struct Located {
-    hub: Client,
-    kind: Kind,
-    key: Key,
+pub struct Located {
+    pub hub: Client,
+    pub kind: Kind,
+    pub key: Key,
 }
 
 impl DeliveryArgs {
-    async fn locate(&self) -> Result<Located, Failure> {
+    pub async fn locate(&self) -> Result<Located, Failure> {
         let name = match self.delivery.contains('/') {
             true => self.delivery.parse::<Target>().map_err(Failure::Usage)?.name_of(&DELIVERY)?.to_owned(),
             false => self.delivery.clone(),
@@ -69,7 +71,7 @@ impl DeliveryArgs {
 }
 
 impl Located {
-    async fn read(&self) -> Result<Object, Failure> {
-        fetch(&self.hub, &self.kind, &self.key.namespace, &self.key.name).await
+    pub async fn read(&self) -> Result<Object, Failure> {
+        Ok(fetch(&self.hub, &self.kind, &self.key.namespace, &self.key.name).await?)
     }
 }

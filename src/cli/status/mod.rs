@@ -11,11 +11,13 @@ use self::render::View;
 use super::{
     exit::{Exit, Failure, Outcome},
     flags::{Format, OutputArgs, ScopeArgs, SelectorArgs},
-    fleet::{Fleet, Part, Sources},
     hub::HubArgs,
     output::{self, Line, Tone},
 };
-use crate::runtime::{Client, Watch};
+use crate::{
+    runtime::{Client, Watch},
+    view::fleet::{Fleet, Queries, Resource},
+};
 
 /// Changes within this become one frame.
 const COALESCE: Duration = Duration::from_millis(250);
@@ -49,12 +51,12 @@ pub struct Args {
 pub async fn run(args: Args) -> Outcome {
     let hub = args.hub.connect().await?;
     let namespace = args.scope.on(&hub);
-    let sources = Sources::find(&hub.client, namespace).await?;
+    let sources = Queries::find(&hub.client, namespace).await?;
     if args.watch {
         return watch(&args, &hub.client, &sources, namespace).await;
     }
     let (seen, now) = (sources.list(&hub.client).await?, Timestamp::now());
-    if seen.lists.keys().all(|part| matches!(part, Part::Leases | Part::Events)) {
+    if seen.lists.keys().all(|part| matches!(part, Resource::Leases | Resource::Events)) {
         let none = || "the hub has none of the CRDs that hubtender serves; check --context, or run doctor".into();
         return Err(Failure::Unable(seen.unread.into_values().next().unwrap_or_else(none)));
     }
@@ -76,7 +78,7 @@ fn text(args: &Args, fleet: &Fleet, namespace: &str, is_wide: bool, now: Timesta
 }
 
 /// Redraws a terminal, and appends to anything else. Runs until it is interrupted.
-async fn watch(args: &Args, hub: &Client, sources: &Sources, namespace: &str) -> Outcome {
+async fn watch(args: &Args, hub: &Client, sources: &Queries, namespace: &str) -> Outcome {
     let (watches, changed) = (sources.watch(hub), Arc::new(Notify::new()));
     let subscribe = |(_, watch): &(_, Watch)| {
         let changed = changed.clone();

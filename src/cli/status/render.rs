@@ -6,10 +6,11 @@ use jiff::Timestamp;
 
 use crate::{
     api::Key,
-    cli::{
+    cli::output::{Line, Table, Tone},
+    view::{
         finding::Advice,
-        fleet::{Carrier, Fleet, Row, Spread, Standing, State},
-        output::{Line, Table, Tone, counted, relative},
+        fleet::{Fleet, MemberSummary, PayloadKind, RolloutSummary, State, Status},
+        wording::{counted, relative},
     },
 };
 
@@ -39,8 +40,8 @@ fn word(state: State) -> Line {
     Line::toned(tone(state), format!("{state:?}"))
 }
 
-fn cell(standing: Option<&Standing>) -> Line {
-    let Some(Standing { state, .. }) = standing else { return Line::toned(Tone::Faint, "-") };
+fn cell(standing: Option<&Status>) -> Line {
+    let Some(Status { state, .. }) = standing else { return Line::toned(Tone::Faint, "-") };
     let text = match state {
         State::Failed => "FAILED",
         State::Unreachable => "?",
@@ -93,20 +94,20 @@ impl View<'_> {
     }
 
     fn members(&self) -> Vec<Line> {
-        let cells = self.fleet.members.iter().flat_map(Row::all_cells);
+        let cells = self.fleet.members.iter().flat_map(MemberSummary::all_cells);
         let columns: BTreeSet<_> = cells.map(|(carrier, name, _)| (carrier, name)).collect();
         let is_matrix = self.is_wide || columns.len() <= COLUMNS_SHOWN;
         let mut headings = words("MEMBER STATE VERSION");
         if is_matrix {
             headings.extend(columns.iter().map(|(carrier, name)| match carrier {
-                Carrier::Set if columns.contains(&(Carrier::Delivery, name)) => carrier.target(name),
+                PayloadKind::Set if columns.contains(&(PayloadKind::Delivery, name)) => carrier.target(name),
                 _ => (*name).into(),
             }));
         } else {
             headings.push("READY".into());
         }
         headings.push("CAUSE".into());
-        let row = |alike: Vec<&Row>| {
+        let row = |alike: Vec<&MemberSummary>| {
             let first = alike[0];
             let mut name = Line::from(self.name(&first.namespace, &first.name));
             if alike.len() > 1 {
@@ -116,7 +117,7 @@ impl View<'_> {
             let mut line = vec![name, word(first.standing.state), version];
             if is_matrix {
                 let column =
-                    |(carrier, name): &(Carrier, &str)| shared(&alike, |row| cell(row.cells(*carrier).get(*name)));
+                    |(carrier, name): &(PayloadKind, &str)| shared(&alike, |row| cell(row.cells(*carrier).get(*name)));
                 line.extend(columns.iter().map(column));
             } else {
                 line.push(shared(&alike, |row| {
@@ -131,21 +132,21 @@ impl View<'_> {
     }
 
     /// Worst first, and within a state the commonest cause first.
-    fn groups(&self) -> Vec<Vec<&Row>> {
+    fn groups(&self) -> Vec<Vec<&MemberSummary>> {
         let members = &self.fleet.members;
         if self.is_wide || members.len() <= ROWS_SHOWN {
             return members.iter().map(|row| vec![row]).collect();
         }
-        let mut groups = BTreeMap::<_, Vec<&Row>>::new();
+        let mut groups = BTreeMap::<_, Vec<&MemberSummary>>::new();
         members.iter().for_each(|row| groups.entry((row.standing.state, &row.standing.reason)).or_default().push(row));
         let mut groups: Vec<_> = groups.into_values().collect();
         groups.sort_by_key(|alike| (alike[0].standing.state, usize::MAX - alike.len()));
         groups
     }
 
-    fn worst_spreads(&self) -> Vec<(Carrier, &Spread)> {
+    fn worst_spreads(&self) -> Vec<(PayloadKind, &RolloutSummary)> {
         let of = |carrier| self.fleet.spreads(carrier).iter().map(move |spread| (carrier, spread));
-        let mut spreads: Vec<_> = Carrier::BOTH.into_iter().flat_map(of).collect();
+        let mut spreads: Vec<_> = PayloadKind::BOTH.into_iter().flat_map(of).collect();
         spreads.sort_by_key(|(_, spread)| spread.standing.state);
         spreads
     }
@@ -211,7 +212,7 @@ fn words(text: &str) -> Vec<String> {
 }
 
 /// What all the rows have in a column, if they agree.
-fn shared(rows: &[&Row], column: impl Fn(&Row) -> Line) -> Line {
+fn shared(rows: &[&MemberSummary], column: impl Fn(&MemberSummary) -> Line) -> Line {
     let first = column(rows[0]);
     if rows.iter().all(|row| column(row) == first) { first } else { Line::toned(Tone::Faint, "mixed") }
 }
@@ -222,14 +223,12 @@ mod tests {
 
     use super::*;
     use crate::{
-        cli::{
-            fleet::{Seen, samples},
-            output::render,
-        },
+        cli::output::render,
         rules::selector::Selector,
+        view::fleet::{Snapshot, samples},
     };
 
-    fn shown(seen: &Seen, namespace: &str, is_wide: bool) -> String {
+    fn shown(seen: &Snapshot, namespace: &str, is_wide: bool) -> String {
         let (fleet, advice) = (Fleet::of(seen, &Selector::default(), samples::now()), samples::advice());
         render(&View { fleet: &fleet, namespace, is_wide, now: samples::now(), advice: &advice }.lines(), false)
     }

@@ -1,0 +1,17 @@
+//! What `status`, `why`, `diff`, `rollout` and `doctor` show, as typed values that can be serialised.
+//!
+//! A view reads the hub, and `diff` and `why` also read members. None stores anything, prints anything or parses
+//! arguments, so the command line and a web page can both render the same values.
+
+pub mod diff;
+pub mod doctor;
+mod error;
+pub mod files;
+pub mod finding;
+pub mod fleet;
+pub mod lookup;
+pub mod rollout;
+pub mod why;
+pub mod wording;
+
+pub use self::error::Error;

@@ -1,0 +1,4 @@
+//! The progress and the history of one Delivery's rollout.
+
+pub mod history;
+pub mod status;

@@ -1,0 +1,54 @@
+//! What a NestedCluster awaits, by the controller's own plan.
+
+use super::Subject;
+use crate::{
+    api::{
+        CustomKind, Key, Object,
+        capi::CLUSTER,
+        nested::{CONTROL_PLANE, MANAGED_BY, Status},
+    },
+    controllers::nested_readiness::plan::{Note, owner_key, plan, plane_key},
+    runtime::{ApiError, Client, events::Severity},
+    view::finding::{Finding, Level},
+};
+
+pub async fn explain(hub: &Client, case: &Subject) -> Vec<Finding> {
+    let nested = &case.object;
+    if nested.metadata.is_deleting() {
+        return Vec::new();
+    }
+    vec![if nested.status::<Status>().is_ok_and(|status| status.ready) {
+        Level::Fine.says("status.ready is true, and is never taken back")
+    } else if let Some(manager) = nested.metadata.annotation(MANAGED_BY) {
+        Level::Waiting.says(format!("the annotation {MANAGED_BY}={manager} leaves its readiness to someone else"))
+    } else {
+        let unread = |error| Level::Warning.says(format!("cannot read its Cluster or control plane: {error}"));
+        awaited(hub, case).await.unwrap_or_else(unread)
+    }]
+}
+
+async fn awaited(hub: &Client, case: &Subject) -> Result<Finding, ApiError> {
+    let cluster = read(hub, &CLUSTER, owner_key(&case.object)).await?;
+    let plane = read(hub, &CONTROL_PLANE, cluster.as_ref().and_then(|cluster| plane_key(cluster).ok())).await?;
+    let plan = plan(&case.object, cluster.as_ref(), plane.as_ref());
+    let Some(Note { severity, reason, message }) = plan.note.filter(|_| !plan.ready) else {
+        let late = Level::Waiting.says("its control plane is ready, and hubtender has not marked it yet");
+        return Ok(late.next(format!("if this lasts: {}", case.doctor())));
+    };
+    let look = match (plane, cluster) {
+        (Some(plane), _) if matches!(reason, "WaitingForControlPlane" | "ControlPlaneFailed") => {
+            format!("describe {}/{}", CONTROL_PLANE.plural, plane.metadata.name)
+        }
+        (_, Some(cluster)) => format!("describe {}/{}", CLUSTER.crd_name(), cluster.metadata.name),
+        (_, None) => format!("get {}", CLUSTER.crd_name()),
+    };
+    let level = if matches!(severity, Severity::Warning) { Level::Problem } else { Level::Waiting };
+    Ok(level.says(message).next(case.kubectl(&look)))
+}
+
+async fn read(hub: &Client, kind: &CustomKind, key: Option<Key>) -> Result<Option<Object>, ApiError> {
+    match key.zip(hub.discover_in_group(kind.group, kind.kind).await?) {
+        Some((key, kind)) => hub.get(&kind, &key).await,
+        None => Ok(None),
+    }
+}

@@ -1,0 +1,157 @@
+//! A ChildSync, and a parent's child.
+//!
+//! The placement on a parent is only a hint, so the child is looked for where the ChildSync may put it, and is named
+//! as the parent's only if its own marks say so.
+
+use k8s_openapi::api::core::v1::Event;
+use serde_json::Value;
+
+use super::Subject;
+use crate::{
+    api::{
+        Key, Kind, Object,
+        child_sync::{ChildSyncSpec, ChildSyncStatus, Location},
+        member::MEMBER,
+    },
+    clusters::{Member, connect_once},
+    rules::child_sync::{
+        Rule,
+        marks::{self, Place},
+        wants_child,
+    },
+    runtime::{Client, WatchSpec},
+    view::{
+        finding::{Finding, Level},
+        fleet::{Resource, State, Status, SyncSummary},
+        why::payloads::mismatch,
+        wording::{counted, relative},
+    },
+};
+
+pub fn explain_sync(case: &Subject) -> Vec<Finding> {
+    let (SyncSummary { standing, synced, .. }, status) = (SyncSummary::of(&case.object), status_of(&case.object));
+    let level = standing.state.level();
+    let mut findings: Vec<_> = status.problems.iter().map(|problem| level.min(Level::Waiting).says(problem)).collect();
+    if findings.is_empty() && standing.state != State::Ready {
+        findings.push(level.says(&standing.message));
+    }
+    findings.extend(missing_rights(&status.missing_permissions));
+    findings.push(Level::Fine.says(format!("{} synced", counted(synced.unsigned_abs() as usize, "parent"))));
+    findings
+}
+
+pub fn missing_rights(rights: &[String]) -> Option<Finding> {
+    let lack = Level::Problem.says("hubtender lacks rights").next("grant them with a role and a binding");
+    (!rights.is_empty()).then(|| lack.because(rights.iter().map(|right| Level::Problem.says(right))))
+}
+
+fn status_of(sync: &Object) -> ChildSyncStatus {
+    sync.status().unwrap_or_default()
+}
+
+/// One finding for each ChildSync that has parents of the object's kind on the hub.
+pub async fn explain(hub: &Client, case: &Subject) -> Vec<Finding> {
+    let (parent, mut findings) = (&case.object.metadata, Vec::new());
+    for sync in case.seen.all(Resource::Syncs) {
+        let Ok(spec) = sync.spec::<ChildSyncSpec>() else { continue };
+        let is_near = spec.parent.namespace.is_empty() || spec.parent.namespace == parent.namespace;
+        if spec.parent.location != Location::Hub || !spec.parent.is_kind(&case.kind.api_version, &case.kind.kind) {
+            continue;
+        }
+        let rule = Rule::new(&sync.metadata, spec, "");
+        if wants_child(&rule.spec, parent) || rule.holds(parent) {
+            findings.push(family(hub, case, sync, &rule).await);
+        } else if is_near && !parent.is_deleting() {
+            let cause = mismatch(&rule.spec.parent.selector, &parent.labels);
+            findings.push(Level::Note.says(format!("ChildSync {} does not select it: it {cause}", rule.name)));
+        }
+    }
+    findings
+}
+
+async fn family(hub: &Client, case: &Subject, sync: &Object, rule: &Rule) -> Finding {
+    let (parent, status) = (&case.object.metadata, status_of(sync));
+    let about = format!("{}: ", Place::new("", parent.key()));
+    let level = if status.failing > 0 { Level::Problem } else { Level::Waiting };
+    let told = status.problems.iter().filter_map(|problem| problem.strip_prefix(&about));
+    let mut causes: Vec<_> = told.map(|problem| level.says(problem)).collect();
+    let is_told = !causes.is_empty();
+    let places = marks::placement(parent, &rule.name).unwrap_or_default();
+    for placed in &places {
+        causes.push(child(hub, case, rule, &placed.place).await);
+    }
+    if places.is_empty() {
+        causes.push(Level::Waiting.says("no child has been placed"));
+    }
+    // The status lists only the first few parents.
+    if !is_told && status.failing > 0 {
+        causes.extend(last_warning(hub, case, &rule.name).await);
+    }
+    let family = Level::Fine.says(format!("its child by ChildSync {}", rule.name)).because(causes);
+    let step = case.advice.hubtender(&format!("why childsync/{}", rule.name), "");
+    if family.level < Level::Fine { family.next(step) } else { family }
+}
+
+async fn child(hub: &Client, case: &Subject, rule: &Rule, place: &Place) -> Finding {
+    let (parent, subject) = (&case.object.metadata, format!("{} {place}", rule.spec.child.kind()));
+    let read = async {
+        let cluster = cluster(hub, case, rule, &place.member).await?;
+        let kind = cluster.discover(rule.spec.child.api_version(), rule.spec.child.kind()).await.map_err(unchecked)?;
+        cluster.get::<Object>(&kind, &place.key()).await.map_err(unchecked)
+    };
+    match read.await {
+        Err(cause) => Level::Note.says(format!("{subject} was not looked at")).because([cause]),
+        Ok(None) if parent.is_deleting() => Level::Fine.says(format!("{subject} is gone")),
+        Ok(None) => Level::Waiting.says(format!("{subject} does not exist")),
+        Ok(Some(child)) if child.metadata.label(marks::PARENT_UID) != Some(&parent.uid) => {
+            Level::Warning.says(format!("{subject} exists, and is not marked as this parent's"))
+        }
+        Ok(Some(child)) if child.metadata.is_deleting() => {
+            let held = child.metadata.finalizers.join(", ");
+            Level::Problem.says(format!("{subject} is terminating, held by {held}"))
+        }
+        Ok(Some(_)) => Level::Fine.says(format!("{subject} exists")),
+    }
+}
+
+fn unchecked(error: impl std::fmt::Display) -> Finding {
+    Level::Note.says(error.to_string())
+}
+
+/// The hub, or a member with the credentials that the user may read. Fails with the reason not to look.
+async fn cluster(hub: &Client, case: &Subject, rule: &Rule, member: &str) -> Result<Client, Finding> {
+    let Some(scope) = rule.spec.members.as_ref().filter(|_| !member.is_empty()) else { return Ok(hub.clone()) };
+    let kind = case.seen.kind(Resource::Members).cloned();
+    let kind = match kind {
+        Some(kind) => kind,
+        None => {
+            hub.discover_in_group(MEMBER.group, MEMBER.kind).await.map_err(unchecked)?.ok_or(unchecked("no Members"))?
+        }
+    };
+    let key = Key::new(&scope.namespace, member);
+    let object = hub.get::<Object>(&kind, &key).await.map_err(unchecked)?;
+    let object = object.ok_or_else(|| Level::Problem.says(format!("Member {key} does not exist")))?;
+    let standing = Status::of_ready(&object, State::Unreachable);
+    if standing.state == State::Unreachable {
+        let step = case.advice.hubtender(&format!("why member/{member}"), &scope.namespace);
+        return Err(Level::Problem.says(format!("Member {key}: {}", standing.message)).next(step));
+    }
+    let member = Member::of(object.into()).map_err(unchecked)?;
+    if member.matches(&scope.selector) != Some(true) {
+        return Err(Level::Warning.says(format!("the ChildSync does not select Member {key}")));
+    }
+    Ok(connect_once(hub, &member.kubeconfig()).await.map_err(unchecked)?.client)
+}
+
+async fn last_warning(hub: &Client, case: &Subject, sync: &str) -> Option<Finding> {
+    let namespace = Some(case.namespace()).filter(|namespace| !namespace.is_empty()).unwrap_or("default");
+    let events = hub.list(&WatchSpec::all(Kind::of::<Event>()).in_namespace(namespace)).await.ok()?;
+    let warning = |object: &Object| {
+        let event = object.decode::<Value>().ok()?;
+        let is_ours = event["type"] == "Warning" && event["involvedObject"]["uid"] == case.object.metadata.uid;
+        let message = event["message"].as_str()?.strip_prefix(&format!("ChildSync {sync}: ")).filter(|_| is_ours)?;
+        Some((object.metadata.creation_timestamp?, message.to_owned()))
+    };
+    let (at, message) = events.iter().filter_map(warning).max()?;
+    Some(Level::Warning.says(format!("its last warning, {}: {message}", relative(at, case.now))))
+}
