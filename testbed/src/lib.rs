@@ -40,6 +40,7 @@ pub mod hostile;
 pub mod http;
 mod objects;
 mod peer;
+pub mod pins;
 mod pki;
 mod pod;
 mod port;

@@ -15,6 +15,7 @@ mod limits;
 mod members;
 mod nested_readiness;
 mod operations;
+mod released;
 mod resource_sets;
 mod service;
 mod simulator;
