@@ -1,16 +1,20 @@
 # Every target does its own set-up. testbed/src/lib.rs lists the TESTBED_* variables that steer them.
 CARGO ?= cargo
 
-.PHONY: test e2e soak test-kind manifests check-manifests docs demo playground bench fuzz lint demo-binaries
+.PHONY: test test-upgrade e2e soak test-kind manifests check-manifests docs demo playground bench fuzz lint demo-binaries
 
-# Everything: unit, property and end-to-end tests.
+# Unit, property and end-to-end tests: all but the upgrade.
 test:
-	$(CARGO) test --locked --workspace
+	$(CARGO) test --locked --workspace -- --skip upgrade::
+
+# Builds the last release from git history, lets it serve a fleet, and swaps in today's binary.
+test-upgrade:
+	$(CARGO) test --locked --workspace --test e2e -- upgrade::
 
 # Only the end-to-end tests; `make e2e ONLY=handover` picks some by name.
 e2e:
 	$(CARGO) build --locked --example spread
-	$(CARGO) test --locked --test e2e -- $(ONLY)
+	$(CARGO) test --locked --test e2e -- --skip upgrade:: $(ONLY)
 
 # The fault run of `make test`, at length; `make soak LENGTH=2h SEED=7` changes it. See docs/faults.md.
 soak:

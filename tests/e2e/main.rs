@@ -19,4 +19,5 @@ mod released;
 mod resource_sets;
 mod service;
 mod simulator;
+mod upgrade;
 mod world;
