@@ -14,10 +14,9 @@ use crate::{
     rules::{
         cause::Cause,
         delivery::gzip::unpack_source,
-        manifest::parse_source,
         source::{Source, SourceError, binary_data_warning},
     },
-    sources::{PayloadError, content_of},
+    sources::{PayloadError, content_of, parse_source},
 };
 
 #[derive(Default)]

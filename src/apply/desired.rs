@@ -95,16 +95,13 @@ fn encode_string_data(secret: &mut Value) {
 
 #[cfg(test)]
 pub mod tests {
-    use std::collections::BTreeMap;
-
     use serde_json::json;
 
     use super::*;
-    use crate::rules::manifest::parse_source;
+    use crate::rules::manifest::parse_file;
 
     pub fn desired(object: &Value) -> Desired {
-        let data = BTreeMap::from([("key".to_owned(), object.to_string().into_bytes())]);
-        Desired::new(parse_source(&data).unwrap().remove(0), false)
+        Desired::new(parse_file("key", &object.to_string(), false).manifests.remove(0), false)
     }
 
     #[test]

@@ -11,7 +11,7 @@ use serde_json::json;
 
 use crate::{
     api::Key,
-    rules::manifest::decode,
+    rules::manifest::{DecodeErrorKind, decode},
     runtime::{Client, ClusterType},
 };
 
@@ -46,6 +46,8 @@ impl fmt::Display for KubeconfigRef {
 pub enum KubeconfigError {
     #[error("it is not a kubeconfig in YAML or JSON")]
     Syntax,
+    #[error("{}", DecodeErrorKind::Nul)]
+    Nul,
     #[error(
         "it is over the limit of {MAX_NODES} values, {MAX_TEXT_MIB} MiB, {MAX_DEPTH} levels or its share of aliases"
     )]
@@ -94,8 +96,8 @@ pub fn parse(bytes: &[u8]) -> Result<Config, KubeconfigError> {
 }
 
 fn read(bytes: &[u8]) -> Result<Kubeconfig, KubeconfigError> {
-    use KubeconfigError::{Syntax, TooLarge};
-    let text = decode("", bytes).map_err(|_| Syntax)?;
+    use KubeconfigError::{Nul, Syntax, TooLarge};
+    let text = decode(bytes).map_err(|error| if error.kind == DecodeErrorKind::Nul { Nul } else { Syntax })?;
     let budget = serde_saphyr::budget! {
         max_nodes: MAX_NODES,
         max_depth: MAX_DEPTH,
@@ -197,6 +199,13 @@ mod tests {
             parse_with(json!({"server": "http://127.0.0.1:1"}), &json!({})).unwrap_err(),
             KubeconfigError::Server
         );
+    }
+
+    #[test]
+    fn utf16_is_read_only_with_its_byte_order_mark() {
+        let utf16 = |text: &str| text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
+        assert_eq!(read(&utf16("\u{feff}current-context: c")).unwrap().current_context.unwrap(), "c");
+        assert!(read(&utf16("current-context: c")).unwrap_err().to_string().ends_with("save it as UTF-8"));
     }
 
     #[test]

@@ -11,20 +11,20 @@ use crate::{
     },
     delivery::revision::Revision,
     rules::{
-        manifest::{Manifest, Outline, ParseError, decode, parse_file, parse_source},
+        manifest::{Manifest, Outline, ParseError, decode, parse_file},
         source::SECRET_TYPE,
     },
-    sources::{ParsedSource, Values},
+    sources::{ParsedSource, Values, parse_source},
 };
 
 pub fn check(input: &[u8]) -> bool {
     let input = &*edited_json(input);
-    let (outcome, text) = (parse(input), decode("key", input));
+    let (outcome, text) = (parse(input), decode(input));
     if let Ok(text) = &text {
         let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
         assert_eq!(objects(&parse(windows.as_bytes())), objects(&outcome), "line endings change nothing");
         for Manifest { line, name, .. } in parse_file("file", text, true).manifests {
-            let outline = Outline::of(text, line, name.as_deref().unwrap_or_default());
+            let outline = Outline::of(text, line, name.as_deref());
             let found = outline.map(|it| it.line_within("data[a]", 2).unwrap_or(it.line_of("metadata.name")));
             assert!(found.is_none_or(|line| line <= text.lines().count()), "a field is on a line of the file");
         }

@@ -14,7 +14,10 @@ use std::{
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::fetch::{LoadError, fetch};
+use super::{
+    fetch::{LoadError, fetch},
+    large::parse_source,
+};
 use crate::{
     api::{
         Metadata,
@@ -25,7 +28,7 @@ use crate::{
     clusters::source_watch,
     rules::{
         hash::{sha256_hex, source_hash},
-        manifest::{ParseError, parse_source},
+        manifest::ParseError,
         source::Source,
     },
     runtime::{

@@ -2,10 +2,12 @@
 
 mod cache;
 mod fetch;
+mod large;
 mod parsed;
 mod render;
 
 pub use cache::{Address, Loaded, PayloadError, Sources, parse};
 pub use fetch::{LoadError, content_of, fetch, get};
+pub use large::parse_source;
 pub use parsed::{ParsedSource, SIZE_LIMIT, SourcesError, load_all, too_large};
 pub use render::{CompiledObject, Origin, RenderedObject, VARIABLES, Values};

@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::{
     fetch::{content_of, get},
+    large::parse_source,
     render::{CompiledObject, Origin, VARIABLES},
 };
 use crate::{
@@ -14,7 +15,7 @@ use crate::{
         delivery::gzip::unpack_source,
         expression::Compiler,
         footprint,
-        manifest::{MAX_PARSED, Manifest, parse_source},
+        manifest::{MAX_PARSED, Manifest},
     },
     runtime::{ApiError, Client, blocking::BLOCKING},
 };

@@ -34,9 +34,11 @@ pub struct Document {
 
 impl Files {
     pub fn add(&mut self, name: &str, bytes: &[u8], is_mixed: bool, default_namespace: &str) {
-        let text: Arc<str> = match decode(name, bytes) {
+        let text: Arc<str> = match decode(bytes) {
             Ok(text) => text.into(),
-            Err(error) => return self.errors.push(error),
+            Err(error) => {
+                return self.errors.push(ParseError { key: name.into(), line: error.line, message: error.to_string() });
+            }
         };
         let file = parse_file(name, &text, is_mixed);
         self.errors.extend(file.errors);
@@ -98,7 +100,7 @@ impl Document {
     }
 
     pub fn outline(&self) -> Option<Outline> {
-        Outline::of(&self.text, self.manifest.line, &self.key.name)
+        Outline::of(&self.text, self.manifest.line, self.manifest.name.as_deref())
     }
 
     /// Its kind and name, with its namespace if that was written.

@@ -136,5 +136,5 @@ fn line_in_file(document: &Document, message: &str) -> Option<usize> {
 /// A template's fault gives its object's line, and then `Kind name: field: cause`.
 fn line_of_expression(payload: &str, object_line: usize, fault: &str) -> Option<usize> {
     let field = fault.split(": ").nth(1)?;
-    Some(Outline::of(&decode("", payload.as_bytes()).ok()?, object_line, "")?.line_of(field))
+    Some(Outline::of(&decode(payload.as_bytes()).ok()?, object_line, None)?.line_of(field))
 }

@@ -28,7 +28,7 @@ pub struct Credentials {
 impl Credentials {
     pub fn read(path: &Path, context: Option<&str>) -> Result<Self, Failure> {
         let unusable = |cause: &str| Failure::Unable(format!("cannot use {}: {cause}", name_of(path)));
-        let text = decode("", &read_bytes(path)?).map_err(|error| unusable(&error.message))?;
+        let text = decode(&read_bytes(path)?).map_err(|error| unusable(&error.to_string()))?;
         let file = Kubeconfig::from_yaml(&text).map_err(|_| unusable("it is not a kubeconfig in YAML or JSON"))?;
         let mut credentials = Self::of_context(&json!(file), context).map_err(|cause| unusable(&cause))?;
         credentials.inline_files(path.parent().unwrap_or(Path::new("")))?;
@@ -71,7 +71,8 @@ impl Credentials {
         inline(&mut self.user, "client-certificate")?;
         inline(&mut self.user, "client-key")?;
         if let Some(path) = take(&mut self.user, "tokenFile") {
-            self.user["token"] = String::from_utf8_lossy(&read_bytes(&path)?).trim().into();
+            let unusable = |error| Failure::Unable(format!("cannot use {}: {error}", name_of(&path)));
+            self.user["token"] = decode(&read_bytes(&path)?).map_err(unusable)?.trim().into();
         }
         if let Some(program) = self.plugin().filter(|program| program.contains(std::path::is_separator)) {
             self.user["exec"]["command"] = directory.join(".").join(program).to_string_lossy().into();

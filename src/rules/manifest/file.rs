@@ -1,8 +1,14 @@
-//! Reads a user's file. Unlike a source, it is read past its first error, and each document has a budget of its own.
+//! Parses a user's file. Unlike a source, it is read past its first error, and each document has its own budget.
 
 use serde_json::Value;
 
-use super::{Fault, Manifest, ParseError, limits::Budget, objects::Collector, text, tree};
+use super::{
+    error::{LineError, ParseError},
+    limits::Budget,
+    objects::{Collector, Manifest},
+    sections::sections,
+    tree,
+};
 
 /// What a file holds.
 #[derive(Default)]
@@ -15,20 +21,16 @@ pub struct ParsedFile {
     pub skipped: usize,
 }
 
-/// Decodes a file as people save it, to text in which every line ends in `\n`.
-pub fn decode(name: &str, bytes: &[u8]) -> Result<String, ParseError> {
-    text::decode(bytes).map_err(|fault| located(name, fault))
-}
-
-/// Parses [`decode`]d text. With `is_mixed`, other tools' documents, such as Helm values, are skipped and no error.
+/// Parses text from [`decode`](super::decode). With `is_mixed`, documents for other tools, such as Helm values, are
+/// skipped and not reported.
 pub fn parse_file(name: &str, text: &str, is_mixed: bool) -> ParsedFile {
     let mut file = ParsedFile::default();
-    for section in text::sections(text) {
+    for section in sections(text) {
         let budget = &mut Budget::default();
         let read = section.and_then(|section| {
             budget
                 .spend_bytes(section.text.len())
-                .map_err(|fault| Fault::new(section.lines_before + 1, fault.message))?;
+                .map_err(|error| LineError::new(section.lines_before + 1, error.message))?;
             let is_array = section.text.trim_start().starts_with('[');
             for document in tree::documents(section, budget)? {
                 if is_kustomization(&document.value) || (is_mixed && is_foreign(&document.value)) {
@@ -39,20 +41,16 @@ pub fn parse_file(name: &str, text: &str, is_mixed: bool) -> ParsedFile {
             }
             Ok(())
         });
-        file.errors.extend(read.err().map(|fault| located(name, fault)));
+        file.errors.extend(read.err().map(|error| error.with_key(name)));
     }
     file
-}
-
-fn located(name: &str, Fault { line, message }: Fault) -> ParseError {
-    ParseError { key: name.into(), line, message }
 }
 
 fn is_kustomization(document: &Value) -> bool {
     document["apiVersion"].as_str().is_some_and(|version| version.starts_with("kustomize.config.k8s.io/"))
 }
 
-/// An object that has lost one of these fields still has the other, and so is reported.
+/// Whether a document has neither `kind` nor `metadata`. An object that lacks only one of them is reported as broken.
 fn is_foreign(document: &Value) -> bool {
     match document {
         Value::Null => false,

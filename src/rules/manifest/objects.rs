@@ -1,10 +1,37 @@
 //! Finds the objects in a document: expands lists, and checks that each object can be addressed on an API server.
 
+use std::fmt;
+
 use serde_json::Value;
 
-use super::limits::Budget;
-use super::tree::Document;
-use super::{Fault, Manifest};
+use super::{error::LineError, limits::Budget, tree::Document};
+
+/// One object of a payload.
+#[derive(Clone)]
+pub struct Manifest {
+    /// Its `apiVersion`.
+    pub api_version: String,
+    /// Its `kind`.
+    pub kind: String,
+    /// Its `metadata.namespace`, unless that is absent or empty.
+    pub namespace: Option<String>,
+    /// Its `metadata.name`; `None` only with `generateName`.
+    pub name: Option<String>,
+    /// The key of the source that holds it.
+    pub key: String,
+    /// Where it starts in that key's value, counted from 1.
+    pub line: usize,
+    /// The whole object.
+    pub object: Value,
+}
+
+impl fmt::Debug for Manifest {
+    /// Leaves out the body, which may be a Secret's.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { kind, key, line, .. } = self;
+        f.debug_struct("Manifest").field("kind", kind).field("key", key).field("line", line).finish_non_exhaustive()
+    }
+}
 
 /// Gathers the objects of one key.
 pub(super) struct Collector<'a> {
@@ -15,44 +42,44 @@ pub(super) struct Collector<'a> {
 
 impl Collector<'_> {
     /// Adds a document's objects. `is_array` says that the key's whole value starts with `[`.
-    pub fn document(&mut self, document: Document, is_array: bool) -> Result<(), Fault> {
+    pub fn document(&mut self, document: Document, is_array: bool) -> Result<(), LineError> {
         let Document { value, line, item_lines } = document;
         match value {
             Value::Null => Ok(()),
             Value::Array(items) if is_array => self.items(items, line, &item_lines),
             Value::Array(_) => {
-                Err(Fault::new(line, "the document is a sequence; separate objects with `---`, or use kind: List"))
+                Err(LineError::new(line, "the document is a sequence; separate objects with `---`, or use kind: List"))
             }
             object => self.object(object, line, &item_lines),
         }
     }
 
-    fn items(&mut self, items: Vec<Value>, line: usize, item_lines: &[usize]) -> Result<(), Fault> {
+    fn items(&mut self, items: Vec<Value>, line: usize, item_lines: &[usize]) -> Result<(), LineError> {
         let lines = item_lines.iter().copied().chain(std::iter::repeat(line));
         items.into_iter().zip(lines).try_for_each(|(item, line)| self.object(item, line, &[]))
     }
 
-    fn object(&mut self, mut object: Value, line: usize, item_lines: &[usize]) -> Result<(), Fault> {
-        let fault = |message| Fault::new(line, message);
+    fn object(&mut self, mut object: Value, line: usize, item_lines: &[usize]) -> Result<(), LineError> {
+        let error = |message| LineError::new(line, message);
         if !object.is_object() {
-            return Err(fault("expected a Kubernetes object, with apiVersion, kind and metadata".into()));
+            return Err(error("expected a Kubernetes object, with apiVersion, kind and metadata".into()));
         }
         if is_list(&object) {
             let mut items = match object.get_mut("items").map(Value::take) {
                 Some(Value::Array(items)) => items,
                 Some(Value::Null) => Vec::new(),
-                _ => return Err(fault("a list needs its objects in a sequence under items".into())),
+                _ => return Err(error("a list needs its objects in a sequence under items".into())),
             };
             items.iter_mut().try_for_each(|item| self.inherit_type(item, &object, line))?;
             return self.items(items, line, item_lines);
         }
         self.budget.spend_object(line)?;
-        self.manifests.push(Manifest::of(object, self.key, line).map_err(fault)?);
+        self.manifests.push(Manifest::of(object, self.key, line).map_err(error)?);
         Ok(())
     }
 
     /// An API server leaves the type out of the items of, say, a `ConfigMapList`.
-    fn inherit_type(&mut self, item: &mut Value, list: &Value, line: usize) -> Result<(), Fault> {
+    fn inherit_type(&mut self, item: &mut Value, list: &Value, line: usize) -> Result<(), LineError> {
         let kind = list["kind"].as_str().and_then(|kind| kind.strip_suffix("List")).unwrap_or_default();
         if let (Some(item), Some(api_version)) = (item.as_object_mut(), list["apiVersion"].as_str())
             && !kind.is_empty()
@@ -82,7 +109,8 @@ impl Manifest {
     /// Checks that one object can be addressed on an API server.
     pub fn of(object: Value, key: &str, line: usize) -> Result<Self, String> {
         let required = |field| text(&object[field], field)?.ok_or(format!("the object has no {field}; add one"));
-        let (api_version, kind) = (required("apiVersion")?, required("kind")?);
+        let api_version = required("apiVersion")?;
+        let kind = required("kind")?;
         if api_version.split('/').count() > 2 || !api_version.split('/').all(is_path_segment) {
             return Err("apiVersion must be a version or group/version, such as v1 or apps/v1".into());
         }
@@ -107,7 +135,7 @@ fn text(value: &Value, field: &str) -> Result<Option<String>, String> {
 
 fn path_segment(value: &Value, field: &str) -> Result<Option<String>, String> {
     match text(value, field)? {
-        // An expression may hold either, as a label's key does. What it gives is checked in turn.
+        // An expression may hold '/' or '%', for example in a label's key. Its result is checked after rendering.
         Some(text) if !is_path_segment(&text) && !text.contains("${") => {
             Err(format!("{field} may not be '.' or '..', nor hold '/' or '%'"))
         }
@@ -115,7 +143,7 @@ fn path_segment(value: &Value, field: &str) -> Result<Option<String>, String> {
     }
 }
 
-/// No kind allows more than this, since the text becomes part of a URL.
+/// Every kind requires this of its names, because they become part of a URL.
 fn is_path_segment(text: &str) -> bool {
     !matches!(text, "" | "." | "..") && !text.contains(['/', '%'])
 }

@@ -1,18 +1,18 @@
-//! Finds the line of a field, and of a line within a string, in text that has parsed.
+//! Finds the line of a field, or of a line within a string, so that an error can point into the file.
 //!
-//! Where the exact place is not in the text, as for a missing field, the answer is the nearest one around it.
+//! For a field that is not in the text, the answer is the line of its nearest ancestor.
 
 use std::{collections::HashMap, rc::Rc};
 
 use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, StrInput};
 
-use super::{limits::Budget, mend::mend, text, tree::parser};
+use super::{limits::Budget, parser::parser, repair::repair, sections::sections};
 
 const DEPTH_LIMIT: usize = 130;
 
 /// Where the parts of one object were written.
 pub struct Outline {
-    /// The object's section, which `Written::offset` points into.
+    /// The object's section, which `RawScalar::offset` points into.
     text: String,
     object: Rc<Node>,
 }
@@ -22,20 +22,20 @@ struct Node {
     line: usize,
     /// By key or index, each with the line of its key.
     children: Vec<(String, usize, Rc<Node>)>,
-    scalar: Option<Written>,
+    scalar: Option<RawScalar>,
 }
 
-struct Written {
+struct RawScalar {
     value: String,
     style: ScalarStyle,
     offset: usize,
 }
 
 impl Outline {
-    /// The outline of the object that starts on `line` of decoded text. Its name tells it from others on that line.
-    pub fn of(text: &str, line: usize, name: &str) -> Option<Self> {
-        let section = text::sections(text).flatten().take_while(|section| section.lines_before < line).last()?;
-        let text = mend(section.text, &mut Budget::default()).unwrap_or_else(|| section.text.into());
+    /// The outline of the object that starts on `line` of decoded text. `name` picks one of several on that line.
+    pub fn of(text: &str, line: usize, name: Option<&str>) -> Option<Self> {
+        let section = sections(text).flatten().take_while(|section| section.lines_before < line).last()?;
+        let text = repair(section.text, &mut Budget::default()).unwrap_or_else(|| section.text.into());
         let mut reader = Reader { parser: parser(&text), lines_before: section.lines_before, anchors: HashMap::new() };
         let documents: Vec<_> = std::iter::from_fn(|| reader.node(0)).collect();
         drop(reader);
@@ -52,7 +52,7 @@ impl Outline {
     pub fn line_within(&self, field: &str, line: usize) -> Option<usize> {
         let (_, node) = self.find(field);
         let node = node?;
-        let Written { value, style, offset } = node.scalar.as_ref()?;
+        let RawScalar { value, style, offset } = node.scalar.as_ref()?;
         // Folding and indentation change only white space, so the other characters pair up with the text.
         let visible = |text: &str| text.chars().filter(|c| !c.is_whitespace()).count();
         let before: usize = value.split('\n').take(line.saturating_sub(1)).map(visible).sum();
@@ -60,16 +60,21 @@ impl Outline {
         Some(node.line + lines_until(self.text.get(*offset..)?, *style, before))
     }
 
-    /// The line of the longest part of the path that is there, and its node if that is all of it.
+    /// The line of the longest prefix of the path that exists, and the node if the whole path exists.
     fn find(&self, field: &str) -> (usize, Option<&Node>) {
-        let (mut line, mut node, mut rest) = (self.object.line, &*self.object, field);
+        let mut line = self.object.line;
+        let mut node = &*self.object;
+        let mut rest = field;
         while !rest.is_empty() {
             // A key may hold dots, so the longest one that fits is meant.
-            let fits = node.entries().into_iter().filter_map(|(key, at, child)| Some((after(rest, key)?, *at, child)));
+            let fits =
+                node.entries().into_iter().filter_map(|(key, at, child)| Some((strip_step(rest, key)?, *at, child)));
             let Some((remaining, at, child)) = fits.rev().min_by_key(|(remaining, ..)| remaining.len()) else {
                 return (line, None);
             };
-            (line, node, rest) = (at, child, remaining);
+            line = at;
+            node = child;
+            rest = remaining;
         }
         (line, Some(node))
     }
@@ -88,7 +93,7 @@ impl Node {
 }
 
 /// What is left of a path after its first step, if that step is `key`.
-fn after<'a>(path: &'a str, key: &str) -> Option<&'a str> {
+fn strip_step<'a>(path: &'a str, key: &str) -> Option<&'a str> {
     let rest = match path.strip_prefix('[') {
         Some(inside) => inside.strip_prefix(key)?.strip_prefix(']')?,
         None => path.strip_prefix('.').unwrap_or(path).strip_prefix(key)?,
@@ -96,9 +101,9 @@ fn after<'a>(path: &'a str, key: &str) -> Option<&'a str> {
     (rest.len() < path.len() && (rest.is_empty() || rest.starts_with(['.', '[']))).then_some(rest)
 }
 
-fn find_object(node: &Rc<Node>, line: usize, name: &str) -> Option<Rc<Node>> {
+fn find_object(node: &Rc<Node>, line: usize, name: Option<&str>) -> Option<Rc<Node>> {
     let written = node.child("metadata").and_then(|metadata| metadata.child("name")?.scalar.as_ref());
-    if node.line == line && written.is_some_and(|written| name.is_empty() || written.value == name) {
+    if node.line == line && written.is_some_and(|written| name.is_none_or(|name| written.value == name)) {
         return Some(node.clone());
     }
     let items = node.child("items").unwrap_or(node).children.iter().filter(|(key, ..)| key.parse::<usize>().is_ok());
@@ -108,7 +113,8 @@ fn find_object(node: &Rc<Node>, line: usize, name: &str) -> Option<Rc<Node>> {
 /// How many lines of a scalar's raw text come before the visible character that follows `skipped` others.
 fn lines_until(raw: &str, style: ScalarStyle, mut skipped: usize) -> usize {
     let is_quoted = matches!(style, ScalarStyle::SingleQuoted | ScalarStyle::DoubleQuoted);
-    let (mut characters, mut lines) = (raw.chars().skip(is_quoted.into()), 0);
+    let mut characters = raw.chars().skip(is_quoted.into());
+    let mut lines = 0;
     while let Some(written) = characters.next() {
         let meant = match (written, style) {
             ('\\', ScalarStyle::DoubleQuoted) => match characters.next() {
@@ -147,14 +153,15 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    /// The next node, or `None` where its collection or the text ends.
+    /// Reads the next node. `None` at the end of a collection or of the text.
     fn node(&mut self, depth: usize) -> Option<Rc<Node>> {
         loop {
             let (event, span) = self.parser.next_event()?.ok().filter(|_| depth < DEPTH_LIMIT)?;
             let mut node = Node { line: self.lines_before + span.start.line(), ..Node::default() };
             let anchor = match event {
                 Event::Scalar(value, style, anchor, _) => {
-                    node.scalar = span.start.byte_offset().map(|offset| Written { value: value.into(), style, offset });
+                    node.scalar =
+                        span.start.byte_offset().map(|offset| RawScalar { value: value.into(), style, offset });
                     anchor
                 }
                 Event::SequenceStart(_, anchor, _) => {
@@ -188,7 +195,7 @@ mod tests {
     #[test]
     fn a_field_is_found_by_its_path_or_by_what_is_around_it() {
         let text = "a: 1\n---\n# note\nmetadata:\n  name: one\nspec:\n  list:\n  - x\n  - a.b: 1\n    a: 2\n";
-        let outline = Outline::of(text, 4, "one").unwrap();
+        let outline = Outline::of(text, 4, Some("one")).unwrap();
         let fields = ["spec.list[1].a", "spec.list[1].a.b", "spec.list[1][a.b]", "spec.list[7]", "status", ""];
         assert_eq!(fields.map(|field| outline.line_of(field)), [10, 9, 9, 7, 4, 4]);
     }
@@ -196,7 +203,7 @@ mod tests {
     #[test]
     fn an_item_of_a_list_is_found() {
         let text = "kind: List\nitems:\n- metadata: {name: one}\n- metadata: {name: two}\n  data: {}\n";
-        assert_eq!(Outline::of(text, 4, "two").unwrap().line_of("data"), 5);
+        assert_eq!(Outline::of(text, 4, Some("two")).unwrap().line_of("data"), 5);
     }
 
     #[test]
@@ -213,7 +220,7 @@ mod tests {
         ] {
             let text = format!("metadata: {{name: a}}\nkey: {written}\nlast: 1\n");
             let expected = text.lines().position(|line| line.contains('Z')).unwrap() + 1;
-            assert_eq!(Outline::of(&text, 1, "a").unwrap().line_within("key", 3), Some(expected), "{written}");
+            assert_eq!(Outline::of(&text, 1, Some("a")).unwrap().line_within("key", 3), Some(expected), "{written}");
         }
     }
 }

@@ -105,11 +105,18 @@ proptest! {
         for bytes in [
             windows.encode_utf16().flat_map(u16::to_le_bytes).collect(),
             windows.encode_utf16().flat_map(u16::to_be_bytes).collect(),
-            clean.encode_utf16().flat_map(u16::to_le_bytes).collect(),
             clean.replace('\n', "\r").into_bytes(),
             windows.into_bytes(),
         ] {
             prop_assert_eq!(read(&bytes), read(clean.as_bytes()));
+        }
+    }
+
+    #[test]
+    fn utf16_without_a_byte_order_mark_is_refused_with_the_fix(objects in objects()) {
+        for unit in [u16::to_le_bytes, u16::to_be_bytes] {
+            let errors = parse(stream(&objects).encode_utf16().flat_map(unit).collect::<Vec<_>>()).unwrap_err();
+            prop_assert!(errors[0].message.ends_with("without a byte order mark does; save it as UTF-8"));
         }
     }
 

@@ -1,6 +1,17 @@
-use serde_json::json;
+//! Tests of the parser as a whole, from the bytes of a source to its objects or errors.
 
-use super::*;
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use super::{limits::Budget, source::parse_values, *};
+
+fn parse_source(data: &BTreeMap<String, Vec<u8>>) -> Result<Vec<Manifest>, Vec<ParseError>> {
+    match scan_source(data)? {
+        ScannedSource::Small(manifests) => Ok(manifests),
+        ScannedSource::Large(source) => source.build(),
+    }
+}
 
 pub(super) fn parse(value: impl AsRef<[u8]>) -> Result<Vec<Manifest>, Vec<ParseError>> {
     parse_source(&[("a.yaml".to_owned(), value.as_ref().to_vec())].into())
@@ -94,7 +105,7 @@ fn later_entries_win_even_when_they_are_merged() {
 }
 
 #[test]
-fn slips_that_go_forgives_are_forgiven() {
+fn invalid_yaml_that_go_accepts_is_accepted() {
     assert_eq!(spec("['é'#note\n, \"it\\'s \\\\'\", 'a\\''b#c']"), json!(["é", "it's \\'", "a\\'b#c"]));
     assert_eq!(spec("\n|#note\n  text"), "text\n");
     refused("a: 'b'#note\nc: \"\\q\"", 2, "unknown escape");
@@ -115,7 +126,8 @@ fn a_final_block_scalar_ends_in_a_line_break() {
 
 #[test]
 fn arrays_and_lists_expand_with_each_items_line() {
-    let (a, b) = (json("a"), json("b"));
+    let a = json("a");
+    let b = json("b");
     assert_eq!(found(format!(" [\n\t{a},\n\t{b},\n]")), ["a:2", "b:3"]);
     assert_eq!(found(format!("kind: List\nitems:\n- {a}\n- {{kind: List, items: [{b}]}}")), ["a:3", "b:4"]);
     let typed = &parse("apiVersion: apps/v1\nkind: DeploymentList\nitems:\n- metadata: {name: a}").unwrap()[0];
@@ -128,12 +140,17 @@ fn a_named_object_whose_kind_ends_in_list_stays_whole() {
 }
 
 #[test]
-fn nothing_is_lost_without_a_word() {
+fn nothing_is_dropped_silently() {
     assert_eq!(found(format!("{}...\n{}", yaml("a"), yaml("b"))), ["a:1", "b:5"]);
     refused(format!("{}\n{}", json("a"), json("b")), 2, "put a `---` line");
     refused("[section]\nkey = value", 2, "not valid YAML or JSON");
     refused(format!("[{},\nnull]", json("a")), 2, "expected a Kubernetes object");
-    refused(format!("{}\0{}", yaml("a"), yaml("b")), 4, "control character");
+    refused(
+        format!("{}\0{}", yaml("a"), yaml("b")),
+        4,
+        "NUL bytes, as UTF-16 without a byte order mark does; save it as UTF-8",
+    );
+    refused(format!("{}\x1b{}", yaml("a"), yaml("b")), 4, "control character");
 }
 
 #[test]
@@ -217,8 +234,9 @@ fn a_large_source_is_counted_and_then_built_whole() {
     let maps = format!("[&m {{a: [1]}}, {}{{<<: *m}}]", "{a: 0}, ".repeat(40_000));
     let data = [("a", yaml("a")), ("b", format!("{}spec: {maps}\n---\n{}", yaml("b"), yaml("c")))];
     let data = data.map(|(key, text)| (key.to_owned(), text.into_bytes())).into();
-    let mut budget = Budget::wary();
-    assert!(parse_within(&data, &mut budget).is_ok_and(|built| built.len() == 1) && budget.only_counts());
+    let mut budget = Budget::for_scan();
+    assert!(parse_values(&data, &mut budget).is_ok_and(|built| built.len() == 1) && budget.only_counts());
+    assert!(matches!(scan_source(&data), Ok(ScannedSource::Large(_))));
     let manifests = parse_source(&data).unwrap();
     assert_eq!((manifests.len(), &manifests[1].object["spec"][40_001]), (3, &json!({"a": [1]})));
 }

@@ -1,17 +1,20 @@
 //! Builds JSON values from YAML events, with Go's treatment of duplicate keys, merges and aliases.
 //!
-//! Recursion stops at the depth limit, which counts what aliases bring in, and every copy is paid for first.
+//! Recursion stops at the depth limit, which counts what aliases bring in, and every copy is charged to the budget first.
 
 use std::collections::HashMap;
 
 use serde_json::{Map, Value};
-use serde_saphyr::granit_parser::{ErrorKind, Event, Options, Parser, ScalarStyle, ScanError, StrInput, Tag};
+use serde_saphyr::granit_parser::{ErrorKind, Event, Parser, ScalarStyle, ScanError, StrInput, Tag};
 
-use super::Fault;
-use super::limits::{Budget, check_depth, too_deep};
-use super::mend::mend;
-use super::scalar::Scalar;
-use super::text::Section;
+use super::{
+    error::LineError,
+    limits::{Budget, check_depth, too_deep},
+    parser::parser,
+    repair::repair,
+    scalar::Scalar,
+    sections::Section,
+};
 use crate::rules::footprint;
 
 /// One YAML document.
@@ -35,65 +38,58 @@ struct Node {
     content: Content,
     line: usize,
     item_lines: Vec<usize>,
-    /// Levels of collections in it.
+    /// How many levels of collections it holds.
     height: usize,
-    /// What a copy costs.
-    weight: usize,
+    /// About how many bytes a copy of it takes.
+    size: usize,
 }
 
 impl Node {
     fn new(content: Content, line: usize) -> Self {
-        let (height, weight) = match &content {
+        let (height, size) = match &content {
             Content::Collection(Value::Array(_)) => (1, footprint::LIST),
             Content::Collection(_) => (1, footprint::MAP),
             _ => (0, footprint::NODE),
         };
-        Self { content, line, item_lines: Vec::new(), height, weight }
+        Self { content, line, item_lines: Vec::new(), height, size }
     }
 
-    fn count(&mut self, child: &Node) {
+    fn add_child(&mut self, child: &Node) {
         self.height = self.height.max(child.height + 1);
-        self.weight += child.weight;
+        self.size += child.size;
     }
 
-    fn into_value(self) -> Result<Value, Fault> {
+    fn into_value(self) -> Result<Value, LineError> {
         match self.content {
             Content::Merge => Ok("<<".into()),
-            Content::Scalar(scalar) => scalar.into_value().map_err(|rule| Fault::new(self.line, rule)),
+            Content::Scalar(scalar) => scalar.into_value().map_err(|rule| LineError::new(self.line, rule)),
             Content::Collection(value) => Ok(value),
         }
     }
 }
 
 /// Reads the documents of one section. There are several only after a `...` line.
-pub(super) fn documents(section: Section<'_>, budget: &mut Budget) -> Result<Vec<Document>, Fault> {
+pub(super) fn documents(section: Section<'_>, budget: &mut Budget) -> Result<Vec<Document>, LineError> {
     budget.spend_section(section.lines_before + 1)?;
     match Reader::read(section, budget) {
-        Err(fault) if !budget.is_exceeded() => {
-            let text = mend(section.text, budget).ok_or(fault)?;
+        Err(error) if !budget.is_exceeded() => {
+            let text = repair(section.text, budget).ok_or(error)?;
             Reader::read(Section { text: &text, ..section }, budget)
         }
         outcome => outcome,
     }
 }
 
-pub(super) fn parser(text: &str) -> Parser<'_, StrInput<'_>> {
-    let mut options = Options::default();
-    options.set_emit_comments(false);
-    options.disallow_directives = true;
-    Parser::new_from_str_with_options(text, options)
-}
-
 struct Reader<'a> {
     parser: Parser<'a, StrInput<'a>>,
     section: Section<'a>,
-    /// A value that is left out at the very end is marked on the line after this.
+    /// The section's last line. The parser reports an empty value at the very end on the line after it.
     last_line: usize,
     anchors: HashMap<usize, Node>,
 }
 
 impl<'a> Reader<'a> {
-    fn read(section: Section<'a>, budget: &mut Budget) -> Result<Vec<Document>, Fault> {
+    fn read(section: Section<'a>, budget: &mut Budget) -> Result<Vec<Document>, LineError> {
         let last_line = section.lines_before + section.text.lines().count();
         let mut reader = Self { parser: parser(section.text), section, last_line, anchors: HashMap::new() };
         let mut documents = Vec::new();
@@ -105,7 +101,7 @@ impl<'a> Reader<'a> {
         Ok(documents)
     }
 
-    fn document(&mut self, budget: &mut Budget) -> Result<Option<Document>, Fault> {
+    fn document(&mut self, budget: &mut Budget) -> Result<Option<Document>, LineError> {
         loop {
             match self.event()? {
                 (Event::StreamEnd, _) => return Ok(None),
@@ -114,22 +110,23 @@ impl<'a> Reader<'a> {
             }
         }
         let Some(mut root) = self.node(0, budget)? else { return Ok(None) };
-        let (line, item_lines) = (root.line, std::mem::take(&mut root.item_lines));
+        let line = root.line;
+        let item_lines = std::mem::take(&mut root.item_lines);
         Ok(Some(Document { value: root.into_value()?, line, item_lines }))
     }
 
-    fn event(&mut self) -> Result<(Event<'a>, usize), Fault> {
+    fn event(&mut self) -> Result<(Event<'a>, usize), LineError> {
         match self.parser.next_event() {
             Some(Ok((event, span))) => Ok((event, self.last_line.min(self.section.lines_before + span.start.line()))),
-            Some(Err(error)) => Err(syntax_fault(&error, self.section)),
+            Some(Err(error)) => Err(syntax_error(&error, self.section)),
             None => Ok((Event::StreamEnd, self.section.lines_before)),
         }
     }
 
-    /// The next node inside `depth` collections, or `None` where the innermost ends.
-    fn node(&mut self, depth: usize, budget: &mut Budget) -> Result<Option<Node>, Fault> {
+    /// Reads the next node, which is inside `depth` collections. `None` at the end of the innermost collection.
+    fn node(&mut self, depth: usize, budget: &mut Budget) -> Result<Option<Node>, LineError> {
         let (event, line) = self.event()?;
-        let (node, anchor, own_weight) = match event {
+        let (node, anchor, own_size) = match event {
             Event::Scalar(text, style, anchor, tag) => {
                 (scalar(&text, style, tag.as_deref(), line)?, anchor, footprint::NODE + text.len())
             }
@@ -138,31 +135,31 @@ impl<'a> Reader<'a> {
             Event::Alias(anchor) => (self.alias(anchor, depth, line, budget)?, 0, 0),
             _ => return Ok(None),
         };
-        budget.spend_node(own_weight, line)?;
+        budget.spend_node(own_size, line)?;
         if anchor != 0 {
-            budget.spend_copy(node.weight, line)?;
+            budget.spend_copy(node.size, line)?;
             self.anchors.insert(anchor, node.clone());
         }
         Ok(Some(node))
     }
 
-    fn alias(&self, anchor: usize, depth: usize, line: usize, budget: &mut Budget) -> Result<Node, Fault> {
-        let unfinished = || Fault::new(line, "an alias is inside the value that it names; move it out");
+    fn alias(&self, anchor: usize, depth: usize, line: usize, budget: &mut Budget) -> Result<Node, LineError> {
+        let unfinished = || LineError::new(line, "an alias is inside the value that it names; move it out");
         let node = self.anchors.get(&anchor).ok_or_else(unfinished)?;
         check_depth(depth + node.height, line)?;
-        budget.spend_copy(node.weight, line)?;
+        budget.spend_copy(node.size, line)?;
         Ok(match node.content {
             Content::Merge => Node::new(Content::Scalar(Scalar::Text("<<".into())), line),
             _ => Node { line, ..node.clone() },
         })
     }
 
-    fn sequence(&mut self, depth: usize, line: usize, budget: &mut Budget) -> Result<Node, Fault> {
+    fn sequence(&mut self, depth: usize, line: usize, budget: &mut Budget) -> Result<Node, LineError> {
         check_depth(depth, line)?;
         let mut node = Node::new(Content::Collection(Vec::<Value>::new().into()), line);
         let mut items = Vec::new();
         while let Some(item) = self.node(depth, budget)? {
-            node.count(&item);
+            node.add_child(&item);
             if budget.only_counts() {
                 continue;
             }
@@ -175,19 +172,19 @@ impl<'a> Reader<'a> {
     }
 
     /// Entries take effect in order, so the last of two equal keys wins, and `<<` overrides the keys before it.
-    fn mapping(&mut self, depth: usize, line: usize, budget: &mut Budget) -> Result<Node, Fault> {
+    fn mapping(&mut self, depth: usize, line: usize, budget: &mut Budget) -> Result<Node, LineError> {
         check_depth(depth, line)?;
         let mut node = Node::new(Content::Collection(Map::new().into()), line);
         let mut entries = Map::new();
         while let Some(key) = self.node(depth, budget)? {
             let Some(mut value) = self.node(depth, budget)? else { break };
-            node.count(&key);
-            node.count(&value);
+            node.add_child(&key);
+            node.add_child(&value);
             match key.content {
                 _ if budget.only_counts() => {}
                 Content::Merge => merge(&mut entries, value)?,
                 Content::Scalar(scalar) => {
-                    let name = scalar.into_key().map_err(|rule| Fault::new(key.line, rule))?;
+                    let name = scalar.into_key().map_err(|rule| LineError::new(key.line, rule))?;
                     if name == "items" {
                         node.item_lines = std::mem::take(&mut value.item_lines);
                     }
@@ -195,7 +192,7 @@ impl<'a> Reader<'a> {
                 }
                 Content::Collection(_) => {
                     let rule = "a key must be a string, number or boolean; put text such as {{ x }} in quotes";
-                    return Err(Fault::new(key.line, rule));
+                    return Err(LineError::new(key.line, rule));
                 }
             }
         }
@@ -203,18 +200,18 @@ impl<'a> Reader<'a> {
     }
 }
 
-fn scalar(text: &str, style: ScalarStyle, tag: Option<&Tag>, line: usize) -> Result<Node, Fault> {
+fn scalar(text: &str, style: ScalarStyle, tag: Option<&Tag>, line: usize) -> Result<Node, LineError> {
     let tag = tag.map(|tag| tag.suffix_in_namespace("tag:yaml.org,2002:").unwrap_or_default());
     let content = match (tag.as_deref(), style) {
         (None, ScalarStyle::Plain) | (Some("merge"), _) if text == "<<" => Content::Merge,
         (None, ScalarStyle::Plain) => Content::Scalar(Scalar::plain(text)),
         (None, _) => Content::Scalar(Scalar::Text(text.into())),
-        (Some(tag), _) => Content::Scalar(Scalar::tagged(tag, text).map_err(|rule| Fault::new(line, rule))?),
+        (Some(tag), _) => Content::Scalar(Scalar::tagged(tag, text).map_err(|rule| LineError::new(line, rule))?),
     };
-    Ok(Node { weight: footprint::NODE + text.len(), ..Node::new(content, line) })
+    Ok(Node { size: footprint::NODE + text.len(), ..Node::new(content, line) })
 }
 
-fn merge(entries: &mut Map<String, Value>, from: Node) -> Result<(), Fault> {
+fn merge(entries: &mut Map<String, Value>, from: Node) -> Result<(), LineError> {
     let line = from.line;
     let mappings = match from.into_value()? {
         Value::Array(mappings) => mappings,
@@ -223,7 +220,7 @@ fn merge(entries: &mut Map<String, Value>, from: Node) -> Result<(), Fault> {
     // Within a list, the earlier mapping wins.
     for mapping in mappings.into_iter().rev() {
         let Value::Object(mapping) = mapping else {
-            return Err(Fault::new(
+            return Err(LineError::new(
                 line,
                 "`<<` merges a mapping or a list of mappings; put it in quotes to use it as a key",
             ));
@@ -233,7 +230,7 @@ fn merge(entries: &mut Map<String, Value>, from: Node) -> Result<(), Fault> {
     Ok(())
 }
 
-fn syntax_fault(error: &ScanError, section: Section<'_>) -> Fault {
+fn syntax_error(error: &ScanError, section: Section<'_>) -> LineError {
     // An unexpected end is marked on the line after the last.
     let line = section.lines_before + error.marker().line().min(section.text.lines().count()).max(1);
     let problem = match error.kind() {
@@ -246,12 +243,13 @@ fn syntax_fault(error: &ScanError, section: Section<'_>) -> Fault {
         }
         kind => kind.to_string(),
     };
-    let (line, problem) = pasted_cause(section, line).unwrap_or((line, problem));
-    Fault::new(line, format!("not valid YAML or JSON: {problem}"))
+    let (line, problem) = paste_mistake(section, line).unwrap_or((line, problem));
+    LineError::new(line, format!("not valid YAML or JSON: {problem}"))
 }
 
-/// What text from a web page or another tool brings along. The parser stumbles on it only a line or two later.
-fn pasted_cause(section: Section<'_>, error_line: usize) -> Option<(usize, String)> {
+/// Finds a mistake that comes from pasting out of a web page or another tool. The parser reports such a mistake a line
+/// or two late.
+fn paste_mistake(section: Section<'_>, error_line: usize) -> Option<(usize, String)> {
     let mut near =
         section.text.lines().zip(section.lines_before + 1..=error_line).filter(|(_, at)| at + 2 >= error_line);
     near.find_map(|(text, at)| {

@@ -48,6 +48,13 @@ fn a_file_as_people_save_it_gives_the_same_findings() {
 }
 
 #[test]
+fn utf16_without_a_byte_order_mark_is_refused_with_the_fix() {
+    let found = findings(&mistakes().encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
+    let messages: Vec<_> = found.as_array().unwrap().iter().map(|it| &it["message"]).collect();
+    assert_eq!(messages, ["the text holds NUL bytes, as UTF-16 without a byte order mark does; save it as UTF-8"]);
+}
+
+#[test]
 fn json_and_lists_give_the_same_messages() {
     let text = fs::read_to_string(format!("{MISTAKES}/fleet.yaml")).unwrap();
     let messages = |input: &str| {

@@ -1,31 +1,29 @@
-//! Rewrites three slips that Go's parser forgives and ours does not: `"a"#note`, `"it\'s"`, and a `|` or `>` that
-//! stands on its own line with no more indentation than its key. Also escapes the characters that JSON
-//! leaves bare and YAML forbids.
+//! Repairs invalid YAML that Go's parser accepts and ours does not, so that a payload that kubectl applies works here.
 //!
-//! Only what the parser objects to is changed, and no line moves.
+//! The cases are `"a"#note`, `"it\'s"`, a `|` or `>` on its own line with no more indentation than its key, and
+//! characters that JSON allows unescaped and YAML forbids. Only what the parser rejects is changed, and no line moves.
 
 use serde::de::IgnoredAny;
 use serde_saphyr::granit_parser::{ErrorKind, ScanError};
 
-use super::limits::Budget;
-use super::tree::parser;
+use super::{limits::Budget, parser::parser};
 
-/// The text without its slips, as far as the budget for rereading reaches; `None` if the first error is no such slip.
-pub(super) fn mend(text: &str, budget: &mut Budget) -> Option<String> {
-    let mut mended: Option<String> = None;
+/// Repairs one error after another, while the budget allows parsing again. `None` if the first error has no repair.
+pub(super) fn repair(text: &str, budget: &mut Budget) -> Option<String> {
+    let mut repaired: Option<String> = None;
     loop {
-        let current = mended.as_deref().unwrap_or(text);
+        let current = repaired.as_deref().unwrap_or(text);
         if !budget.may_reread(current.len()) {
-            return mended;
+            return repaired;
         }
-        match parser(current).find_map(Result::err).and_then(|error| mend_one(current, &error)) {
-            Some(better) => mended = Some(better),
-            None => return mended,
+        match parser(current).find_map(Result::err).and_then(|error| repair_one(current, &error)) {
+            Some(better) => repaired = Some(better),
+            None => return repaired,
         }
     }
 }
 
-fn mend_one(text: &str, error: &ScanError) -> Option<String> {
+fn repair_one(text: &str, error: &ScanError) -> Option<String> {
     if matches!(error.kind(), ErrorKind::UnexpectedCharacter { .. }) {
         return escaped_json(text);
     }
@@ -39,7 +37,7 @@ fn mend_one(text: &str, error: &ScanError) -> Option<String> {
     Some(format!("{before}{rest}"))
 }
 
-/// In valid JSON they can only be inside strings, where an escape means the same.
+/// Escapes the characters that YAML forbids. Valid JSON has them only inside strings, where an escape means the same.
 fn escaped_json(text: &str) -> Option<String> {
     serde_json::from_str::<IgnoredAny>(text).ok()?;
     let mut escaped = String::with_capacity(text.len());
@@ -55,17 +53,17 @@ fn escaped_json(text: &str) -> Option<String> {
 /// Drops the backslash of each `\'` in the double-quoted scalar that `text` starts with.
 fn without_escaped_apostrophes(text: &str) -> Option<String> {
     let mut characters = text.strip_prefix('"')?.chars();
-    let mut mended = String::from('"');
+    let mut repaired = String::from('"');
     loop {
         match characters.next()? {
             '"' => break,
             '\\' => match characters.next()? {
-                '\'' => mended.push('\''),
-                escaped => mended.extend(['\\', escaped]),
+                '\'' => repaired.push('\''),
+                escaped => repaired.extend(['\\', escaped]),
             },
-            character => mended.push(character),
+            character => repaired.push(character),
         }
     }
-    mended.extend(["\"", characters.as_str()]);
-    (mended.len() < text.len()).then_some(mended)
+    repaired.extend(["\"", characters.as_str()]);
+    (repaired.len() < text.len()).then_some(repaired)
 }
