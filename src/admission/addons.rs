@@ -1,4 +1,4 @@
-//! Admission of ManagedClusterAddOns. It only warns: an add-on works without its label.
+//! Admission of ManagedClusterAddOns. It warns if the name is too long for a label, since the add-on works without one.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! Admission of ClusterResourceSetBindings.
+//! Admission of ClusterResourceSetBindings: labels each with its Cluster's UID, and keeps `spec.clusterName` immutable.
 
 use std::sync::Arc;
 

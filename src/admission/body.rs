@@ -6,36 +6,38 @@ use axum::body::{Body, HttpBody};
 use http_body_util::BodyExt;
 use tokio::time::{Instant, timeout_at};
 
-use super::{memory::Share, refusal::Refusal};
+use super::{error::RequestError, memory::Reservation};
 
 const LIMIT_MIB: usize = 7;
 const TIMEOUT: Duration = Duration::from_secs(5);
 
-pub async fn read(mut body: Body) -> Result<(Vec<u8>, Share), Refusal> {
+pub async fn read(mut body: Body) -> Result<(Vec<u8>, Reservation), RequestError> {
     let deadline = Instant::now() + TIMEOUT;
-    let outcome = timeout_at(deadline, collect(&mut body)).await.unwrap_or(Err(Refusal::TooSlow(TIMEOUT.as_secs())));
-    // Closing on unread bytes resets the connection, and a client that is still sending would never see why. Waiting
-    // for them takes a share too, or there would be no bound on the requests that wait.
-    if matches!(outcome, Err(Refusal::TooLarge(_) | Refusal::Busy(_)))
-        && let Ok(_share) = Share::new()
+    let outcome =
+        timeout_at(deadline, collect(&mut body)).await.unwrap_or(Err(RequestError::TooSlow(TIMEOUT.as_secs())));
+    // Read the rest of the body. Closing with unread bytes resets the connection, so a client that is still sending
+    // would never see the error. This needs a reservation too, which bounds the number of such requests.
+    if matches!(outcome, Err(RequestError::TooLarge(_) | RequestError::Busy(_)))
+        && let Ok(_reservation) = Reservation::new()
     {
         let _ = timeout_at(deadline, async { while let Some(Ok(_)) = body.frame().await {} }).await;
     }
     outcome
 }
 
-async fn collect(body: &mut Body) -> Result<(Vec<u8>, Share), Refusal> {
+async fn collect(body: &mut Body) -> Result<(Vec<u8>, Reservation), RequestError> {
     if body.size_hint().lower() > (LIMIT_MIB << 20) as u64 {
-        return Err(Refusal::TooLarge(LIMIT_MIB));
+        return Err(RequestError::TooLarge(LIMIT_MIB));
     }
-    let (mut bytes, mut share) = (Vec::new(), Share::new()?);
+    let mut bytes = Vec::new();
+    let mut reservation = Reservation::new()?;
     while let Some(frame) = body.frame().await {
-        let Ok(data) = frame.map_err(|_| Refusal::Broken)?.into_data() else { continue };
+        let Ok(data) = frame.map_err(|_| RequestError::Truncated)?.into_data() else { continue };
         if bytes.len() + data.len() > LIMIT_MIB << 20 {
-            return Err(Refusal::TooLarge(LIMIT_MIB));
+            return Err(RequestError::TooLarge(LIMIT_MIB));
         }
-        share.grow(data.len())?;
+        reservation.grow(data.len())?;
         bytes.extend_from_slice(&data);
     }
-    Ok((bytes, share))
+    Ok((bytes, reservation))
 }

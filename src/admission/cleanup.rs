@@ -1,5 +1,7 @@
-//! Admission of CleanupPolicies. A policy acts with our rights, so its author must hold the same ones: unlike any
-//! other lookup, a check of rights that cannot be made is a denial.
+//! Admission of CleanupPolicies.
+//!
+//! A policy acts with hubtender's rights, so its author must have the same ones. Unlike other lookups, an access check
+//! that fails denies the request.
 
 use std::sync::Arc;
 
@@ -7,8 +9,8 @@ use futures::{StreamExt, stream};
 use tokio::time::timeout;
 
 use super::{
-    lanes::SPECS,
     lookups::{LOOKUP_TIMEOUT, Lookups},
+    pools::SPECS,
     review::{Malformed, Request, Verdict},
 };
 use crate::{
@@ -25,8 +27,8 @@ use crate::{
 
 const CONCURRENT_CALLS: usize = 16;
 
-/// A kind that the policy names, and what its author must be able to do with it.
-struct Named {
+/// A kind that the policy names, and the verb that its author needs on that kind.
+struct NamedKind {
     field: String,
     verb: &'static str,
     group: String,
@@ -35,17 +37,19 @@ struct Named {
 
 pub async fn validate(lookups: Arc<Lookups>, request: Request) -> Result<Verdict, Malformed> {
     let policy = request.new_state::<CleanupPolicySpec>()?;
-    let (hub, spec, user) = (&lookups.hub, policy.spec, request.user()?);
-    let owner = look_up(hub, "spec.owner".into(), "list", &spec.owner.api_version, &spec.owner.kind);
+    let hub = &lookups.hub;
+    let spec = policy.spec;
+    let user = request.user()?;
+    let owner = discover(hub, "spec.owner".into(), "list", &spec.owner.api_version, &spec.owner.kind);
     let targets = spec.targets.iter().enumerate();
     let targets = targets
-        .map(|(at, it)| look_up(hub, format!("spec.targets[{at}]"), "patch", &it.api_version, &it.kind))
+        .map(|(at, it)| discover(hub, format!("spec.targets[{at}]"), "patch", &it.api_version, &it.kind))
         .collect();
-    let (owner, targets) = tokio::join!(owner, in_turns(targets));
+    let (owner, targets) = tokio::join!(owner, run_bounded(targets));
 
-    let scope = |named: &Named| named.found.as_ref().ok().map(|kind| kind.namespaced);
+    let scope = |named: &NamedKind| named.found.as_ref().ok().map(|kind| kind.namespaced);
     let scopes = Scopes { owner: scope(&owner), targets: targets.iter().map(scope).collect() };
-    let compiled = SPECS.run(move || Rule::compile(&spec, &scopes)).await;
+    let compiled = SPECS.try_run(move || Rule::compile(&spec, &scopes)).await.ok();
     let compiled = compiled.unwrap_or_else(|| Err(vec![Cause::new("spec", "could not be checked; try again")]));
     let namespace = compiled.as_ref().ok().and_then(Rule::fixed_namespace).map(str::to_owned);
     let mut verdict = match compiled {
@@ -53,8 +57,8 @@ pub async fn validate(lookups: Arc<Lookups>, request: Request) -> Result<Verdict
         Err(causes) => causes.into(),
     };
     let needs = || [(&owner, None)].into_iter().chain(targets.iter().map(|target| (target, namespace.as_deref())));
-    let checks: Vec<_> = needs().map(|(named, within)| check_right(hub, &user, named, within)).collect();
-    verdict.causes.extend(in_turns(checks).await.into_iter().flatten());
+    let checks: Vec<_> = needs().map(|(named, namespace)| check_right(hub, &user, named, namespace)).collect();
+    verdict.causes.extend(run_bounded(checks).await.into_iter().flatten());
     for (named, _) in needs() {
         if let Err(error) = &named.found {
             verdict.warnings.push(format!("{}: the policy does nothing for now, because {error}", named.field));
@@ -66,21 +70,27 @@ pub async fn validate(lookups: Arc<Lookups>, request: Request) -> Result<Verdict
     Ok(verdict)
 }
 
-async fn look_up(hub: &Client, field: String, verb: &'static str, api_version: &str, kind: &str) -> Named {
-    Named { field, verb, group: group_of(api_version).into(), found: in_time(hub.discover(api_version, kind)).await }
+async fn discover(hub: &Client, field: String, verb: &'static str, api_version: &str, kind: &str) -> NamedKind {
+    NamedKind {
+        field,
+        verb,
+        group: group_of(api_version).into(),
+        found: with_timeout(hub.discover(api_version, kind)).await,
+    }
 }
 
-async fn check_right(hub: &Client, author: &User, named: &Named, namespace: Option<&str>) -> Option<Cause> {
+async fn check_right(hub: &Client, author: &User, named: &NamedKind, namespace: Option<&str>) -> Option<Cause> {
     let (right, note) = match &named.found {
         Ok(kind) => (Right::new(named.verb, kind, namespace), String::new()),
         // Its plural and scope are unknown, so only a right to the whole group is sure to cover it.
         Err(error) => {
-            let (group, resource) = (named.group.clone(), "*".into());
+            let group = named.group.clone();
+            let resource = "*".into();
             let right = Right { verb: named.verb, group, resource, namespace: None, name: None };
             (right, format!(" (the whole group is needed because {error})"))
         }
     };
-    let message = match in_time(hub.missing_rights(Some(author), vec![right.clone()])).await {
+    let message = match with_timeout(hub.missing_rights(Some(author), vec![right.clone()])).await {
         Ok(missing) if missing.is_empty() => return None,
         Ok(_) => {
             let reach = if right.namespace.is_none() { " across the hub" } else { "" };
@@ -91,10 +101,10 @@ async fn check_right(hub: &Client, author: &User, named: &Named, namespace: Opti
     Some(Cause::new(&named.field, message))
 }
 
-async fn in_turns<F: Future>(calls: Vec<F>) -> Vec<F::Output> {
+async fn run_bounded<F: Future>(calls: Vec<F>) -> Vec<F::Output> {
     stream::iter(calls).buffered(CONCURRENT_CALLS).collect().await
 }
 
-async fn in_time<T>(call: impl Future<Output = Result<T, ApiError>>) -> Result<T, ApiError> {
+async fn with_timeout<T>(call: impl Future<Output = Result<T, ApiError>>) -> Result<T, ApiError> {
     timeout(LOOKUP_TIMEOUT, call).await.unwrap_or(Err(ApiError::Timeout(LOOKUP_TIMEOUT.as_secs())))
 }

@@ -1,4 +1,4 @@
-//! Admission of Deliveries. What is missing only warns, since tools apply objects in any order.
+//! Admission of Deliveries. A missing source or dependency is only a warning, because tools apply objects in any order.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -7,8 +7,8 @@ use serde::de::IgnoredAny;
 use tokio::time::{Instant, timeout_at};
 
 use super::{
-    lanes::{Lane, SPECS},
-    lookups::{LOOKUP_TIMEOUT, Lookups, SOURCES_IN_HAND},
+    lookups::{LOOKUP_TIMEOUT, Lookups, SOURCE_FETCHES},
+    pools::{self, SPECS},
     review::{Malformed, Request, Verdict},
     sources::Findings,
 };
@@ -40,31 +40,34 @@ pub async fn mutate(lookups: Arc<Lookups>, request: Request) -> Result<Verdict, 
 }
 
 pub async fn validate(lookups: Arc<Lookups>, request: Request) -> Result<Verdict, Malformed> {
-    let (new, old) = (request.new_state::<DeliverySpec>()?, request.old_state::<DeliverySpec>()?);
-    let (metadata, spec, old) = (&new.metadata, &new.spec, old.map(|old| old.spec).unwrap_or_default());
+    let new = request.new_state::<DeliverySpec>()?;
+    let old = request.old_state::<DeliverySpec>()?;
+    let metadata = &new.metadata;
+    let spec = &new.spec;
+    let old = old.map(|old| old.spec).unwrap_or_default();
     let checked = spec.clone();
-    let causes = SPECS.run(move || Policy::of(checked).err()).await.flatten();
+    let causes = SPECS.try_run(move || Policy::of(checked).err()).await.ok().flatten();
     let mut verdict = Verdict::from(causes.unwrap_or_default());
     if metadata.is_deleting() {
         return Ok(verdict);
     }
     let deadline = Instant::now() + LOOKUP_TIMEOUT;
-    let look_up = |source| look_up(&lookups, &metadata.namespace, source, deadline);
-    let (findings, graph, selects) = tokio::join!(
-        stream::iter(spec.sources.clone()).map(look_up).buffered(CONCURRENT_SOURCES).collect::<Vec<_>>(),
+    let check = |source| check_source(&lookups, &metadata.namespace, source, deadline);
+    let (findings, dependency_graph, selects) = tokio::join!(
+        stream::iter(spec.sources.clone()).map(check).buffered(CONCURRENT_SOURCES).collect::<Vec<_>>(),
         timeout_at(deadline, dependencies(&lookups, metadata, spec)),
         timeout_at(deadline, selects_any(&lookups, metadata, spec)),
     );
     for (index, (source, findings)) in spec.sources.iter().zip(findings).enumerate() {
         let about = |message| Cause::new(format!("spec.sources[{index}]"), message);
-        findings.faults.into_iter().for_each(|fault| verdict.fault(!old.sources.contains(source), about(fault)));
+        findings.faults.into_iter().for_each(|fault| verdict.deny_if_new(!old.sources.contains(source), about(fault)));
         verdict.warnings.extend(findings.warnings.into_iter().map(|warning| about(warning).to_string()));
     }
-    if let Ok(Some(graph)) = graph {
-        if let Some(cycle) = check_dependencies(&metadata.name, &graph) {
-            verdict.fault(old.depends_on != spec.depends_on, cycle);
+    if let Ok(Some(dependency_graph)) = dependency_graph {
+        if let Some(cycle) = check_dependencies(&metadata.name, &dependency_graph) {
+            verdict.deny_if_new(old.depends_on != spec.depends_on, cycle);
         }
-        let missing = spec.depends_on.iter().filter(|name| !graph.contains_key(*name));
+        let missing = spec.depends_on.iter().filter(|name| !dependency_graph.contains_key(*name));
         verdict.warnings.extend(missing.map(|name| format!("spec.dependsOn: Delivery {name} does not exist yet")));
     }
     if selects == Ok(Some(false)) && verdict.causes.is_empty() {
@@ -73,18 +76,19 @@ pub async fn validate(lookups: Arc<Lookups>, request: Request) -> Result<Verdict
     Ok(verdict)
 }
 
-async fn look_up(lookups: &Lookups, namespace: &str, source: DeliverySource, deadline: Instant) -> Findings {
+async fn check_source(lookups: &Lookups, namespace: &str, source: DeliverySource, deadline: Instant) -> Findings {
     let name = source.reference();
     let warn = |warning: &str| Findings { warnings: vec![format!("{name}: {warning}")], ..Findings::default() };
     let finding = async {
-        let _in_hand = SOURCES_IN_HAND.acquire().await;
+        let _permit = SOURCE_FETCHES.acquire().await;
         let object = match sources::get(&lookups.hub, namespace, &name).await {
             Ok(Some(object)) => object,
             Ok(None) => return warn("it does not exist yet"),
             Err(error) => return warn(&format!("not checked, because it cannot be read: {error}")),
         };
-        let lane = Lane::of(&content_of(&object, name.kind).unwrap_or_default());
-        match lane.run(move || ParsedSource::read(&source, &object).map(|contents| contents.incomplete)).await {
+        let pool = pools::for_source(&content_of(&object, name.kind).unwrap_or_default());
+        match pool.try_run(move || ParsedSource::read(&source, &object).map(|contents| contents.incomplete)).await.ok()
+        {
             Some(Ok(gap)) => Findings { warnings: Vec::from_iter(gap), ..Findings::default() },
             Some(Err(faults)) => Findings { faults, ..Findings::default() },
             None => warn("not checked, because parsing it failed unexpectedly"),

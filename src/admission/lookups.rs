@@ -11,12 +11,13 @@ use crate::{
     runtime::{Catalog, Client, Watch, WatchSpec},
 };
 
-/// For all of a request's reads together; well inside the webhooks' timeouts.
+/// The time for all of one request's reads together. It is well within the webhooks' timeouts.
 pub const LOOKUP_TIMEOUT: Duration = Duration::from_secs(4);
 
-/// Sources that are being fetched or wait to be parsed, for all requests together.
-pub static SOURCES_IN_HAND: Semaphore = Semaphore::const_new(16);
+/// Limits how many sources, over all requests, are being fetched or are waiting to be parsed.
+pub static SOURCE_FETCHES: Semaphore = Semaphore::const_new(16);
 
+/// The hub's client, the flags, and the caches that handlers read.
 pub struct Lookups {
     pub(super) hub: Client,
     pub(super) settings: Settings,
@@ -35,21 +36,28 @@ impl Lookups {
     }
 
     #[cfg(any(test, fuzzing))]
-    pub fn knowing(hub: &Client, settings: &Settings, clusters: Watch, child_syncs: Watch) -> Arc<Self> {
+    pub fn with_watches(hub: &Client, settings: &Settings, clusters: Watch, child_syncs: Watch) -> Arc<Self> {
         let lookups = Self::new(hub, settings);
-        (*lookups.clusters.write(), *lookups.child_syncs.write()) = (Some(clusters), Some(child_syncs));
+        *lookups.clusters.write() = Some(clusters);
+        *lookups.child_syncs.write() = Some(child_syncs);
         lookups
     }
 
-    /// Keeps the watches that handlers read, on every replica. The controllers share them.
-    pub async fn keep_current(&self, catalog: &Catalog) {
+    /// Runs the watches that handlers read. Every replica runs them, and on the leader the controllers share them.
+    pub async fn run_watches(&self, catalog: &Catalog) {
         tokio::join!(
-            self.keep(catalog, Controller::ResourceSets, CLUSTER, &self.clusters),
-            self.keep(catalog, Controller::ChildSync, CHILD_SYNC, &self.child_syncs),
+            self.watch_kind(catalog, Controller::ResourceSets, CLUSTER, &self.clusters),
+            self.watch_kind(catalog, Controller::ChildSync, CHILD_SYNC, &self.child_syncs),
         );
     }
 
-    async fn keep(&self, catalog: &Catalog, needed_by: Controller, kind: CustomKind, slot: &RwLock<Option<Watch>>) {
+    async fn watch_kind(
+        &self,
+        catalog: &Catalog,
+        needed_by: Controller,
+        kind: CustomKind,
+        slot: &RwLock<Option<Watch>>,
+    ) {
         if !self.settings.enabled.contains(&needed_by) {
             return std::future::pending().await;
         }
@@ -65,17 +73,17 @@ impl Lookups {
         following.await;
     }
 
-    /// The ChildSyncs that are known.
+    /// The cached ChildSyncs. Empty until the watch has listed them.
     pub(super) fn child_syncs(&self) -> Vec<Arc<Object>> {
         self.child_syncs.read().as_ref().map(Watch::all).unwrap_or_default()
     }
 
-    /// The namespace's Clusters, if they are known.
+    /// The namespace's cached Clusters. `None` until the watch has listed them.
     pub(super) fn clusters(&self, namespace: &str) -> Option<Vec<Arc<Object>>> {
         Some(self.clusters.read().as_ref()?.in_namespace(namespace))
     }
 
-    /// A Cluster from the watch, or live if it is too new for that.
+    /// A Cluster from the cache, or from a live read if the cache lacks it.
     pub(super) async fn cluster(&self, key: &Key) -> Option<Arc<Object>> {
         let watch = self.clusters.read().clone()?;
         if let Some(cluster) = watch.get(key) {

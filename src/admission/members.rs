@@ -1,4 +1,4 @@
-//! Admission of Members.
+//! Admission of Members. The author must be able to read the kubeconfig Secret, because hubtender will use it for them.
 
 use std::sync::Arc;
 
@@ -20,7 +20,8 @@ use crate::{
 const FIELD: &str = "spec.kubeconfigSecretRef";
 
 pub async fn validate(lookups: Arc<Lookups>, request: Request) -> Result<Verdict, Malformed> {
-    let (member, old) = (request.new_state::<MemberSpec>()?, request.old_state::<MemberSpec>()?);
+    let member = request.new_state::<MemberSpec>()?;
+    let old = request.old_state::<MemberSpec>()?;
     if !needs_secret_access(old.as_ref().map(|old| &old.spec), &member.spec) {
         return Ok(Verdict::default());
     }

@@ -1,4 +1,4 @@
-//! The admission webhooks. Handlers have no side effects, deny only what is provably wrong, and name every cause.
+//! The admission webhooks. A handler has no side effects, denies only what is certainly wrong, and lists every cause.
 
 mod addons;
 mod bindings;
@@ -6,64 +6,26 @@ mod body;
 mod child_sync;
 mod cleanup;
 mod deliveries;
-mod lanes;
+mod error;
+mod fields;
+mod hook;
 mod lookups;
 mod members;
 mod memory;
-mod parts;
-mod refusal;
+mod pools;
 mod resource_sets;
 mod review;
 mod routes;
 pub mod server;
 mod sources;
 
-use std::sync::Arc;
-
-use futures::{FutureExt, future::BoxFuture};
-
-pub use self::{lookups::Lookups, routes::router, sources::examine};
-use self::{
-    parts::Reads,
-    review::{Request, Verdict},
-};
+pub use self::{hook::Hook, lookups::Lookups, routes::router, sources::examine};
 use crate::{
     controllers::{Controller, Settings},
-    registration::{self, Entry, Phase},
+    registration,
 };
 
-type Handler = dyn Fn(Arc<Lookups>, Request) -> BoxFuture<'static, Verdict> + Send + Sync;
-
-/// A webhook: which requests reach it, and what it answers.
-pub struct Hook {
-    path: String,
-    /// `None` for a route whose entries a controller publishes.
-    pub entry: Option<Entry>,
-    reads: Reads,
-    handler: Box<Handler>,
-}
-
-impl Hook {
-    fn new<F>(entry: Entry, handler: fn(Arc<Lookups>, Request) -> F) -> Self
-    where
-        F: Future<Output = Result<Verdict, review::Malformed>> + Send + 'static,
-    {
-        let handler = move |lookups, request| {
-            handler(lookups, request).map(|verdict| verdict.unwrap_or_else(Verdict::from)).boxed()
-        };
-        Self { path: entry.path(), entry: Some(entry), reads: Reads::Content, handler: Box::new(handler) }
-    }
-
-    /// A route with no entry of its own, for the entries of kinds that users name: see [`Entry::route`].
-    fn shared<F>(route: &str, handler: fn(Arc<Lookups>, Request) -> F) -> Self
-    where
-        F: Future<Output = Result<Verdict, review::Malformed>> + Send + 'static,
-    {
-        Self { entry: None, reads: Reads::Metadata, ..Self::new(Entry::new(Phase::Mutate, route, "", ""), handler) }
-    }
-}
-
-/// The webhooks of the enabled controllers. A mark must never be added for a controller that will not remove it.
+/// The webhooks of the enabled controllers only: a webhook must not add a finalizer that no controller will remove.
 pub fn hooks(settings: &Settings) -> Vec<Hook> {
     settings.enabled.iter().flat_map(|controller| hooks_of(*controller, settings)).collect()
 }

@@ -1,4 +1,4 @@
-//! Admission of the ClusterResourceSets that we manage. Others pass untouched.
+//! Admission of the ClusterResourceSets that hubtender manages. Other sets are allowed unchanged.
 
 use std::sync::Arc;
 
@@ -6,7 +6,7 @@ use futures::{StreamExt, stream};
 use tokio::time::{Instant, timeout_at};
 
 use super::{
-    lookups::{LOOKUP_TIMEOUT, Lookups, SOURCES_IN_HAND},
+    lookups::{LOOKUP_TIMEOUT, Lookups, SOURCE_FETCHES},
     review::{Malformed, Request, Verdict},
     sources::{Findings, examine},
 };
@@ -26,7 +26,7 @@ use crate::{
 const CONCURRENT_SOURCES: usize = 4;
 
 pub async fn mutate(lookups: Arc<Lookups>, request: Request) -> Result<Verdict, Malformed> {
-    // Mutation comes before the schema check, which words a malformed spec better than we could.
+    // The API server checks the schema after mutation, and describes a malformed spec better than this handler could.
     let Ok(set) = request.new_state::<ResourceSetSpec>() else { return Ok(Verdict::default()) };
     if !lookups.settings.sets.manages(&set.metadata) {
         return Ok(Verdict::default());
@@ -46,7 +46,8 @@ pub async fn mutate(lookups: Arc<Lookups>, request: Request) -> Result<Verdict, 
 }
 
 pub async fn validate(lookups: Arc<Lookups>, request: Request) -> Result<Verdict, Malformed> {
-    let (set, old) = (request.new_state::<ResourceSetSpec>()?, request.old_state::<ResourceSetSpec>()?);
+    let set = request.new_state::<ResourceSetSpec>()?;
+    let old = request.old_state::<ResourceSetSpec>()?;
     let scope = &lookups.settings.sets;
     if !scope.manages(&set.metadata) {
         return Ok(Verdict::default());
@@ -55,7 +56,7 @@ pub async fn validate(lookups: Arc<Lookups>, request: Request) -> Result<Verdict
     if set.metadata.is_deleting() {
         return Ok(verdict);
     }
-    // A set that opts in is checked as a new one.
+    // A set that has just opted in is checked as if it were new.
     let accepted = old.filter(|old| scope.manages(&old.metadata)).map(|old| old.spec);
     let selector_faults = check_selector(&set.spec);
     let clusters = lookups.clusters(&set.metadata.namespace).filter(|_| selector_faults.is_empty());
@@ -65,25 +66,25 @@ pub async fn validate(lookups: Arc<Lookups>, request: Request) -> Result<Verdict
         verdict.warnings.push("spec.clusterSelector: matches no Cluster in this namespace yet".into());
     }
     let is_new_selector = accepted.as_ref().is_none_or(|old| old.cluster_selector != set.spec.cluster_selector);
-    selector_faults.into_iter().for_each(|cause| verdict.fault(is_new_selector, cause));
+    selector_faults.into_iter().for_each(|cause| verdict.deny_if_new(is_new_selector, cause));
 
     let deadline = Instant::now() + LOOKUP_TIMEOUT;
-    let look_up = |source| look_up(&lookups, &set.metadata.namespace, source, deadline);
+    let check = |source| check_source(&lookups, &set.metadata.namespace, source, deadline);
     let findings: Vec<_> =
-        stream::iter(set.spec.resources.clone()).map(look_up).buffered(CONCURRENT_SOURCES).collect().await;
+        stream::iter(set.spec.resources.clone()).map(check).buffered(CONCURRENT_SOURCES).collect().await;
     for (index, (source, findings)) in set.spec.resources.iter().zip(findings).enumerate() {
         let about = |message: String| Cause::new(format!("spec.resources[{index}]"), format!("{source}: {message}"));
         let is_new = accepted.as_ref().is_none_or(|old| !old.resources.contains(source));
-        findings.faults.into_iter().for_each(|fault| verdict.fault(is_new, about(fault)));
+        findings.faults.into_iter().for_each(|fault| verdict.deny_if_new(is_new, about(fault)));
         verdict.warnings.extend(findings.warnings.into_iter().map(|warning| about(warning).to_string()));
     }
     Ok(verdict)
 }
 
-async fn look_up(lookups: &Lookups, namespace: &str, source: SourceRef, deadline: Instant) -> Findings {
+async fn check_source(lookups: &Lookups, namespace: &str, source: SourceRef, deadline: Instant) -> Findings {
     let warn = |warning: String| Findings { warnings: vec![warning], ..Findings::default() };
     let finding = async {
-        let _in_hand = SOURCES_IN_HAND.acquire().await;
+        let _permit = SOURCE_FETCHES.acquire().await;
         match fetch(&lookups.hub, namespace, &source).await {
             Ok((_, content)) => examine(content).await,
             Err(LoadError::Unusable(error)) => Findings { faults: vec![error.to_string()], ..Findings::default() },

@@ -1,4 +1,4 @@
-//! The AdmissionReview envelope. Objects stay plain JSON and patches only add, so no unknown field is lost.
+//! Reads and writes AdmissionReviews. Objects stay plain JSON and patches only add, so no unknown field is lost.
 
 use std::borrow::Cow;
 
@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json, value::RawValue};
 
 use super::{
-    memory::Share,
-    parts::{Reader, Reads},
-    refusal::Refusal,
+    error::RequestError,
+    fields::{Reader, Reads},
+    memory::Reservation,
 };
 use crate::{
     api::{Metadata, condition::shortened},
@@ -19,12 +19,12 @@ use crate::{
 };
 
 const API_VERSION: &str = "admission.k8s.io/v1";
-/// Bounds the answer to a request with a great many faults.
-const LISTED_LIMIT: usize = 100;
+/// The most causes, and the most warnings, that one response lists.
+const MAX_LISTED: usize = 100;
 const WARNING_LIMIT: usize = 1024;
 const TEXT_LIMIT: usize = 4096;
-/// How many times larger than its text a list of empty groups is.
-const USER_GROWTH: usize = 16;
+/// How many times larger `userInfo` can get when it is parsed. A list of empty groups is the worst case.
+const USER_INFO_GROWTH: usize = 16;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -32,12 +32,12 @@ struct Review<'a> {
     #[serde(borrow)]
     api_version: Cow<'a, str>,
     #[serde(borrow)]
-    request: Unread<'a>,
+    request: RawRequest<'a>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Unread<'a> {
+struct RawRequest<'a> {
     uid: String,
     #[serde(default)]
     namespace: String,
@@ -52,14 +52,14 @@ struct Unread<'a> {
 pub struct Request {
     pub uid: String,
     pub namespace: String,
-    /// Left as text, since few handlers ask.
+    /// Unparsed, because few handlers read it.
     user_info: Box<str>,
-    /// The parts that the route [`Reads`].
+    /// Only the fields that the route [`Reads`].
     pub object: Value,
     pub old_object: Value,
 }
 
-/// A part of the object that cannot be read as its schema says.
+/// Names a part of the request that does not match its schema.
 pub struct Malformed(&'static str);
 
 /// The object, or the old one, as a handler reads it.
@@ -69,34 +69,36 @@ pub struct Reviewed<Spec> {
 }
 
 impl Request {
-    pub fn parse(body: &[u8], reads: Reads, share: &mut Share) -> Result<Self, Refusal> {
+    pub fn parse(body: &[u8], reads: Reads, reservation: &mut Reservation) -> Result<Self, RequestError> {
         let Review { api_version, request } = serde_json::from_slice(body).map_err(|error| {
-            let fault = if error.is_data() {
+            let problem = if error.is_data() {
                 "it needs apiVersion and request.uid, as strings"
             } else {
                 "it is not valid JSON"
             };
-            Refusal::NoReview(format!(": {fault} (line {}, column {})", error.line(), error.column()))
+            RequestError::NotAReview { problem, line: error.line(), column: error.column() }
         })?;
         if api_version != API_VERSION {
-            return Err(Refusal::NoReview(format!(" of {API_VERSION}")));
+            return Err(RequestError::WrongVersion(API_VERSION));
         }
-        let (Unread { uid, namespace, .. }, user_info) = (&request, request.user_info.map_or("{}", RawValue::get));
-        // Each is copied into answers, or into every call to the hub.
+        let RawRequest { uid, namespace, .. } = &request;
+        let user_info = request.user_info.map_or("{}", RawValue::get);
+        // These fields are copied into responses, or into every call to the hub, so each has a limit in KiB.
         let fields =
             [("request.uid", &**uid, 1), ("request.namespace", namespace, 1), ("request.userInfo", user_info, 256)];
         if let Some((field, _, limit)) = fields.into_iter().find(|(_, text, kib)| text.len() > kib << 10) {
-            return Err(Refusal::FieldTooLarge(field, limit));
+            return Err(RequestError::FieldTooLarge(field, limit));
         }
-        share.grow(user_info.len() * USER_GROWTH)?;
-        let mut reader = Reader::new(share);
-        let (object, old_object) = (reader.object(request.object, reads)?, reader.object(request.old_object, reads)?);
+        reservation.grow(user_info.len() * USER_INFO_GROWTH)?;
+        let mut reader = Reader::new(reservation);
+        let object = reader.object(request.object, reads)?;
+        let old_object = reader.object(request.old_object, reads)?;
         Ok(Self { uid: request.uid, namespace: request.namespace, user_info: user_info.into(), object, old_object })
     }
 
     pub fn user(&self) -> Result<User, Malformed> {
         let user: User = serde_json::from_str(&self.user_info).map_err(|_| Malformed("userInfo"))?;
-        // Each missing right names the user.
+        // A denial repeats the name for each missing right.
         if user.username.len() > TEXT_LIMIT { Err(Malformed("userInfo")) } else { Ok(user) }
     }
 
@@ -119,7 +121,7 @@ impl Request {
     }
 }
 
-/// A handler's answer. Any cause makes it a denial.
+/// A handler's result. With any cause, the request is denied.
 #[derive(Default)]
 pub struct Verdict {
     pub causes: Vec<Cause>,
@@ -146,20 +148,20 @@ impl From<Additions> for Verdict {
 }
 
 impl Verdict {
-    /// Denies for a fault that this request brings in. One that was there already only warns, so that it cannot block
-    /// the edit that mends something else.
-    pub fn fault(&mut self, is_new: bool, cause: Cause) {
+    /// Denies the request if it introduces the error. An error that the old object had too is only a warning, so that
+    /// it cannot block an edit that fixes something else.
+    pub fn deny_if_new(&mut self, is_new: bool, cause: Cause) {
         if is_new { self.causes.push(cause) } else { self.warnings.push(cause.to_string()) }
     }
 
-    /// The AdmissionReview that answers, as JSON.
+    /// The AdmissionReview to respond with, as JSON.
     pub fn into_review(self, uid: &str) -> Vec<u8> {
         let allowed = self.causes.is_empty();
         let status = (!allowed).then(|| {
-            let listed = self.causes.iter().take(LISTED_LIMIT);
+            let listed = self.causes.iter().take(MAX_LISTED);
             let mut causes: Vec<_> = listed.map(|cause| shortened(&cause.to_string(), TEXT_LIMIT)).collect();
-            if self.causes.len() > LISTED_LIMIT {
-                causes.push(format!("and {} more", self.causes.len() - LISTED_LIMIT));
+            if self.causes.len() > MAX_LISTED {
+                causes.push(format!("and {} more", self.causes.len() - MAX_LISTED));
             }
             json!({"status": "Failure", "code": 422, "reason": "Invalid", "message": causes.join("\n")})
         });
@@ -167,20 +169,22 @@ impl Verdict {
         let patch = patch.and_then(|patch| serde_json::to_vec(patch).ok()).map(|patch| BASE64_STANDARD.encode(patch));
         // The API server drops a warning that holds a control character.
         let printable = |warning: &String| shortened(&warning.replace(char::is_control, " "), WARNING_LIMIT);
-        let warnings = self.warnings.iter().take(LISTED_LIMIT).map(printable).collect();
+        let warnings = self.warnings.iter().take(MAX_LISTED).map(printable).collect();
         let patch_type = patch.as_ref().map(|_| "JSONPatch");
         let response = Response { uid, allowed, status, patch_type, patch, warnings };
         let mut text = Vec::with_capacity(512);
         // Writing to a Vec cannot fail.
-        let _ =
-            serde_json::to_writer(&mut text, &Answer { api_version: API_VERSION, kind: "AdmissionReview", response });
+        let _ = serde_json::to_writer(
+            &mut text,
+            &ResponseReview { api_version: API_VERSION, kind: "AdmissionReview", response },
+        );
         text
     }
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Answer<'a> {
+struct ResponseReview<'a> {
     api_version: &'static str,
     kind: &'static str,
     response: Response<'a>,

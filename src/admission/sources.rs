@@ -5,8 +5,8 @@ use std::sync::Arc;
 use serde::de::IgnoredAny;
 
 use super::{
-    lanes::Lane,
     lookups::Lookups,
+    pools,
     review::{Malformed, Request, Verdict},
 };
 use crate::{
@@ -19,21 +19,22 @@ use crate::{
     sources::{PayloadError, content_of, parse_source},
 };
 
+/// What is wrong with one source. A fault denies a request that introduces it.
 #[derive(Default)]
 pub struct Findings {
     pub faults: Vec<String>,
     pub warnings: Vec<String>,
 }
 
-/// Parses a source as the controller of sets will.
+/// Parses a source as the ClusterResourceSet controller will.
 pub async fn examine(source: Source) -> Findings {
-    in_lane(source, Ok).await
+    check_in_pool(source, Ok).await
 }
 
-async fn in_lane(source: Source, unpack: fn(Source) -> Result<Source, String>) -> Findings {
+async fn check_in_pool(source: Source, unpack: fn(Source) -> Result<Source, String>) -> Findings {
     let work =
         move |source| unpack(source).map_or_else(|fault| Findings { faults: vec![fault], warnings: vec![] }, findings);
-    let findings = Lane::of(&source).run(move || work(source)).await;
+    let findings = pools::for_source(&source).try_run(move || work(source)).await.ok();
     findings.unwrap_or_else(|| Findings { faults: vec![], warnings: vec![PayloadError::Interrupted.to_string()] })
 }
 
@@ -68,9 +69,9 @@ async fn validate(request: &Request, kind: SourceKind) -> Verdict {
     // Any Secret of the type may be a Delivery's, which unpacks its .gz keys.
     let findings = match kind {
         SourceKind::ConfigMap => examine(source).await,
-        SourceKind::Secret => in_lane(source, |source| unpack_source(source, &serde_json::Value::Null)).await,
+        SourceKind::Secret => check_in_pool(source, |source| unpack_source(source, &serde_json::Value::Null)).await,
     };
     let mut verdict = Verdict { warnings: findings.warnings, ..Verdict::default() };
-    findings.faults.into_iter().for_each(|fault| verdict.fault(is_new, Cause::new("data", fault)));
+    findings.faults.into_iter().for_each(|fault| verdict.deny_if_new(is_new, Cause::new("data", fault)));
     verdict
 }

@@ -87,7 +87,7 @@ async fn start() -> Router {
         hub.watch(WatchSpec::all(kind))
     });
     tokio::join!(clusters.listed(), syncs.listed());
-    router(hooks(&settings), &Lookups::knowing(&hub, &settings, clusters, syncs))
+    router(hooks(&settings), &Lookups::with_watches(&hub, &settings, clusters, syncs))
 }
 
 /// Has one object of every kind and name, and lets only `admin` do anything.

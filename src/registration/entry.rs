@@ -7,13 +7,15 @@ use crate::{
     rules::{resource_set::Share, selector::Selector},
 };
 
-/// Where a controller publishes the entries for kinds that users name. `None` until they are known, so that a restart
-/// writes nothing. Each needs a name of its own that is a DNS subdomain, and only mutating entries are written.
+/// The channel on which the ChildSync controller publishes the entries for user-named kinds.
+///
+/// It holds `None` until they are known, so that a restart writes nothing. Each entry needs a unique name that is a DNS
+/// subdomain. Only mutating entries are written.
 pub type NamedKindEntries = tokio::sync::watch::Sender<Option<Vec<Entry>>>;
 
 const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
 
-/// Matches a create or a changed spec, so that metadata edits and deletion pass while the process is dead.
+/// Matches a create or a change to the spec, so that metadata edits and deletion work while hubtender is down.
 pub const SPEC_CHANGED: &str = "oldObject == null || object.?spec != oldObject.?spec";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,7 +25,12 @@ pub enum Phase {
 }
 
 impl Phase {
-    fn word(self) -> &'static str {
+    /// The URL path of a route in this phase.
+    pub fn path(self, route: &str) -> String {
+        format!("/{}/{route}", self.as_str())
+    }
+
+    fn as_str(self) -> &'static str {
         match self {
             Self::Mutate => "mutate",
             Self::Validate => "validate",
@@ -41,8 +48,9 @@ pub struct Entry {
     pub route: Option<String>,
     pub group: String,
     pub plural: String,
+    /// Whether the failure policy is `Fail`, and not `Ignore`.
     pub fails_closed: bool,
-    /// Without one, 10 s if the entry fails closed, else 5 s.
+    /// The default is 10 s if the entry fails closed, and otherwise 5 s.
     pub timeout_seconds: Option<u8>,
     pub namespaces: Selector,
     pub objects: Selector,
@@ -78,8 +86,9 @@ impl Entry {
         Self { only_if: Some(expression.into()), ..self }
     }
 
-    /// What holds for any kind that a user names, so that no such entry can get in the hub's way or in ours.
-    pub(super) fn made_harmless(mut self, own_namespace: &str) -> Self {
+    /// Limits an entry for a user-named kind, so that it cannot block the hub or hubtender: it fails open, times out
+    /// quickly, and skips `kube-system` and hubtender's own namespace.
+    pub(super) fn with_safeguards(mut self, own_namespace: &str) -> Self {
         let values = vec![own_namespace.into(), "kube-system".into()];
         self.namespaces.match_expressions.push(Requirement {
             key: NAMESPACE_NAME.into(),
@@ -90,13 +99,13 @@ impl Entry {
     }
 
     pub fn path(&self) -> String {
-        format!("/{}/{}", self.phase.word(), self.route.as_ref().unwrap_or(&self.name))
+        self.phase.path(self.route.as_ref().unwrap_or(&self.name))
     }
 
     /// The entry with every default spelt out, so that it equals what the API server stores.
     pub fn to_json(&self, client_config: Value) -> Value {
         let mut entry = json!({
-            "name": format!("{}.{}.{DOMAIN}", self.name, self.phase.word()),
+            "name": format!("{}.{}.{DOMAIN}", self.name, self.phase.as_str()),
             "admissionReviewVersions": ["v1"],
             "sideEffects": "None",
             "matchPolicy": "Equivalent",

@@ -1,7 +1,7 @@
-//! The objects that make up one installation, and the mark that ends it.
+//! The objects of one installation, and the annotation that marks it as uninstalled.
 //!
-//! The mark is on the Lease, and holds the UID of the mutating configuration at the time. A restarted replica still
-//! obeys it, while a fresh install, which brings a new configuration, lifts it.
+//! The annotation is on the Lease. Its value is the UID that the mutating webhook configuration had at the uninstall. A
+//! replica that restarts therefore stays stopped, while a new install has a new configuration and clears the annotation.
 
 use std::convert::Infallible;
 
@@ -11,7 +11,7 @@ use k8s_openapi::api::{
 };
 use serde_json::json;
 
-use super::Phase;
+use super::entry::Phase;
 use crate::{
     api::{Key, Kind, Object, marks::UNINSTALLED},
     runtime::{ApiError, Client, Outcome, Queue, Runner, WatchSpec, election},
@@ -45,41 +45,43 @@ impl Installation {
         format!("{}.{}.svc", self.name, self.namespace)
     }
 
+    /// The mutating configuration, the validating one, and the mutating one for user-named kinds.
     pub fn configurations(&self) -> [Configuration; 3] {
-        let one = |kind, phase, suffix: &str| Configuration {
-            kind,
-            key: Key::cluster_scoped(format!("{}{suffix}", self.name)),
-            phase,
-            is_for_named_kinds: !suffix.is_empty(),
+        let mutating = || Configuration {
+            kind: Kind::of::<MutatingWebhookConfiguration>(),
+            key: Key::cluster_scoped(&self.name),
+            phase: Phase::Mutate,
+            is_for_named_kinds: false,
         };
-        [
-            one(Kind::of::<MutatingWebhookConfiguration>(), Phase::Mutate, ""),
-            one(Kind::of::<ValidatingWebhookConfiguration>(), Phase::Validate, ""),
-            one(Kind::of::<MutatingWebhookConfiguration>(), Phase::Mutate, "-kinds"),
-        ]
+        let validating =
+            Configuration { kind: Kind::of::<ValidatingWebhookConfiguration>(), phase: Phase::Validate, ..mutating() };
+        let key = Key::cluster_scoped(format!("{}-kinds", self.name));
+        [mutating(), validating, Configuration { key, is_for_named_kinds: true, ..mutating() }]
     }
 
-    /// Makes every replica stop working, and waits until the leader has.
+    /// Marks the installation as uninstalled, and waits until the leader has stopped.
     pub async fn mark_uninstalled(&self, hub: &Client) -> Result<(), ApiError> {
         let mark = self.configuration_uid(hub).await?.unwrap_or_default();
         election::stop_leaders(hub, &self.lease(), &mark).await
     }
 
-    /// The Lease, if a live read finds the mark on it.
+    /// The Lease, if a live read shows that it is marked as uninstalled.
     pub async fn marked_lease(&self, hub: &Client) -> Result<Option<Object>, ApiError> {
         Ok(hub.get(&Kind::of::<Lease>(), &self.lease()).await?.filter(election::is_uninstalled))
     }
 
-    /// Lifts the mark whatever it says. A process that creates its own configurations installs itself by starting.
+    /// Clears the mark whatever its value. With `--webhook-url`, starting the process counts as a new install.
     pub async fn reinstall(&self, hub: &Client) -> Result<(), ApiError> {
         let Some(lease) = self.marked_lease(hub).await? else { return Ok(()) };
-        lift(hub, &lease).await
+        clear_mark(hub, &lease).await
     }
 
-    /// Lifts the mark when the configuration that it names has been replaced.
-    pub async fn notice_reinstall(&self, hub: &Client) -> Infallible {
-        let (queue, [mutating, ..]) = (Queue::default(), self.configurations());
-        let (for_lease, for_configuration) = (queue.clone(), queue.clone());
+    /// Clears the mark once the configuration whose UID it holds has been replaced.
+    pub async fn watch_for_reinstall(&self, hub: &Client) -> Infallible {
+        let queue = Queue::default();
+        let [mutating, ..] = self.configurations();
+        let for_lease = queue.clone();
+        let for_configuration = queue.clone();
         let _lease = hub.watch(WatchSpec::one(Kind::of::<Lease>(), &self.lease())).on_change(move |change| {
             if change.new.as_deref().is_some_and(election::is_uninstalled) {
                 for_lease.add("mark");
@@ -91,17 +93,18 @@ impl Installation {
                     for_configuration.add("mark");
                 }
             });
-        let pass = |_| {
-            let (this, hub) = (self.clone(), hub.clone());
-            async move { Outcome::of_write(this.lift_if_replaced(&hub).await) }
+        let reconcile = |_| {
+            let this = self.clone();
+            let hub = hub.clone();
+            async move { Outcome::of_write(this.clear_mark_if_replaced(&hub).await) }
         };
-        Runner::new("registration/reinstall").run(&queue, pass).await
+        Runner::new("registration/reinstall").run(&queue, reconcile).await
     }
 
-    async fn lift_if_replaced(&self, hub: &Client) -> Result<(), ApiError> {
+    async fn clear_mark_if_replaced(&self, hub: &Client) -> Result<(), ApiError> {
         let Some(lease) = self.marked_lease(hub).await? else { return Ok(()) };
         match self.configuration_uid(hub).await? {
-            Some(uid) if lease.metadata.annotation(UNINSTALLED) != Some(&uid) => lift(hub, &lease).await,
+            Some(uid) if lease.metadata.annotation(UNINSTALLED) != Some(&uid) => clear_mark(hub, &lease).await,
             _ => Ok(()),
         }
     }
@@ -112,7 +115,7 @@ impl Installation {
     }
 }
 
-async fn lift(hub: &Client, lease: &Object) -> Result<(), ApiError> {
+async fn clear_mark(hub: &Client, lease: &Object) -> Result<(), ApiError> {
     hub.patch(&Kind::of::<Lease>(), &lease.metadata, json!({"metadata": {"annotations": {UNINSTALLED: null}}})).await?;
     tracing::info!("installed again after an uninstall");
     Ok(())

@@ -1,17 +1,19 @@
-//! Which requests the API server sends to the webhooks, and keeping it so.
+//! The webhook configurations, which tell the API server which requests to send to admission.
+//!
+//! Each resource has a file that defines its entries. `reconciler` writes them to the hub and repairs them.
 
 pub mod addons;
+mod ca_bundle;
 pub mod child_sync;
 pub mod cleanup;
 pub mod deliveries;
 mod entry;
 mod installation;
-mod keeper;
 pub mod members;
+mod reconciler;
 pub mod resource_sets;
-mod trust;
 
+pub use ca_bundle::{CaBundle, stored_entries};
 pub use entry::{Entry, NamedKindEntries, Phase};
 pub use installation::{Configuration, Installation};
-pub use keeper::{Address, Duty, Registration, Trust};
-pub use trust::stored_entries;
+pub use reconciler::{Address, ReconcileScope, Registration};

@@ -37,14 +37,16 @@ pub fn validate_set(scope: &SetScope) -> Entry {
     match scope.takeover {
         Takeover::All => entry.only_if(SPEC_CHANGED),
         Takeover::OptIn => {
-            let (new, old) = (label("object", MANAGED), label("oldObject", MANAGED));
+            let new = label("object", MANAGED);
+            let old = label("oldObject", MANAGED);
             entry.only_if(format!("{new} == 'true' && ({SPEC_CHANGED} || {old} != 'true')"))
         }
     }
 }
 
 pub fn mutate_binding(scope: &SetScope) -> Entry {
-    let (new, old) = (label("object", PARENT_UID), label("oldObject", PARENT_UID));
+    let new = label("object", PARENT_UID);
+    let old = label("oldObject", PARENT_UID);
     entry(Phase::Mutate, &BINDING, scope).only_if(format!("oldObject == null || {new} == '' || {new} != {old}"))
 }
 

@@ -10,10 +10,10 @@ use crate::{
     admission::{self, Lookups, server::serve},
     cli::run::Args,
     controllers,
-    registration::{Address, Duty, Entry, Installation, NamedKindEntries, Registration, Trust},
+    registration::{Address, CaBundle, Entry, Installation, NamedKindEntries, ReconcileScope, Registration},
     runtime::{Backoff, Catalog, Client, election::Election},
     server::health::Readiness,
-    tls::{self, Policy, SelfSigned, Serving, TlsError},
+    tls::{self, CertificateResolver, RotationPolicy, SelfSigned, TlsError},
 };
 
 const START_RETRY: Backoff = Backoff { first: Duration::from_millis(200), cap: Duration::from_secs(5) };
@@ -34,23 +34,28 @@ pub struct Replica<'a> {
 impl Replica<'_> {
     /// Runs until dropped, unless it cannot start.
     pub async fn run(&self, webhooks: TcpListener) -> Result<(), TlsError> {
-        let (args, serving, trust) = (self.args, Serving::default(), Trust::default());
+        let (args, resolver, ca_bundle) = (self.args, CertificateResolver::default(), CaBundle::default());
         let host = args.webhook_url.as_ref().map_or_else(|| self.installation.service_host(), |url| url.host.clone());
         let certificates = async {
             if let Some(directory) = &args.cert_dir {
-                return tls::follow_directory(directory, &host, &serving, &trust).await;
+                return tls::watch_directory(directory, &host, &resolver, &ca_bundle).await;
             }
-            let policy = Policy { host, lifetime: args.cert_lifetime, overlap: args.cert_overlap };
-            SelfSigned::new(&self.hub, self.installation.secret(), policy, &serving, &trust).keep().await
+            let policy = RotationPolicy { host, lifetime: args.cert_lifetime, overlap: args.cert_overlap };
+            SelfSigned::new(&self.hub, self.installation.secret(), policy, &resolver, &ca_bundle).run().await
         };
-        tokio::select! { never = certificates => match never {}, result = self.serve(webhooks, &serving, &trust) => result }
+        tokio::select! { never = certificates => match never {}, result = self.serve(webhooks, &resolver, &ca_bundle) => result }
     }
 
-    async fn serve(&self, webhooks: TcpListener, serving: &Serving, trust: &Trust) -> Result<(), TlsError> {
+    async fn serve(
+        &self,
+        webhooks: TcpListener,
+        resolver: &CertificateResolver,
+        ca_bundle: &CaBundle,
+    ) -> Result<(), TlsError> {
         let (args, hub, settings) = (self.args, &self.hub, self.args.settings());
-        let acceptor = TlsAcceptor::from(serving.server_config().await?);
+        let acceptor = TlsAcceptor::from(resolver.server_config().await?);
         let (hooks, lookups) = (admission::hooks(&settings), Lookups::new(hub, &settings));
-        let registration = self.registration(hooks.iter().filter_map(|hook| hook.entry.clone()).collect(), trust);
+        let registration = self.registration(hooks.iter().filter_map(|hook| hook.entry.clone()).collect(), ca_bundle);
         let router = self.readiness.shedding(admission::router(hooks, &lookups));
         self.unfinished.spawn(serve(webhooks, Some(acceptor), router, self.stop.clone()));
         tracing::info!(version = env!("CARGO_PKG_VERSION"), name = self.installation.name, webhooks = %args.webhook_bind, http = %args.http_bind, "serving");
@@ -64,7 +69,10 @@ impl Replica<'_> {
             let entries = &registration.named_kind_entries;
             // An earlier term's are out of date, and with no controller to publish any there are none.
             entries.send_replace((!args.installation.runs("child-sync")).then(Vec::new));
-            tokio::join!(registration.keep(Duty::Entries), controllers::run(hub, &catalog, &settings, entries));
+            tokio::join!(
+                registration.run(ReconcileScope::Entries),
+                controllers::run(hub, &catalog, &settings, entries)
+            );
         };
         let leading = self.unfinished.track_future(async {
             self.resign.run_until_cancelled(election.lead(term)).await;
@@ -80,14 +88,14 @@ impl Replica<'_> {
         tokio::join!(
             leading,
             getting_ready,
-            registration.keep(Duty::Bundles),
-            self.installation.notice_reinstall(hub),
-            lookups.keep_current(&catalog),
+            registration.run(ReconcileScope::CaBundles),
+            self.installation.watch_for_reinstall(hub),
+            lookups.run_watches(&catalog),
         );
         Ok(())
     }
 
-    fn registration(&self, entries: Vec<Entry>, trust: &Trust) -> Arc<Registration> {
+    fn registration(&self, entries: Vec<Entry>, ca_bundle: &CaBundle) -> Arc<Registration> {
         let url = self.args.webhook_url.as_ref().map(|url| Address::Url(url.url.clone()));
         Arc::new(Registration {
             hub: self.hub.clone(),
@@ -95,7 +103,7 @@ impl Replica<'_> {
             address: url.unwrap_or(Address::Service(self.args.webhook_service_port)),
             entries,
             named_kind_entries: NamedKindEntries::default(),
-            trust: trust.clone(),
+            ca_bundle: ca_bundle.clone(),
             is_self_signed: self.args.cert_dir.is_none(),
             is_written: watch::Sender::default(),
         })

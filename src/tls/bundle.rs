@@ -1,18 +1,19 @@
-//! The content of the self-signed Secret, and the step that comes next. No I/O.
+//! The content of the self-signed certificate's Secret, and the next step of its rotation. No I/O.
 //!
-//! A rotation has three steps: trust a new authority beside the old, serve its pair, and stop trusting the old. The
-//! last two each wait until the step before has settled, so no client ever meets a pair that it does not trust.
+//! A rotation has three steps: add a new CA to the bundle, serve the new CA's certificate, and remove the old CA. Each of
+//! the last two waits until the step before has been published for the overlap period. No client is therefore served a
+//! certificate that it does not trust yet.
 
 use std::{collections::BTreeSet, time::Duration};
 
 use time::OffsetDateTime;
 
-use super::pair::{Loaded, Pair, validity};
+use super::pair::{LoadedPair, Pair, validity};
 
 const PEM_END: &str = "-----END CERTIFICATE-----";
 
 #[derive(Clone)]
-pub struct Policy {
+pub struct RotationPolicy {
     pub host: String,
     pub lifetime: Duration,
     /// How long the API servers and the other replicas get to notice each step.
@@ -21,44 +22,48 @@ pub struct Policy {
 
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Bundle {
-    /// Every authority to trust, as PEM.
+    /// Every CA to trust, as PEM.
     pub ca: String,
     pub current: Pair,
-    /// Empty unless it waits for its authority to be trusted.
-    pub next: Pair,
+    /// The pair to serve once the API server trusts its CA.
+    pub next: Option<Pair>,
 }
 
 impl Bundle {
-    pub fn usable(&self, host: &str, now: OffsetDateTime) -> Option<Loaded> {
-        self.current.trusted(&self.ca, host, now)
+    /// The current pair, if it is valid for `host` and signed by one of the CAs.
+    pub fn usable(&self, host: &str, now: OffsetDateTime) -> Option<LoadedPair> {
+        self.current.load_if_trusted(&self.ca, host, now)
     }
 
     /// Whether a rotation is under way.
     pub fn is_rotating(&self) -> bool {
-        self.next != Pair::default() || self.ca.matches(PEM_END).count() > 1
+        self.next.is_some() || self.ca.matches(PEM_END).count() > 1
     }
 
-    /// What to store instead, if anything, and why. `served` is the last usable bundle that this replica saw.
+    /// The bundle to store next and the name of that step for the log, or `None` if there is nothing to do.
+    ///
+    /// `served` is the last usable bundle that this replica loaded. `overlap_elapsed` says that this bundle has been
+    /// published for the whole overlap period.
     pub fn step(
         &self,
         served: &Self,
-        has_settled: bool,
-        policy: &Policy,
+        overlap_elapsed: bool,
+        policy: &RotationPolicy,
         now: OffsetDateTime,
     ) -> Result<Option<(Self, &'static str)>, rcgen::Error> {
         let host = &policy.host;
-        let has_next = self.next.trusted(&self.ca, host, now).is_some();
+        let has_next = self.next.as_ref().is_some_and(|next| next.load_if_trusted(&self.ca, host, now).is_some());
         Ok(match self.usable(host, now) {
-            // The API server trusts what is being served, so a lost Secret is replaced by rotation too.
-            None if served.usable(host, now).is_some() => Some((served.staged(policy, now)?, "restored")),
+            // The Secret was lost or damaged. The API server still trusts the served pair, so rotate from that one.
+            None if served.usable(host, now).is_some() => Some((served.with_next_pair(policy, now)?, "restored")),
             None if has_next => Some((self.clone().promoted(), "switched")),
-            None => Some((self.staged(policy, now)?.promoted(), "issued")),
-            Some(_) if has_next => has_settled.then(|| (self.clone().promoted(), "switched")),
-            Some(loaded) if loaded.renew_at() <= now || self.next != Pair::default() => {
-                Some((self.staged(policy, now)?, "renewing"))
+            None => Some((self.with_next_pair(policy, now)?.promoted(), "issued")),
+            Some(_) if has_next => overlap_elapsed.then(|| (self.clone().promoted(), "switched")),
+            Some(loaded) if loaded.renew_at() <= now || self.next.is_some() => {
+                Some((self.with_next_pair(policy, now)?, "renewing"))
             }
-            Some(_) if has_settled => {
-                let issuer = self.authorities(now).find(|ca| self.current.trusted(ca, host, now).is_some());
+            Some(_) if overlap_elapsed => {
+                let issuer = self.unexpired_cas(now).find(|ca| self.current.load_if_trusted(ca, host, now).is_some());
                 let retired = issuer.map(|ca| Self { ca, ..self.clone() });
                 retired.filter(|retired| retired != self).map(|retired| (retired, "retired the old CA"))
             }
@@ -66,19 +71,21 @@ impl Bundle {
         })
     }
 
-    fn staged(&self, policy: &Policy, now: OffsetDateTime) -> Result<Self, rcgen::Error> {
-        // Names are only ever added, or replicas with different ones would replace each other's certificate for ever.
+    fn with_next_pair(&self, policy: &RotationPolicy, now: OffsetDateTime) -> Result<Self, rcgen::Error> {
+        // Host names are only added. Otherwise replicas with different names would replace each other's certificate for
+        // ever.
         let hosts: BTreeSet<_> = self.current.hosts().into_iter().chain([policy.host.clone()]).collect();
         let (ca, next) = Pair::issue(&Vec::from_iter(hosts), now, policy.lifetime)?;
-        Ok(Self { ca: self.authorities(now).chain([ca]).collect(), current: self.current.clone(), next })
+        Ok(Self { ca: self.unexpired_cas(now).chain([ca]).collect(), current: self.current.clone(), next: Some(next) })
     }
 
     fn promoted(self) -> Self {
-        Self { ca: self.ca, current: self.next, next: Pair::default() }
+        Self { ca: self.ca, current: self.next.unwrap_or(self.current), next: None }
     }
 
-    /// Each ends in one newline, whatever a backup or an editor has made of it: a rotation must not lose the old one.
-    fn authorities(&self, now: OffsetDateTime) -> impl Iterator<Item = String> {
+    /// Each CA that has not expired, ending in exactly one newline. A backup or an editor may have changed the white
+    /// space, and a rotation must not lose the old CA because of that.
+    fn unexpired_cas(&self, now: OffsetDateTime) -> impl Iterator<Item = String> {
         let is_in_date = move |ca: &String| validity(ca).is_some_and(|(_, not_after)| not_after > now);
         let blocks = self.ca.split_inclusive(PEM_END).filter(|ca| ca.ends_with(PEM_END));
         blocks.map(|ca| format!("{}\n", ca.trim_start())).filter(is_in_date)
@@ -91,13 +98,13 @@ mod tests {
 
     const DAY: Duration = Duration::from_hours(24);
 
-    fn step_as(host: &str, stored: &Bundle, served: &Bundle, has_settled: bool, day: u32) -> Option<Bundle> {
-        let policy = Policy { host: host.into(), lifetime: 90 * DAY, overlap: Duration::ZERO };
-        stored.step(served, has_settled, &policy, on(day)).unwrap().map(|(bundle, _)| bundle)
+    fn step_as(host: &str, stored: &Bundle, served: &Bundle, overlap_elapsed: bool, day: u32) -> Option<Bundle> {
+        let policy = RotationPolicy { host: host.into(), lifetime: 90 * DAY, overlap: Duration::ZERO };
+        stored.step(served, overlap_elapsed, &policy, on(day)).unwrap().map(|(bundle, _)| bundle)
     }
 
-    fn step(stored: &Bundle, has_settled: bool, day: u32) -> Option<Bundle> {
-        step_as("here", stored, &Bundle::default(), has_settled, day)
+    fn step(stored: &Bundle, overlap_elapsed: bool, day: u32) -> Option<Bundle> {
+        step_as("here", stored, &Bundle::default(), overlap_elapsed, day)
     }
 
     fn on(day: u32) -> OffsetDateTime {
@@ -108,8 +115,8 @@ mod tests {
         step(&Bundle::default(), false, 0).unwrap()
     }
 
-    fn trusts(truster: &Bundle, server: &Bundle, day: u32) -> bool {
-        server.current.trusted(&truster.ca, "here", on(day)).is_some()
+    fn trusts(client: &Bundle, server: &Bundle, day: u32) -> bool {
+        server.current.load_if_trusted(&client.ca, "here", on(day)).is_some()
     }
 
     #[test]
@@ -128,7 +135,8 @@ mod tests {
 
     #[test]
     fn an_expired_or_corrupt_bundle_is_replaced_at_once() {
-        let (good, other) = (first(), first());
+        let good = first();
+        let other = first();
         let wrong_key = Bundle { current: Pair { key: other.current.key, ..good.current.clone() }, ..good.clone() };
         let junk = Bundle { ca: "junk".into(), ..good.clone() };
         for (stored, day) in [(wrong_key, 0), (junk, 0), (Bundle { ca: other.ca, ..good.clone() }, 0), (good, 91)] {
@@ -150,7 +158,7 @@ mod tests {
     #[test]
     fn a_waiting_pair_takes_over_from_an_expired_one() {
         let staged = step(&first(), false, 60).unwrap();
-        assert!(step(&staged, false, 91).unwrap().current == staged.next);
+        assert!(step(&staged, false, 91).unwrap().current == staged.next.unwrap());
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! Serves the pair in a directory, and reloads it. A pair that would not work leaves the last one serving.
+//! Serves the certificate in a directory, and reloads it. If new files are unusable, the last good certificate stays.
 
 use std::{convert::Infallible, path::Path, time::Duration};
 
@@ -6,31 +6,39 @@ use time::OffsetDateTime;
 use tokio::fs::read_to_string;
 
 use super::{
-    Serving, TlsError,
+    error::TlsError,
     pair::{Pair, validity},
+    resolver::CertificateResolver,
 };
-use crate::registration::Trust;
+use crate::registration::CaBundle;
 
-/// The kubelet swaps a symbolic link above the files, which a watch on them would miss.
+/// The files are polled, because the kubelet updates them by swapping a symbolic link that a file watch would miss.
 const INTERVAL: Duration = Duration::from_secs(1);
 
-pub async fn follow_directory(directory: &Path, host: &str, serving: &Serving, trust: &Trust) -> Infallible {
-    let (mut served, mut last_error) = (None, None);
+pub async fn watch_directory(
+    directory: &Path,
+    host: &str,
+    resolver: &CertificateResolver,
+    ca_bundle: &CaBundle,
+) -> Infallible {
+    let mut served = None;
+    let mut last_error = None;
     loop {
-        // Optional. It goes first so that a new authority is trusted as early as can be.
+        // `ca.crt` is optional. It is read first, so that the API server trusts a new CA as early as possible.
         if let Some(ca) = read_to_string(directory.join("ca.crt")).await.ok().filter(|ca| validity(ca).is_some()) {
-            trust.wanted.send_if_modified(|old| std::mem::replace(old, ca.clone()) != ca);
+            ca_bundle.set_wanted(&ca);
         }
         let reloaded = read_pair(directory).await.and_then(|pair| {
             if served.as_ref() != Some(&pair) {
-                serving.install(pair.load(host, OffsetDateTime::now_utc())?);
+                resolver.install(pair.load(host, OffsetDateTime::now_utc())?);
                 served = Some(pair);
             }
             Ok(())
         });
         let error = reloaded.err().map(|error| error.to_string());
         if error.is_some() && error != last_error {
-            let (directory, still_serving) = (directory.display(), served.is_some());
+            let directory = directory.display();
+            let still_serving = served.is_some();
             tracing::warn!(%directory, error, still_serving, "cannot load the webhook certificate");
         }
         last_error = error;

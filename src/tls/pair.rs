@@ -1,4 +1,4 @@
-//! A certificate with its key: issuing one, and judging one. No I/O.
+//! Issues and validates a certificate with its private key. No I/O.
 
 use std::net::IpAddr;
 
@@ -16,27 +16,28 @@ use rustls::{
 use time::{Duration, OffsetDateTime};
 use x509_parser::{extensions::GeneralName, parse_x509_certificate};
 
-use super::TlsError;
+use super::error::TlsError;
 use crate::runtime::transport::crypto_provider;
 
-/// The API server's clock may be behind ours.
+/// How long before its issue a certificate is valid, because the API server's clock may be behind ours.
 const BACKDATE: Duration = Duration::hours(1);
 
-/// Both as PEM.
+/// A certificate and its private key, as PEM text that has not been validated.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Pair {
     pub cert: String,
     pub key: String,
 }
 
-pub struct Loaded {
+/// A pair that is ready to serve.
+pub struct LoadedPair {
     pub key: CertifiedKey,
     not_before: OffsetDateTime,
     pub not_after: OffsetDateTime,
 }
 
-impl Loaded {
-    /// When a third of its life is left.
+impl LoadedPair {
+    /// The time at which a third of its lifetime is left.
     pub fn renew_at(&self) -> OffsetDateTime {
         self.not_after - (self.not_after - self.not_before - BACKDATE).max(Duration::ZERO) / 3
     }
@@ -50,7 +51,8 @@ pub fn validity(pem: &str) -> Option<(OffsetDateTime, OffsetDateTime)> {
 }
 
 impl Pair {
-    /// A new authority's certificate, and the one pair that it will ever sign: its key is not kept.
+    /// Issues a new CA and one pair signed by it, and returns the CA's certificate with the pair. The CA's key is
+    /// discarded.
     pub fn issue(
         hosts: &[String],
         now: OffsetDateTime,
@@ -59,12 +61,13 @@ impl Pair {
         let parameters = |common_name: &str, hosts: &[String]| {
             let mut parameters = CertificateParams::new(hosts)?;
             parameters.distinguished_name.push(DnType::CommonName, common_name);
-            (parameters.not_before, parameters.not_after) = (now - BACKDATE, now + lifetime);
+            parameters.not_before = now - BACKDATE;
+            parameters.not_after = now + lifetime;
             parameters.use_authority_key_identifier_extension = true;
             Ok::<_, rcgen::Error>(parameters)
         };
-        let (ca_key, key) =
-            (KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?, KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?);
+        let ca_key = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?;
+        let key = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?;
         let mut ca = parameters(&format!("hubtender webhook CA {:08x}", fastrand::u32(..)), &[])?;
         ca.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         ca.key_usages = vec![KeyUsagePurpose::KeyCertSign];
@@ -74,8 +77,8 @@ impl Pair {
         Ok((ca.self_signed(&ca_key)?.pem(), Self { cert, key: key.serialize_pem() }))
     }
 
-    /// The pair ready to serve, if the two belong together, are in date and name `host`.
-    pub fn load(&self, host: &str, now: OffsetDateTime) -> Result<Loaded, TlsError> {
+    /// Loads the pair, if the key matches the certificate and the certificate is valid now for `host`.
+    pub fn load(&self, host: &str, now: OffsetDateTime) -> Result<LoadedPair, TlsError> {
         let chain = CertificateDer::pem_slice_iter(self.cert.as_bytes()).collect::<Result<_, _>>().ok();
         let (chain, (not_before, not_after)) = chain.zip(validity(&self.cert)).ok_or(TlsError::Pem("tls.crt"))?;
         let key = PrivateKeyDer::from_pem_slice(self.key.as_bytes()).map_err(|_| TlsError::Pem("tls.key"))?;
@@ -87,12 +90,13 @@ impl Pair {
         if !ServerName::try_from(host).is_ok_and(|name| verify_server_name(&leaf, &name).is_ok()) {
             return Err(TlsError::OtherHost(host.into()));
         }
-        Ok(Loaded { key, not_before, not_after })
+        Ok(LoadedPair { key, not_before, not_after })
     }
 
     /// As [`Pair::load`], if a client that trusts `ca` would accept it.
-    pub fn trusted(&self, ca: &str, host: &str, now: OffsetDateTime) -> Option<Loaded> {
-        let (loaded, mut roots) = (self.load(host, now).ok()?, RootCertStore::empty());
+    pub fn load_if_trusted(&self, ca: &str, host: &str, now: OffsetDateTime) -> Option<LoadedPair> {
+        let loaded = self.load(host, now).ok()?;
+        let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(CertificateDer::pem_slice_iter(ca.as_bytes()).flatten());
         let verifier = WebPkiServerVerifier::builder_with_provider(roots.into(), crypto_provider()).build().ok()?;
         let (leaf, intermediates) = loaded.key.cert.split_first()?;
@@ -126,7 +130,8 @@ mod tests {
 
     #[test]
     fn a_pair_that_would_not_work_is_refused_with_the_reason() {
-        let (now, day) = (OffsetDateTime::now_utc(), std::time::Duration::from_hours(24));
+        let now = OffsetDateTime::now_utc();
+        let day = std::time::Duration::from_hours(24);
         let issue = || Pair::issue(&["here".into()], now, day).unwrap().1;
         let (pair, refusal) = (issue(), |pair: &Pair, host, now| pair.load(host, now).err().unwrap().to_string());
         assert!(pair.load("here", now).is_ok());

@@ -9,8 +9,8 @@ use serde_json::Value;
 
 use super::{
     Hook,
-    lanes::SPECS,
     lookups::Lookups,
+    pools::SPECS,
     review::{Malformed, Request, Verdict},
 };
 use crate::{
@@ -55,7 +55,7 @@ async fn validate_sync(lookups: Arc<Lookups>, request: Request) -> Result<Verdic
     let others = lookups.child_syncs().into_iter().filter(|other| !other.metadata.is_deleting());
     let others: Vec<_> = others.filter_map(|other| Some((other.metadata.name.clone(), other.spec().ok()?))).collect();
     let (name, spec) = (new.metadata.name, new.spec.clone());
-    let checked = SPECS.run(move || validate(&name, &spec, &others)).await;
+    let checked = SPECS.try_run(move || validate(&name, &spec, &others)).await.ok();
     let mut verdict = Verdict::from(checked.unwrap_or_else(|| vec![Cause::new("spec", "cannot be checked")]));
     verdict.causes.extend(old.iter().flat_map(|old| validate_change(&old.spec, &new.spec)));
     if new.spec.decided_by.is_some() {

@@ -1,67 +1,71 @@
-//! Builds only the parts of a reviewed object that handlers read, and pays for each value as it goes.
+//! Parses only the fields of a reviewed object that handlers read, and charges each value to the request's memory.
 
 use std::fmt;
 
 use serde::de::{DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value, value::RawValue};
 
-use super::{memory::Share, refusal::Refusal};
+use super::{error::RequestError, memory::Reservation};
 use crate::rules::footprint::{LIST, MAP, NODE, REPARSED_KEY};
 
-/// For the object and the old one together.
+/// The limit on the parsed size of the object and the old object together.
 const LIMIT_MIB: usize = 48;
 
-/// What a route reads of an object. It is never `status` or `managedFields`.
+/// Which fields of an object a route reads. No route reads `status` or `managedFields`.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Reads {
-    /// Its type and metadata, so that an object of any kind passes whatever else it holds.
+    /// The type and metadata, so that an object of any kind is accepted whatever else it holds.
     Metadata,
-    /// Also its spec, or what a source holds.
+    /// Also the spec, or the data of a ConfigMap or Secret.
     Content,
 }
 
+/// Parses the objects of one request within one limit.
 pub struct Reader<'a> {
-    share: &'a mut Share,
-    room: usize,
-    refusal: Option<Refusal>,
+    reservation: &'a mut Reservation,
+    remaining: usize,
+    /// Why parsing was stopped, which serde's own error type cannot carry.
+    error: Option<RequestError>,
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(share: &'a mut Share) -> Self {
-        Self { share, room: LIMIT_MIB << 20, refusal: None }
+    pub fn new(reservation: &'a mut Reservation) -> Self {
+        Self { reservation, remaining: LIMIT_MIB << 20, error: None }
     }
 
-    pub fn object(&mut self, raw: Option<&RawValue>, reads: Reads) -> Result<Value, Refusal> {
+    pub fn object(&mut self, raw: Option<&RawValue>, reads: Reads) -> Result<Value, RequestError> {
         let Some(raw) = raw else { return Ok(Value::Null) };
         let mut input = serde_json::Deserializer::from_str(raw.get());
-        Part { reader: self, place: Place::Top(reads) }.deserialize(&mut input).map_err(|error| {
-            self.refusal.take().unwrap_or_else(|| match error.to_string().starts_with("recursion limit") {
-                true => Refusal::TooDeep,
-                false => Refusal::NoReview(": an object holds a malformed string or number, or a reserved key".into()),
-            })
+        let parsed = ValueSeed { reader: self, level: Level::Top(reads) }.deserialize(&mut input);
+        parsed.map_err(|error| match self.error.take() {
+            Some(over_limit) => over_limit,
+            None if error.to_string().starts_with("recursion limit") => RequestError::TooDeep,
+            None => RequestError::MalformedObject,
         })
     }
 
-    fn pay<E: Error>(&mut self, bytes: usize) -> Result<(), E> {
-        let paid = self.room.checked_sub(bytes).ok_or(Refusal::TooLargeParsed(LIMIT_MIB)).and_then(|room| {
-            self.room = room;
-            Ok(self.share.grow(bytes)?)
-        });
-        paid.map_err(|refusal| {
-            self.refusal = Some(refusal);
+    fn charge<E: Error>(&mut self, bytes: usize) -> Result<(), E> {
+        let charged =
+            self.remaining.checked_sub(bytes).ok_or(RequestError::TooLargeParsed(LIMIT_MIB)).and_then(|remaining| {
+                self.remaining = remaining;
+                Ok(self.reservation.grow(bytes)?)
+            });
+        charged.map_err(|error| {
+            self.error = Some(error);
             E::custom("refused")
         })
     }
 }
 
+/// Where in the object a value is.
 #[derive(Clone, Copy)]
-enum Place {
+enum Level {
     Top(Reads),
     Metadata,
     Inside,
 }
 
-impl Place {
+impl Level {
     /// `None` for a field that is skipped.
     fn of_field(self, name: &str) -> Option<Self> {
         match (self, name) {
@@ -74,12 +78,13 @@ impl Place {
     }
 }
 
-struct Part<'r, 'a> {
+/// Builds one JSON value, without the fields that are skipped.
+struct ValueSeed<'r, 'a> {
     reader: &'r mut Reader<'a>,
-    place: Place,
+    level: Level,
 }
 
-impl<'de> DeserializeSeed<'de> for Part<'_, '_> {
+impl<'de> DeserializeSeed<'de> for ValueSeed<'_, '_> {
     type Value = Value;
 
     fn deserialize<D: Deserializer<'de>>(self, input: D) -> Result<Value, D::Error> {
@@ -87,7 +92,7 @@ impl<'de> DeserializeSeed<'de> for Part<'_, '_> {
     }
 }
 
-impl<'de> Visitor<'de> for Part<'_, '_> {
+impl<'de> Visitor<'de> for ValueSeed<'_, '_> {
     type Value = Value;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -95,48 +100,48 @@ impl<'de> Visitor<'de> for Part<'_, '_> {
     }
 
     fn visit_unit<E: Error>(self) -> Result<Value, E> {
-        self.reader.pay(NODE).map(|()| Value::Null)
+        self.reader.charge(NODE).map(|()| Value::Null)
     }
 
     fn visit_bool<E: Error>(self, flag: bool) -> Result<Value, E> {
-        self.reader.pay(NODE).map(|()| flag.into())
+        self.reader.charge(NODE).map(|()| flag.into())
     }
 
     fn visit_i64<E: Error>(self, number: i64) -> Result<Value, E> {
-        self.reader.pay(NODE).map(|()| number.into())
+        self.reader.charge(NODE).map(|()| number.into())
     }
 
     fn visit_u64<E: Error>(self, number: u64) -> Result<Value, E> {
-        self.reader.pay(NODE).map(|()| number.into())
+        self.reader.charge(NODE).map(|()| number.into())
     }
 
     fn visit_f64<E: Error>(self, number: f64) -> Result<Value, E> {
-        self.reader.pay(NODE).map(|()| number.into())
+        self.reader.charge(NODE).map(|()| number.into())
     }
 
     fn visit_str<E: Error>(self, text: &str) -> Result<Value, E> {
-        self.reader.pay(NODE + text.len()).map(|()| text.into())
+        self.reader.charge(NODE + text.len()).map(|()| text.into())
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut input: A) -> Result<Value, A::Error> {
-        self.reader.pay(LIST)?;
+        self.reader.charge(LIST)?;
         let mut items = Vec::new();
-        while let Some(item) = input.next_element_seed(Part { reader: self.reader, place: Place::Inside })? {
+        while let Some(item) = input.next_element_seed(ValueSeed { reader: self.reader, level: Level::Inside })? {
             items.push(item);
         }
         Ok(items.into())
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut input: A) -> Result<Value, A::Error> {
-        self.reader.pay(MAP)?;
+        self.reader.charge(MAP)?;
         let mut entries = Map::new();
         while let Some(name) = input.next_key::<String>()? {
-            match self.place.of_field(&name) {
+            match self.level.of_field(&name) {
                 None => drop(input.next_value::<IgnoredAny>()?),
                 Some(_) if name == REPARSED_KEY => return Err(A::Error::custom("reserved")),
-                Some(place) => {
-                    self.reader.pay(NODE + name.len())?;
-                    entries.insert(name, input.next_value_seed(Part { reader: self.reader, place })?);
+                Some(level) => {
+                    self.reader.charge(NODE + name.len())?;
+                    entries.insert(name, input.next_value_seed(ValueSeed { reader: self.reader, level })?);
                 }
             }
         }
@@ -150,8 +155,8 @@ mod tests {
 
     use super::*;
 
-    fn read(text: &str, reads: Reads) -> Result<Value, Refusal> {
-        Reader::new(&mut Share::new()?).object(Some(serde_json::from_str(text).unwrap()), reads)
+    fn read(text: &str, reads: Reads) -> Result<Value, RequestError> {
+        Reader::new(&mut Reservation::new()?).object(Some(serde_json::from_str(text).unwrap()), reads)
     }
 
     #[test]
@@ -162,13 +167,13 @@ mod tests {
         assert_eq!(read(&text, Reads::Content).unwrap(), json!({"metadata": {"name": "a"}, "spec": [1]}));
         let text = text.replace("[1]", &deep);
         assert_eq!(read(&text, Reads::Metadata).unwrap(), json!({"metadata": {"name": "a"}}));
-        assert!(matches!(read(&text, Reads::Content), Err(Refusal::TooDeep)));
+        assert!(matches!(read(&text, Reads::Content), Err(RequestError::TooDeep)));
     }
 
     #[test]
     fn json_cannot_hide_in_a_string() {
-        let refusal =
+        let error =
             read(r#"{"spec": {"a": 1, "\u0024serde_json::private::RawValue": "[1]"}}"#, Reads::Content).unwrap_err();
-        assert!(refusal.to_string().contains("reserved key"), "{refusal}");
+        assert!(error.to_string().contains("reserved key"), "{error}");
     }
 }

@@ -1,0 +1,180 @@
+//! Writes the webhook configurations, and repairs them when someone changes them.
+//!
+//! Only the leader writes entries, so replicas of two versions cannot fight over them. Every replica repairs the
+//! `caBundle`, so a repair does not wait for an election. Nothing is written once the installation is uninstalled.
+
+use std::{convert::Infallible, sync::Arc};
+
+use serde_json::{Value, json};
+use tokio::sync::watch;
+
+use super::{
+    ca_bundle::{self, CaBundle, stored_entries},
+    entry::{Entry, NamedKindEntries},
+    installation::{Configuration, Installation},
+};
+use crate::{
+    api::{Object, secret::Secret},
+    runtime::{ApiError, Client, Outcome, Queue, Runner, WatchSpec},
+};
+
+/// How the API server reaches the webhooks.
+pub enum Address {
+    /// The process runs outside the cluster, and creates the configurations.
+    Url(String),
+    /// A port of the installation's Service. The configurations come with the manifests.
+    Service(u16),
+}
+
+/// Which part of the configurations a replica writes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum ReconcileScope {
+    /// Whole entries. Only the leader writes these.
+    Entries,
+    /// The `caBundle` of the entries that exist. Every replica writes this.
+    CaBundles,
+}
+
+/// What this replica wants in the webhook configurations.
+pub struct Registration {
+    pub hub: Client,
+    pub installation: Installation,
+    pub address: Address,
+    pub entries: Vec<Entry>,
+    pub named_kind_entries: NamedKindEntries,
+    pub ca_bundle: CaBundle,
+    pub is_self_signed: bool,
+    /// Becomes true once the configurations have first held the entries that this replica wants.
+    pub is_written: watch::Sender<bool>,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum ReconcileError {
+    #[error(transparent)]
+    Api(#[from] ApiError),
+    #[error("{0} {1} does not exist; apply hubtender's manifests, or pass --webhook-url")]
+    Missing(String, String),
+    #[error("another replica has rotated the CA, or hubtender is being uninstalled")]
+    Superseded,
+}
+
+impl Registration {
+    pub async fn run(self: &Arc<Self>, scope: ReconcileScope) -> Infallible {
+        let queue = Queue::default();
+        let key = "configurations";
+        let _subscriptions = self.installation.configurations().map(|configuration| {
+            let queue = queue.clone();
+            let spec = WatchSpec::one(configuration.kind, &configuration.key);
+            self.hub.watch(spec.metadata_only()).on_event(move |_| queue.add(key))
+        });
+        let mut entries = self.named_kind_entries.subscribe();
+        let mut ca = self.ca_bundle.wanted.subscribe();
+        let requeue_on_change = async {
+            loop {
+                queue.add(key);
+                // Neither can fail: `self` holds the senders.
+                tokio::select! { _ = entries.changed() => {}, _ = ca.changed() => {} }
+            }
+        };
+        let runner =
+            Runner::new(if scope == ReconcileScope::Entries { "registration" } else { "registration/bundles" });
+        tokio::select! { never = runner.run(&queue, |_| self.clone().reconcile(scope)) => never, never = requeue_on_change => never }
+    }
+
+    async fn reconcile(self: Arc<Self>, scope: ReconcileScope) -> Result<Outcome, ReconcileError> {
+        let ca = self.ca_bundle.wanted.borrow().clone();
+        let mut result = Ok(());
+        for configuration in self.installation.configurations() {
+            // A failure with one configuration must not skip the others.
+            result = result.and(self.reconcile_configuration(&configuration, scope, ca.as_deref()).await);
+        }
+        match scope {
+            ReconcileScope::Entries => self.is_written.send_modify(|is_written| *is_written |= result.is_ok()),
+            ReconcileScope::CaBundles => {
+                let published = ca.filter(|_| result.is_ok());
+                self.ca_bundle.published.send_if_modified(|old| std::mem::replace(old, published.clone()) != published);
+            }
+        }
+        match result {
+            Ok(()) => Ok(Outcome::Done),
+            Err(ReconcileError::Superseded) => Ok(Outcome::Retry),
+            Err(ReconcileError::Api(error)) if error.is_conflict() => Ok(Outcome::Retry),
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn reconcile_configuration(
+        &self,
+        configuration: &Configuration,
+        scope: ReconcileScope,
+        ca: Option<&str>,
+    ) -> Result<(), ReconcileError> {
+        let Configuration { kind, key, .. } = configuration;
+        let live = self.hub.get::<Object>(kind, key).await?;
+        let stored = live.as_ref().map(stored_entries).unwrap_or_default();
+        let own = if scope == ReconcileScope::Entries { self.wanted_entries(configuration) } else { None };
+        let is_missing = live.is_none() && own.is_some();
+        let mut wanted = own.unwrap_or_else(|| stored.clone());
+        for entry in &mut wanted {
+            let bundle = if self.is_self_signed {
+                ca.map(Into::into)
+            } else {
+                ca_bundle::inherited_bundle(live.as_ref(), &stored, &entry["name"], ca)
+            };
+            if let Some(bundle) = bundle {
+                ca_bundle::set_bundle(entry, &bundle);
+            }
+        }
+        if wanted == stored && !is_missing {
+            return Ok(());
+        }
+        // The Lease and the Secret are read after the configuration, and the write is conditional on its version. A
+        // write therefore cannot rest on a stale answer from either.
+        if self.installation.marked_lease(&self.hub).await?.is_some() || self.has_newer_ca(ca).await? {
+            return Err(ReconcileError::Superseded);
+        }
+        match (live, &self.address) {
+            (Some(live), _) => self.hub.patch(kind, &live.metadata, json!({"webhooks": wanted})).await?,
+            (None, Address::Url(_)) => {
+                self.hub.create(kind, "", &json!({"metadata": {"name": key.name}, "webhooks": wanted})).await?
+            }
+            (None, Address::Service(_)) => return Err(ReconcileError::Missing(kind.kind.clone(), key.name.clone())),
+        };
+        tracing::info!(kind = kind.kind, name = key.name, entries = wanted.len(), "wrote a webhook configuration");
+        Ok(())
+    }
+
+    /// Whether the certificate Secret holds a different CA bundle from the one that this replica has loaded.
+    async fn has_newer_ca(&self, ca: Option<&str>) -> Result<bool, ApiError> {
+        if !self.is_self_signed {
+            return Ok(false);
+        }
+        let secret = self.hub.get::<Secret>(&Secret::kind(), &self.installation.secret()).await?;
+        Ok(secret.is_some_and(|secret| secret.text("ca.crt") != ca))
+    }
+
+    /// The entries that `configuration` should have. `None` until the controller has published those for user-named
+    /// kinds.
+    fn wanted_entries(&self, configuration: &Configuration) -> Option<Vec<Value>> {
+        let Installation { name, namespace } = &self.installation;
+        let entries = if configuration.is_for_named_kinds {
+            self.named_kind_entries
+                .borrow()
+                .clone()?
+                .into_iter()
+                .map(|entry| entry.with_safeguards(namespace))
+                .collect()
+        } else {
+            self.entries.clone()
+        };
+        let to_json = |entry: &Entry| {
+            entry.to_json(match &self.address {
+                Address::Url(url) => json!({"url": format!("{}{}", url.trim_end_matches('/'), entry.path())}),
+                Address::Service(port) => {
+                    json!({"service": {"namespace": namespace, "name": name, "port": port, "path": entry.path()}})
+                }
+            })
+        };
+        Some(entries.iter().filter(|entry| entry.phase == configuration.phase).map(to_json).collect())
+    }
+}
