@@ -15,6 +15,7 @@ pub mod fuzzing;
 #[cfg(all(test, not(fuzzing)))]
 mod fuzzing;
 mod registration;
+mod resource_set;
 mod rules;
 mod runtime;
 mod server;

@@ -33,7 +33,7 @@ const CONCURRENT_SOURCES: usize = 4;
 pub async fn mutate(lookups: Arc<Lookups>, request: Request) -> Result<Verdict, Malformed> {
     let metadata = request.new_state::<IgnoredAny>()?.metadata;
     let mut additions = Additions::to(request.object);
-    if !metadata.is_deleting() && lookups.settings.sets.share.covers(&metadata) {
+    if !metadata.is_deleting() && lookups.settings.watch_scope.covers(&metadata) {
         additions.finalizer(FINALIZER);
     }
     Ok(additions.into())

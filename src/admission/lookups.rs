@@ -65,7 +65,7 @@ impl Lookups {
             *slot.write() = None;
             if let Some(served) = served {
                 let watch =
-                    self.hub.watch(WatchSpec::all(served.kind).in_namespace(&self.settings.sets.share.namespace));
+                    self.hub.watch(WatchSpec::all(served.kind).within(self.settings.watch_scope.namespace.as_deref()));
                 watch.listed().await;
                 *slot.write() = Some(watch);
             }

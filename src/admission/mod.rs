@@ -37,22 +37,22 @@ fn hooks_of(controller: Controller, settings: &Settings) -> Vec<Hook> {
         Controller::ChildSync => child_sync::hooks(),
         Controller::Deliveries => {
             let mut hooks = vec![
-                Hook::new(registration::deliveries::mutate(&settings.sets.share), deliveries::mutate),
-                Hook::new(registration::deliveries::validate(&settings.sets.share), deliveries::validate),
+                Hook::new(registration::deliveries::mutate(&settings.watch_scope), deliveries::mutate),
+                Hook::new(registration::deliveries::validate(&settings.watch_scope), deliveries::validate),
             ];
             if !settings.enabled.contains(&Controller::ResourceSets) {
-                let entry = registration::resource_sets::validate_secret(&settings.sets);
+                let entry = registration::resource_sets::validate_secret(&settings.set_scope());
                 hooks.push(Hook::new(entry, sources::validate_secret));
             }
             hooks
         }
         Controller::NestedReadiness => Vec::new(),
         Controller::Members => {
-            vec![Hook::new(registration::members::validate(&settings.sets.share), members::validate)]
+            vec![Hook::new(registration::members::validate(&settings.watch_scope), members::validate)]
         }
         Controller::ResourceSets => {
             use registration::resource_sets as entries;
-            let scope = &settings.sets;
+            let scope = &settings.set_scope();
             vec![
                 Hook::new(entries::mutate_set(scope), resource_sets::mutate),
                 Hook::new(entries::validate_set(scope), resource_sets::validate),

@@ -28,7 +28,7 @@ const CONCURRENT_SOURCES: usize = 4;
 pub async fn mutate(lookups: Arc<Lookups>, request: Request) -> Result<Verdict, Malformed> {
     // The API server checks the schema after mutation, and describes a malformed spec better than this handler could.
     let Ok(set) = request.new_state::<ResourceSetSpec>() else { return Ok(Verdict::default()) };
-    if !lookups.settings.sets.manages(&set.metadata) {
+    if !lookups.settings.set_scope().manages(&set.metadata) {
         return Ok(Verdict::default());
     }
     let missing = missing_marks(&set.metadata, &set.spec);
@@ -48,7 +48,7 @@ pub async fn mutate(lookups: Arc<Lookups>, request: Request) -> Result<Verdict, 
 pub async fn validate(lookups: Arc<Lookups>, request: Request) -> Result<Verdict, Malformed> {
     let set = request.new_state::<ResourceSetSpec>()?;
     let old = request.old_state::<ResourceSetSpec>()?;
-    let scope = &lookups.settings.sets;
+    let scope = &lookups.settings.set_scope();
     if !scope.manages(&set.metadata) {
         return Ok(Verdict::default());
     }

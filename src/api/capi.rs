@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::IgnoredAny};
 
-use super::{CustomKind, Kind, Metadata, Object, object::null_as_default, selector::Selector};
+use super::{CustomKind, Kind, Metadata, Object, object::null_as_default, reason::display_reasons, selector::Selector};
 
 pub const CLUSTER: CustomKind = CustomKind { group: "cluster.x-k8s.io", kind: "Cluster", plural: "clusters" };
 pub const RESOURCE_SET: CustomKind =
@@ -18,6 +18,8 @@ pub const BINDING: CustomKind = CustomKind {
 };
 
 pub const RESOURCE_SET_FINALIZER: &str = "addons.cluster.x-k8s.io";
+/// The type of a set's condition.
+pub const RESOURCES_APPLIED: &str = "ResourcesApplied";
 pub const PAUSED: &str = "cluster.x-k8s.io/paused";
 pub const WATCH_FILTER: &str = "cluster.x-k8s.io/watch-filter";
 /// Annotation on an object that `clusterctl move` deletes after copying it.
@@ -33,7 +35,7 @@ pub struct ClusterSpec {
     pub topology: Option<IgnoredAny>,
 }
 
-/// Whether `clusterctl move` has copied the object, so that its deletion here means nothing.
+/// Whether `clusterctl move` has copied the object, so that its deletion here is no real deletion.
 pub fn is_moving(object: &Metadata) -> bool {
     object.annotations.contains_key(DELETE_FOR_MOVE)
 }
@@ -95,6 +97,7 @@ impl fmt::Display for SourceRef {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct BindingSpec {
+    /// Empty in a Binding from before Cluster API 1.4.
     #[serde(deserialize_with = "null_as_default")]
     pub cluster_name: String,
     #[serde(deserialize_with = "null_as_default")]
@@ -110,6 +113,7 @@ pub struct SetEntry {
     pub resources: Vec<SourceEntry>,
 }
 
+/// The result of the last attempt to apply one source.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct SourceEntry {
@@ -122,3 +126,57 @@ pub struct SourceEntry {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_applied_time: Option<String>,
 }
+
+/// The reason of a set's condition in the standard shape. These are Cluster API's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+pub enum SetReason {
+    Applied,
+    NotApplied,
+    WrongSecretType,
+    InternalError,
+}
+
+/// The reason of a set's condition in the legacy shape, most important first. All but the last are Cluster API's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
+pub enum SetFailureReason {
+    ClusterMatchFailed,
+    WrongSecretType,
+    RetrievingResourceFailed,
+    ApplyFailed,
+    RemoteClusterClientFailed,
+    WaitingForCluster,
+}
+
+impl SetFailureReason {
+    /// The severity that goes with the reason in the legacy shape.
+    pub fn severity(self) -> &'static str {
+        match self {
+            Self::ClusterMatchFailed | Self::WrongSecretType | Self::RetrievingResourceFailed | Self::ApplyFailed => {
+                "Warning"
+            }
+            Self::RemoteClusterClientFailed => "Error",
+            Self::WaitingForCluster => "Info",
+        }
+    }
+
+    /// The reason for the same failure in the standard shape.
+    pub fn standard(self) -> SetReason {
+        match self {
+            Self::ClusterMatchFailed | Self::RetrievingResourceFailed | Self::RemoteClusterClientFailed => {
+                SetReason::InternalError
+            }
+            Self::WrongSecretType => SetReason::WrongSecretType,
+            Self::ApplyFailed | Self::WaitingForCluster => SetReason::NotApplied,
+        }
+    }
+}
+
+/// The reason of an Event about a set.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+pub enum SetEventReason {
+    Paused,
+    UpdateFailed,
+    BinaryDataIgnored,
+}
+
+display_reasons!(SetReason, SetFailureReason, SetEventReason);

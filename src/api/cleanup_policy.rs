@@ -1,10 +1,10 @@
-//! CleanupPolicy: releases what a departed owner left stuck.
+//! CleanupPolicy: removes the finalizers that a deleted owner left stuck. The fields' comments become the CRD's text.
 
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{CustomKind, condition::Condition, selector::Selector};
+use super::{CustomKind, condition::Condition, reason::display_reasons, selector::Selector};
 
 pub const CLEANUP_POLICY: CustomKind =
     CustomKind { group: "hubtender.dev", kind: "CleanupPolicy", plural: "cleanuppolicies" };
@@ -123,3 +123,35 @@ pub enum Progress {
     DryRun,
     Blocked,
 }
+
+/// The reason of a policy's Ready condition.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+pub enum PolicyReason {
+    Active,
+    DryRun,
+    Invalid,
+    UnknownKind,
+    LookupFailed,
+    MissingPermission,
+    WatchFailed,
+    Blocked,
+}
+
+impl PolicyReason {
+    pub fn is_ready(self) -> bool {
+        matches!(self, Self::Active | Self::DryRun)
+    }
+}
+
+/// The reason of an Event about an owner that is leaving. The policy gets the same Event.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+pub enum CleanupEventReason {
+    CleanupScheduled,
+    CleanupDryRun,
+    CleanupSkipped,
+    CleanupBlocked,
+    FinalizersRemoved,
+    FinalizersContested,
+}
+
+display_reasons!(Progress, PolicyReason, CleanupEventReason);

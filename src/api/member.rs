@@ -6,9 +6,11 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{CustomKind, condition::Condition, report::MemberDelivery};
+use super::{CustomKind, condition::Condition, reason::display_reasons, report::MemberDelivery};
 
 pub const MEMBER: CustomKind = CustomKind { group: "hubtender.dev", kind: "Member", plural: "members" };
+/// The type of the condition that a Member with `labelsFrom` has.
+pub const LABELS_COPIED: &str = "LabelsCopied";
 
 /// How to reach the cluster, and how it may be used.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, CustomResource)]
@@ -107,3 +109,36 @@ pub struct MemberStatus {
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub deliveries: BTreeMap<String, MemberDelivery>,
 }
+
+/// The reason of a Member's Ready condition.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum MemberReason {
+    Reachable,
+    NoKubeconfig,
+    BadKubeconfig,
+    Unauthorized,
+    Unreachable,
+}
+
+impl MemberReason {
+    /// `None` for a reason that this version does not know.
+    pub fn parse(reason: &str) -> Option<Self> {
+        serde_json::from_value(reason.into()).ok()
+    }
+}
+
+/// The reason of a Member's LabelsCopied condition.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+pub enum LabelsReason {
+    Copied,
+    SourceUnreadable,
+}
+
+/// The reason of an Event on a Cluster about its Member.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+pub enum MemberEventReason {
+    MemberNameTaken,
+    MemberNotWritten,
+}
+
+display_reasons!(MemberReason, LabelsReason, MemberEventReason);

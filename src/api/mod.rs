@@ -12,6 +12,7 @@ pub mod member;
 pub mod nested;
 pub mod object;
 pub mod ocm;
+mod reason;
 mod report;
 pub mod secret;
 pub mod selector;

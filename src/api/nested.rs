@@ -1,8 +1,9 @@
 //! The parts of Cluster API's nested provider that hubtender uses, and the fields of a Cluster that lead to them.
 
-use serde::Deserialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Deserializer, Serialize};
 
-use super::{CustomKind, kind::group_of};
+use super::{CustomKind, kind::group_of, reason::display_reasons};
 
 pub const NESTED_CLUSTER: CustomKind =
     CustomKind { group: "infrastructure.cluster.x-k8s.io", kind: "NestedCluster", plural: "nestedclusters" };
@@ -18,7 +19,8 @@ pub const MANAGED_BY: &str = "cluster.x-k8s.io/managed-by";
 pub struct Status {
     pub ready: bool,
     pub initialized: bool,
-    pub failure_message: String,
+    #[serde(deserialize_with = "empty_as_none")]
+    pub failure_message: Option<String>,
 }
 
 /// The spec of a Cluster. A NestedCluster's has only the endpoint.
@@ -32,22 +34,62 @@ pub struct Spec {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Endpoint {
-    pub host: String,
+    #[serde(deserialize_with = "empty_as_none")]
+    pub host: Option<String>,
 }
 
-/// v1beta1 has `apiVersion` and `namespace`; v1beta2 has `apiGroup` instead.
+/// A Cluster's `controlPlaneRef`. v1beta1 has `apiVersion` and `namespace`; v1beta2 has `apiGroup` instead.
 #[derive(Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Reference {
     api_version: String,
-    api_group: String,
+    #[serde(deserialize_with = "empty_as_none")]
+    api_group: Option<String>,
     pub kind: String,
-    pub namespace: String,
-    pub name: String,
+    #[serde(deserialize_with = "empty_as_none")]
+    pub namespace: Option<String>,
+    #[serde(deserialize_with = "empty_as_none")]
+    pub name: Option<String>,
 }
 
 impl Reference {
     pub fn group(&self) -> &str {
-        if self.api_group.is_empty() { group_of(&self.api_version) } else { &self.api_group }
+        self.api_group.as_deref().unwrap_or_else(|| group_of(&self.api_version))
     }
+}
+
+/// The reason of an Event about a NestedCluster.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+pub enum NestedEventReason {
+    Paused,
+    WaitingForOwner,
+    OwnerReplaced,
+    OwnerDeleting,
+    WaitingForControlPlaneRef,
+    UnusableControlPlaneRef,
+    WaitingForControlPlane,
+    ControlPlaneFailed,
+    WaitingForEndpoint,
+    ReadinessFailed,
+}
+
+impl NestedEventReason {
+    /// Whether someone must act. The other reasons are a normal wait.
+    pub fn is_warning(self) -> bool {
+        matches!(
+            self,
+            Self::OwnerReplaced
+                | Self::UnusableControlPlaneRef
+                | Self::ControlPlaneFailed
+                | Self::WaitingForEndpoint
+                | Self::ReadinessFailed
+        )
+    }
+}
+
+display_reasons!(NestedEventReason);
+
+/// Go programs write an unset string as an empty one.
+fn empty_as_none<'de, D: Deserializer<'de>>(input: D) -> Result<Option<String>, D::Error> {
+    Ok(Some(String::deserialize(input)?).filter(|text| !text.is_empty()))
 }

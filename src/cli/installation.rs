@@ -11,7 +11,8 @@ use crate::{
     rules::{
         hash::sha256_hex,
         names::check_label_value,
-        resource_set::{SetScope, Share, Takeover},
+        resource_set::{SetScope, Takeover},
+        watch_scope::WatchScope,
     },
 };
 
@@ -52,8 +53,8 @@ impl InstallationArgs {
 
     pub fn sets(&self) -> SetScope {
         let filter = self.watch_filter.clone().filter(|filter| !filter.is_empty());
-        let share = Share { namespace: self.watch_namespace.clone().unwrap_or_default(), filter };
-        SetScope { share, takeover: self.cluster_resource_sets }
+        let watch = WatchScope { namespace: self.watch_namespace.clone(), filter };
+        SetScope { watch, takeover: self.cluster_resource_sets }
     }
 
     pub fn controllers(&self) -> Vec<Controller> {
@@ -75,8 +76,8 @@ impl InstallationArgs {
 
     /// `None` for an installation that serves the whole hub.
     fn suffix(&self) -> Option<String> {
-        let Share { namespace, filter } = self.sets().share;
-        let parts = [namespace, filter.unwrap_or_default()];
+        let WatchScope { namespace, filter } = self.sets().watch;
+        let parts = [namespace.unwrap_or_default(), filter.unwrap_or_default()];
         parts.iter().any(|part| !part.is_empty()).then(|| format!("-{:.8}", sha256_hex(&parts)))
     }
 }

@@ -72,7 +72,8 @@ impl Args {
             force_delete_wait: self.force_delete_wait_time,
             hub_name: self.hub_name.clone(),
             implementations: self.implementations.clone(),
-            sets: self.installation.sets(),
+            watch_scope: self.installation.sets().watch,
+            takeover: self.installation.sets().takeover,
             orphaned_binding_grace: self.orphaned_binding_grace,
         }
     }

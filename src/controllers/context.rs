@@ -9,7 +9,9 @@ use crate::{
 
 pub struct Context {
     pub hub: Client,
+    /// The CRDs that the hub serves.
     pub catalog: Catalog,
+    /// The connections to member clusters.
     pub pool: Pool,
     pub events: Events,
     pub settings: Settings,

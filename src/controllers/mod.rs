@@ -1,13 +1,13 @@
-//! The controllers, and what they share. Each observes, plans with pure functions, acts and reports.
+//! Starts the controllers. Each one observes, plans with pure functions, acts, and reports in a status or an Event.
 
 mod addon_labels;
 mod child_sync;
-pub mod cleanup;
+mod cleanup;
 mod context;
 mod deliveries;
 mod members;
-pub mod nested_readiness;
-pub mod resource_sets;
+mod nested_readiness;
+mod resource_sets;
 mod settings;
 
 use std::sync::Arc;
@@ -15,10 +15,7 @@ use std::sync::Arc;
 use futures::{FutureExt, future::BoxFuture};
 
 use self::context::Context;
-pub use self::{
-    resource_sets::finish_set_deletion,
-    settings::{Controller, Settings},
-};
+pub use self::settings::{Controller, Settings};
 use crate::{
     clusters::Pool,
     registration::NamedKindEntries,
@@ -30,13 +27,13 @@ pub async fn run(hub: &Client, catalog: &Catalog, settings: &Settings, named_kin
     let context = Arc::new(Context {
         hub: hub.clone(),
         catalog: catalog.clone(),
-        pool: Pool::new(hub, &settings.sets.share.namespace),
+        pool: Pool::new(hub, settings.watch_scope.namespace.as_deref().unwrap_or_default()),
         events: Events::new(hub),
         settings: settings.clone(),
         named_kind_entries: named_kind_entries.clone(),
     });
     let start = |controller: &Controller| {
-        // Reported as 0 until its CRDs are there.
+        // Creating the gauge makes it read 0 while the controller waits for its CRDs.
         controller.gauge();
         run_one(*controller, context.clone())
     };

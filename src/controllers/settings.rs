@@ -1,9 +1,15 @@
-//! Which controllers there are, and the flags that steer them.
+//! Which controllers there are, and the flags that configure them.
 
 use std::{sync::LazyLock, time::Duration};
 
+use prometheus_client::metrics::gauge::Gauge;
+
 use crate::{
-    rules::resource_set::SetScope,
+    rules::{
+        child_sync::decisions::Implementations,
+        resource_set::{SetScope, Takeover},
+        watch_scope::WatchScope,
+    },
     runtime::metrics::{self, GaugeGuard, Gauges},
 };
 
@@ -29,6 +35,7 @@ pub enum Controller {
 }
 
 impl Controller {
+    /// The name in `--controllers`, logs and metric labels.
     pub fn name(self) -> &'static str {
         match self {
             Self::AddonLabels => "addon-labels",
@@ -41,23 +48,37 @@ impl Controller {
         }
     }
 
-    pub(super) fn gauge(self) -> prometheus_client::metrics::gauge::Gauge {
+    pub(super) fn gauge(self) -> Gauge {
         RUNNING.get_or_create_owned(&[("controller", self.name())])
     }
 
-    /// Shows the controller as running for as long as the result lives.
+    /// Shows the controller as running for as long as the guard lives.
     pub(super) fn running(self) -> GaugeGuard {
         tracing::info!(controller = self.name(), "controller started");
         GaugeGuard::new(self.gauge())
     }
 }
 
+/// The flags of `run` that the controllers and their webhooks read.
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub enabled: Vec<Controller>,
-    pub force_delete_wait: Duration,
+    /// The part of the hub that this installation serves.
+    pub watch_scope: WatchScope,
+    /// Tells this hub's field managers and marks in a member from another hub's.
     pub hub_name: String,
-    pub implementations: crate::rules::child_sync::decisions::Implementations,
-    pub sets: SetScope,
+    /// The wait of the built-in Fleet cleanup policy.
+    pub force_delete_wait: Duration,
+    /// The ChildSync decisions that were compiled into the binary.
+    pub implementations: Implementations,
+    pub takeover: Takeover,
+    /// How long a ClusterResourceSetBinding is kept when its Cluster is absent, but was not seen to be deleted.
     pub orphaned_binding_grace: Duration,
+}
+
+impl Settings {
+    /// Which ClusterResourceSets are ours.
+    pub fn set_scope(&self) -> SetScope {
+        SetScope { watch: self.watch_scope.clone(), takeover: self.takeover }
+    }
 }

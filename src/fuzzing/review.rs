@@ -79,7 +79,8 @@ async fn start() -> Router {
         force_delete_wait: Duration::ZERO,
         hub_name: "hub".into(),
         implementations: Default::default(),
-        sets: Default::default(),
+        watch_scope: Default::default(),
+        takeover: Default::default(),
         orphaned_binding_grace: Duration::ZERO,
     };
     let [clusters, syncs] = ["clusters", "childsyncs"].map(|plural| {

@@ -5,11 +5,12 @@ use crate::{
     api::{
         Kind,
         child_sync::{CHILD_SYNC, ChildSyncSpec},
+        non_empty,
     },
     rules::{
         child_sync::marks::{self, ORPHAN_FINALIZER, PARENT_UID, REFERENCE},
         names::check_dns_label,
-        resource_set::Share,
+        watch_scope::WatchScope,
     },
 };
 
@@ -53,7 +54,9 @@ pub fn parents(sync: &str, spec: &ChildSyncSpec, kind: &Kind) -> Entry {
         has("object", "annotations", &placement),
     );
     let entry = Entry { objects: spec.parent.selector.clone(), ..of_named_kind(sync, PARENT_ROUTE, kind) };
-    entry.in_namespaces_of(&Share { namespace: spec.parent.namespace.clone(), filter: None }).only_if(condition)
+    entry
+        .in_namespaces_of(&WatchScope { namespace: non_empty(&spec.parent.namespace).map(Into::into), filter: None })
+        .only_if(condition)
 }
 
 /// Matches an object that names a parent and is not stamped yet.

@@ -1,13 +1,13 @@
 //! The entries for Deliveries.
 
 use super::{Entry, Phase, entry::SPEC_CHANGED};
-use crate::{api::delivery::DELIVERY, rules::resource_set::Share};
+use crate::{api::delivery::DELIVERY, rules::watch_scope::WatchScope};
 
-pub fn mutate(share: &Share) -> Entry {
+pub fn mutate(scope: &WatchScope) -> Entry {
     let entry = Entry::new(Phase::Mutate, DELIVERY.kind, DELIVERY.group, DELIVERY.plural);
-    Entry { objects: share.selector(), ..entry.in_namespaces_of(share) }
+    Entry { objects: scope.selector(), ..entry.in_namespaces_of(scope) }
 }
 
-pub fn validate(share: &Share) -> Entry {
-    Entry { phase: Phase::Validate, fails_closed: true, ..mutate(share) }.only_if(SPEC_CHANGED)
+pub fn validate(scope: &WatchScope) -> Entry {
+    Entry { phase: Phase::Validate, fails_closed: true, ..mutate(scope) }.only_if(SPEC_CHANGED)
 }

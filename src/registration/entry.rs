@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::{
     api::{marks::DOMAIN, selector::Requirement},
-    rules::{resource_set::Share, selector::Selector},
+    rules::{selector::Selector, watch_scope::WatchScope},
 };
 
 /// The channel on which the ChildSync controller publishes the entries for user-named kinds.
@@ -75,10 +75,10 @@ impl Entry {
         }
     }
 
-    pub fn in_namespaces_of(self, share: &Share) -> Self {
-        match share.namespace.as_str() {
-            "" => self,
-            namespace => Self { namespaces: Selector::with_label(NAMESPACE_NAME, namespace), ..self },
+    pub fn in_namespaces_of(self, scope: &WatchScope) -> Self {
+        match &scope.namespace {
+            None => self,
+            Some(namespace) => Self { namespaces: Selector::with_label(NAMESPACE_NAME, namespace), ..self },
         }
     }
 

@@ -21,11 +21,11 @@ fn label(object: &str, key: &str) -> String {
 }
 
 fn entry(phase: Phase, kind: &CustomKind, scope: &SetScope) -> Entry {
-    Entry::new(phase, kind.kind, kind.group, kind.plural).in_namespaces_of(&scope.share)
+    Entry::new(phase, kind.kind, kind.group, kind.plural).in_namespaces_of(&scope.watch)
 }
 
 pub fn mutate_set(scope: &SetScope) -> Entry {
-    let mut objects = scope.share.selector();
+    let mut objects = scope.watch.selector();
     if scope.takeover == Takeover::OptIn {
         objects.match_labels.insert(MANAGED.into(), "true".into());
     }
@@ -58,7 +58,7 @@ pub fn validate_binding(scope: &SetScope) -> Entry {
 pub fn validate_secret(scope: &SetScope) -> Entry {
     let is_source = format!("object.?type.orValue('') == '{SECRET_TYPE}'");
     Entry::new(Phase::Validate, "Secret", "", "secrets")
-        .in_namespaces_of(&scope.share)
+        .in_namespaces_of(&scope.watch)
         .only_if(format!("{is_source} && {DATA_CHANGED}"))
 }
 
@@ -69,6 +69,6 @@ pub fn validate_config_map(scope: &SetScope) -> Entry {
          object.metadata.ownerReferences.exists(o, o.kind == '{kind}' && o.apiVersion.startsWith('{group}/'))"
     );
     Entry::new(Phase::Validate, "ConfigMap", "", "configmaps")
-        .in_namespaces_of(&scope.share)
+        .in_namespaces_of(&scope.watch)
         .only_if(format!("{is_owned} && {DATA_CHANGED}"))
 }

@@ -9,7 +9,7 @@ use super::{cause::Cause, names::check_label_key};
 use crate::api::{Object, ocm::ADDON_AVAILABLE};
 
 const PREFIX: &str = "feature.open-cluster-management.io/addon-";
-/// What `addon-` leaves of the 63 characters after a label key's slash.
+/// A label key has at most 63 characters after its slash, and `addon-` takes six.
 pub const LONGEST_NAME: usize = 57;
 
 /// The label key for an add-on, or why it can have none.
@@ -102,7 +102,8 @@ mod tests {
 
     #[test]
     fn a_name_that_does_not_fit_is_left_out_and_explained() {
-        let (fits, long) = ("n".repeat(LONGEST_NAME), "n".repeat(LONGEST_NAME + 1));
+        let fits = "n".repeat(LONGEST_NAME);
+        let long = "n".repeat(LONGEST_NAME + 1);
         let addons = [addon(&long, json!([])), addon(&fits, json!([]))];
         assert_eq!(changes(&[], &addons), json!({format!("*{fits}"): "unreachable"}));
         assert!(label_key(&long).unwrap_err().to_string().contains("has 58 characters, and only 57 fit"));

@@ -1,4 +1,4 @@
-//! What a Member's spec may be.
+//! Validates a Member's spec.
 
 use super::{
     cause::Cause,
@@ -14,7 +14,7 @@ pub fn check_spec(spec: &MemberSpec) -> Vec<Cause> {
     checks.push(("spec.kubeconfigSecretRef.key".into(), is_key.then_some(()).ok_or_else(key_rule)));
     if let Some(from) = &spec.labels_from {
         checks.push(("spec.labelsFrom.name".into(), check_dns_subdomain(&from.name)));
-        // A cluster can set its own labels there, and must not be able to choose what it is sent.
+        // A cluster can label its own ManagedCluster. With every label copied, it could choose which Deliveries it gets.
         let empty = from.prefixes.iter().enumerate().filter(|(_, prefix)| prefix.is_empty());
         let rule = "must not be empty; name the labels to trust, as in feature.open-cluster-management.io/";
         checks.extend(empty.map(|(index, _)| (format!("spec.labelsFrom.prefixes[{index}]"), Err(rule.into()))));
@@ -32,7 +32,7 @@ pub fn check_service_account(field: &str, account: &ServiceAccountRef) -> Vec<Ca
     ])
 }
 
-/// Whether a change decides how the credentials are used. Pausing and resuming do not.
+/// Whether the author of a change must be able to get the kubeconfig Secret. Only pausing and resuming are exempt.
 pub fn needs_secret_access(old: Option<&MemberSpec>, new: &MemberSpec) -> bool {
     old.is_none_or(|old| MemberSpec { paused: new.paused, ..old.clone() } != *new)
 }

@@ -14,11 +14,13 @@ pub mod hash;
 pub mod manifest;
 pub mod member;
 pub mod names;
+pub mod nested_readiness;
 pub mod patch;
 pub mod resource_set;
 pub mod schema;
 pub mod selector;
 pub mod source;
+pub mod watch_scope;
 
 /// Property tests replay the same cases on every run and leave no files behind.
 #[cfg(test)]

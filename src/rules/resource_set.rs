@@ -1,34 +1,14 @@
-//! Which ClusterResourceSets are ours, which marks they carry, and what their spec may be.
+//! Which ClusterResourceSets are ours, what we add to them, and what their spec may be.
+//!
+//! We take a set over by giving it Cluster API's pause annotation with a value of our own. That is the handover: Cluster
+//! API then leaves the set alone, and we do not count the annotation as a pause.
 
-use super::{cause::Cause, selector::Selector};
+use super::{cause::Cause, watch_scope::WatchScope};
 use crate::api::{
     Metadata,
     capi::{self, ResourceSetSpec, Strategy},
     marks,
 };
-
-/// The part of a hub that one installation serves.
-#[derive(Clone, Debug, Default)]
-pub struct Share {
-    /// Empty for all namespaces.
-    pub namespace: String,
-    /// The value that the `cluster.x-k8s.io/watch-filter` label must have.
-    pub filter: Option<String>,
-}
-
-impl Share {
-    pub fn covers_namespace(&self, namespace: &str) -> bool {
-        self.namespace.is_empty() || self.namespace == namespace
-    }
-
-    pub fn covers(&self, object: &Metadata) -> bool {
-        self.covers_namespace(&object.namespace) && self.selector().matches(&object.labels)
-    }
-
-    pub fn selector(&self) -> Selector {
-        self.filter.as_ref().map(|filter| Selector::with_label(capi::WATCH_FILTER, filter)).unwrap_or_default()
-    }
-}
 
 /// Which sets hubtender takes over from Cluster API.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -40,23 +20,24 @@ pub enum Takeover {
     All,
 }
 
+/// The sets that one installation manages.
 #[derive(Clone, Debug, Default)]
 pub struct SetScope {
-    pub share: Share,
+    pub watch: WatchScope,
     pub takeover: Takeover,
 }
 
 impl SetScope {
     pub fn manages(&self, set: &Metadata) -> bool {
-        self.share.covers(set) && (self.takeover == Takeover::All || set.label(marks::MANAGED) == Some("true"))
+        self.watch.covers(set) && (self.takeover == Takeover::All || set.label(marks::MANAGED) == Some("true"))
     }
 
-    /// The set is no longer ours, and not another installation's, yet still keeps Cluster API away.
+    /// Whether a set that no installation manages any more still has our pause annotation, which Cluster API obeys.
     pub fn must_hand_back(&self, set: &Metadata) -> bool {
-        self.share.covers(set)
+        self.watch.covers(set)
             && !self.manages(set)
             && set.annotation(capi::PAUSED) == Some(marks::HANDOVER)
-            && set.label(capi::WATCH_FILTER) == self.share.filter.as_deref()
+            && set.label(capi::WATCH_FILTER) == self.watch.filter.as_deref()
     }
 }
 
@@ -65,7 +46,7 @@ pub fn is_paused(set: &Metadata) -> bool {
     set.annotations.contains_key(marks::PAUSED) || set.annotation(capi::PAUSED).is_some_and(|by| by != marks::HANDOVER)
 }
 
-/// What the webhook adds to a set of ours, and the controller backfills.
+/// What a set of ours still lacks. The webhook adds these, and the controller does where the webhook was missed.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct MissingMarks {
     pub finalizer: bool,
@@ -110,7 +91,7 @@ mod tests {
     }
 
     #[test]
-    fn only_our_own_value_of_the_annotation_is_no_pause() {
+    fn every_pause_annotation_but_the_handover_pauses_a_set() {
         let paused = |key: &str, value: &str| is_paused(&metadata(json!({"annotations": {key: value}})));
         assert!(!paused(capi::PAUSED, "hubtender"));
         assert!(paused(capi::PAUSED, "") && paused(capi::PAUSED, "false") && paused(marks::PAUSED, ""));

@@ -41,7 +41,7 @@ impl Edit {
     /// reason the finalizer alone counts as our mark only on the first sweep.
     pub fn of_set(set: &Metadata, scope: &SetScope, is_first_sweep: bool) -> Self {
         let mut edit = Self::default();
-        let is_handed_over = scope.share.covers(set) && set.annotation(capi::PAUSED) == Some(marks::HANDOVER);
+        let is_handed_over = scope.watch.covers(set) && set.annotation(capi::PAUSED) == Some(marks::HANDOVER);
         if is_handed_over {
             // Cluster API does not know our pause annotation, and must not start on a set that the user has stopped.
             edit.annotations.insert(capi::PAUSED.into(), set.annotation(marks::PAUSED).map(|_| "true"));
@@ -77,7 +77,7 @@ impl fmt::Display for Edit {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::rules::resource_set::Share;
+    use crate::rules::watch_scope::WatchScope;
 
     fn metadata(value: Value) -> Metadata {
         serde_json::from_value(value).unwrap()
@@ -102,7 +102,7 @@ mod tests {
         let theirs = metadata(json!({"finalizers": [RESOURCE_SET_FINALIZER], "annotations": {capi::PAUSED: ""}}));
         assert!(Edit::of_set(&theirs, &SetScope::default(), true).is_empty());
         let elsewhere = metadata(json!({"namespace": "b", "annotations": {capi::PAUSED: marks::HANDOVER}}));
-        let scope = SetScope { share: Share { namespace: "a".into(), filter: None }, ..SetScope::default() };
+        let scope = SetScope { watch: WatchScope { namespace: Some("a".into()), filter: None }, ..SetScope::default() };
         assert!(Edit::of_set(&elsewhere, &scope, true).is_empty());
     }
 

@@ -12,7 +12,7 @@ use crate::{
         self, Kind, Metadata, Object,
         capi::{BINDING, RESOURCE_SET, RESOURCE_SET_FINALIZER},
     },
-    controllers,
+    resource_set::deletion::finish_set_deletion,
     rules::resource_set::is_paused,
     runtime::{ApiError, Client, WatchSpec, catalog::served_now, client::unless_absent},
 };
@@ -88,12 +88,12 @@ impl<'a> Sweep<'a> {
     }
 
     async fn own(&self, kind: &Kind, parents_remain: bool) -> Result<(), ApiError> {
-        let share = if kind.kind == "Delivery" { self.args.installation.sets().share } else { Default::default() };
+        let scope = if kind.kind == "Delivery" { self.args.installation.sets().watch } else { Default::default() };
         let objects =
-            list(self.hub, &WatchSpec::all(kind.clone()).in_namespace(&share.namespace).metadata_only()).await?;
+            list(self.hub, &WatchSpec::all(kind.clone()).within(scope.namespace.as_deref()).metadata_only()).await?;
         // Released, a deleted one would vanish, and with it the way to those parents.
         let is_needed = |object: &Metadata| parents_remain && object.is_deleting() && kind.kind == "ChildSync";
-        let plan = |object: &Metadata| Edit::of_own_marks(object, |_| share.covers(object) && !is_needed(object));
+        let plan = |object: &Metadata| Edit::of_own_marks(object, |_| scope.covers(object) && !is_needed(object));
         self.strip_all(&self.on_hub(), kind, objects, plan).await;
         Ok(())
     }
@@ -101,7 +101,7 @@ impl<'a> Sweep<'a> {
     async fn sets(&self) -> Result<(), ApiError> {
         let Some(kind) = served_now(self.hub, &RESOURCE_SET).await? else { return Ok(()) };
         let (scope, mut remaining) = (self.args.installation.sets(), Vec::new());
-        for set in list(self.hub, &WatchSpec::all(kind.clone()).in_namespace(&scope.share.namespace)).await? {
+        for set in list(self.hub, &WatchSpec::all(kind.clone()).within(scope.watch.namespace.as_deref())).await? {
             let (metadata, name) = (&set.metadata, format!("{} {}", kind.kind, set.key()));
             let is_held =
                 scope.manages(metadata) && metadata.is_deleting() && metadata.has_finalizer(RESOURCE_SET_FINALIZER);
@@ -121,7 +121,7 @@ impl<'a> Sweep<'a> {
     async fn finish_deletion(&self, kind: &Kind, set: &Object, name: &str) -> Result<(), ApiError> {
         if !self.args.dry_run {
             let bindings = served_now(self.hub, &BINDING).await?;
-            match controllers::finish_set_deletion(self.hub, kind, bindings, set).await {
+            match finish_set_deletion(self.hub, kind, bindings, set).await {
                 // Someone else is at it; the next sweep looks again.
                 Err(error) if error.is_stale_write(&set.metadata.name) => {}
                 result => result?,

@@ -1,94 +1,60 @@
-//! The live reads that come before any removal. A read that fails confirms nothing.
+//! The live reads that come before any removal. If one of them fails, nothing is removed.
 
 use jiff::Timestamp;
 use k8s_openapi::{api::core::v1::Namespace, apiextensions_apiserver::pkg::apis::apiextensions::v1 as crd};
 use serde::de::IgnoredAny;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{
-    Cleanup, off_the_runtime,
-    plan::Departure,
-    policy::{Active, revision},
+    error::CleanupError,
+    plan::Confirmed,
+    policy::{ActivePolicy, is_same_generation},
+    state::CleanupState,
 };
 use crate::{
-    api::{Key, Kind, Object, cleanup_policy::CLEANUP_POLICY},
+    api::{Key, Kind, Metadata, Object, cleanup_policy::CLEANUP_POLICY, non_empty},
     rules::cleanup::Claim,
-    runtime::{ApiError, WatchSpec},
+    runtime::{ApiError, Client, WatchSpec, blocking::BLOCKING},
 };
 
-/// An owner whose time is up, as the API server has it now.
-pub struct Confirmed {
-    pub departure: Departure,
-    pub claim: Claim,
-    /// The claims of the other owners whose time is not up.
-    pub neighbours: Vec<Claim>,
-}
-
-/// Why a sweep stopped.
-#[derive(Debug, thiserror::Error)]
-pub enum Stop {
-    #[error("the watches are behind the API server")]
-    Stale,
-    /// Only a change to the policy or the owner can help.
-    #[error("{0}")]
-    Obstacle(String),
-    /// The namespace is another owner's.
-    #[error("{0}")]
-    Foreign(String),
-    #[error("cannot {0}: {1}")]
-    Failed(String, ApiError),
-    #[error("something puts the finalizers of {0} back, such as a mutating webhook")]
-    PutBack(String),
-}
-
-fn reading(what: &str) -> impl FnOnce(ApiError) -> Stop {
-    move |error| Stop::Failed(format!("read {what}"), error)
-}
-
-pub async fn confirm(cleanup: &Cleanup, active: &Active, key: &Key) -> Result<Confirmed, Stop> {
-    let (hub, planner) = (&cleanup.context.hub, &active.planner);
-    let policy = live_policy(cleanup, &active.name).await.map_err(reading("the policy"))?;
-    if revision(policy.as_ref().map(|policy| &policy.metadata)) != revision(active.source.as_ref()) {
-        return Err(Stop::Stale);
+/// Checks on the API server that the policy is unchanged, and that the owner is leaving and past its deadline.
+pub async fn confirm(state: &CleanupState, policy: &ActivePolicy, key: &Key) -> Result<Confirmed, CleanupError> {
+    let hub = &state.context.hub;
+    let planner = &policy.planner;
+    let live = read_policy(state, &policy.name).await.map_err(read_failed("the policy"))?;
+    if !is_same_generation(live.as_ref().map(|live| &live.metadata), policy.metadata.as_ref()) {
+        return Err(CleanupError::StaleCache);
     }
-    let owner = hub.get::<Object>(&planner.owner, key).await.map_err(reading("the owner"))?;
-    let namespace = async |name: &str| match name {
-        "" => Ok(None),
-        name => {
-            let namespace = hub.get::<Object>(&Kind::of::<Namespace>(), &Key::cluster_scoped(name)).await;
-            Ok::<_, Stop>(namespace.map_err(reading("the namespace"))?.map(|namespace| namespace.metadata))
-        }
-    };
-    let claim = async |metadata, whole| {
-        let planner = planner.clone();
-        let claim = off_the_runtime(move || planner.rule.claim(&metadata, &whole)).await;
-        claim.map_err(|cause| Stop::Obstacle(cause.to_string()))
-    };
-    let (departure, claim) = if let Some(owner) = owner {
-        let claim = claim(owner.metadata.clone(), owner.to_value(&planner.owner)).await?;
-        let namespace = namespace(&claim.namespace).await?;
-        (planner.departure(Some(&owner.metadata), namespace.as_ref()).ok_or(Stop::Stale)?, claim)
+    let departure;
+    let claim;
+    if let Some(owner) = hub.get::<Object>(&planner.owner, key).await.map_err(read_failed("the owner"))? {
+        claim = render_claim(policy, owner.metadata.clone(), owner.to_value(&planner.owner)).await?;
+        let namespace = read_namespace(hub, claim.namespace.as_deref()).await?;
+        departure = planner.departure(Some(&owner.metadata), namespace.as_ref()).ok_or(CleanupError::StaleCache)?;
     } else {
-        let namespace = namespace(&planner.rule.namespace_named_after(&key.name).unwrap_or_default()).await?;
-        let departure = planner.departure(None, namespace.as_ref()).ok_or(Stop::Stale)?;
-        let claim = claim(departure.owner.clone(), json!({"metadata": departure.owner})).await?;
-        (departure, claim)
-    };
+        let namespace = read_namespace(hub, planner.rule.namespace_named_after(&key.name).as_deref()).await?;
+        departure = planner.departure(None, namespace.as_ref()).ok_or(CleanupError::StaleCache)?;
+        claim = render_claim(policy, departure.owner.clone(), json!({"metadata": departure.owner})).await?;
+    }
     if departure.remaining(Timestamp::now()).is_some() {
-        return Err(Stop::Stale);
+        return Err(CleanupError::StaleCache);
     }
     if let Some(obstacle) = departure.obstacle {
-        return Err(Stop::Foreign(obstacle));
+        return Err(CleanupError::ForeignNamespace(obstacle));
     }
-    Ok(Confirmed { departure, claim, neighbours: neighbours(cleanup, active, key).await? })
+    Ok(Confirmed { owner: departure.owner, claim, other_claims: read_other_claims(hub, policy, key).await? })
 }
 
-async fn live_policy(cleanup: &Cleanup, name: &str) -> Result<Option<Object>, ApiError> {
-    let hub = &cleanup.context.hub;
-    if let Some(policies) = &cleanup.policies {
+fn read_failed(what: &str) -> impl FnOnce(ApiError) -> CleanupError {
+    move |error| CleanupError::Api { action: format!("read {what}"), error }
+}
+
+async fn read_policy(state: &CleanupState, name: &str) -> Result<Option<Object>, ApiError> {
+    let hub = &state.context.hub;
+    if let Some(policies) = &state.policies {
         return hub.get(policies.kind(), &Key::cluster_scoped(name)).await;
     }
-    // With no CRD there can be no policy. With one that is not served, there is no telling.
+    // Without the CRD there can be no policy. A CRD that exists but is not served may hide one.
     let key = Key::cluster_scoped(CLEANUP_POLICY.crd_name());
     match hub.get::<IgnoredAny>(&Kind::of::<crd::CustomResourceDefinition>(), &key).await? {
         None => Ok(None),
@@ -98,16 +64,28 @@ async fn live_policy(cleanup: &Cleanup, name: &str) -> Result<Option<Object>, Ap
     }
 }
 
-async fn neighbours(cleanup: &Cleanup, active: &Active, key: &Key) -> Result<Vec<Claim>, Stop> {
-    let planner = active.planner.clone();
+async fn read_namespace(hub: &Client, name: Option<&str>) -> Result<Option<Metadata>, CleanupError> {
+    let Some(name) = name else { return Ok(None) };
+    let namespace = hub.get::<Object>(&Kind::of::<Namespace>(), &Key::cluster_scoped(name)).await;
+    Ok(namespace.map_err(read_failed("the namespace"))?.map(|namespace| namespace.metadata))
+}
+
+async fn render_claim(policy: &ActivePolicy, owner: Metadata, owner_json: Value) -> Result<Claim, CleanupError> {
+    let planner = policy.planner.clone();
+    BLOCKING.run(move || planner.rule.claim(&owner, &owner_json)).await.map_err(CleanupError::Render)
+}
+
+/// The claims of the other owners that are staying, or whose deadline has not come.
+async fn read_other_claims(hub: &Client, policy: &ActivePolicy, key: &Key) -> Result<Vec<Claim>, CleanupError> {
+    let planner = policy.planner.clone();
     if planner.has_private_namespaces() {
         return Ok(Vec::new());
     }
     let is_local = planner.rule.stays_with_owner() && planner.targets.iter().all(|kind| kind.namespaced);
-    let near = WatchSpec::all(planner.owner.clone()).in_namespace(if is_local { &key.namespace } else { "" });
-    let mut owners = cleanup.context.hub.list(&near).await.map_err(reading("the other owners"))?;
+    let candidates = WatchSpec::all(planner.owner.clone()).within(non_empty(&key.namespace).filter(|_| is_local));
+    let mut owners = hub.list(&candidates).await.map_err(read_failed("the other owners"))?;
     let now = Timestamp::now();
     owners.retain(|owner| owner.key() != *key && planner.deadline(&owner.metadata).is_none_or(|end| now < end));
-    let claim = move |owner: &Object| planner.rule.protected(&owner.metadata, &owner.to_value(&planner.owner));
-    Ok(off_the_runtime(move || owners.iter().map(claim).collect()).await)
+    let claim = move |owner: &Object| planner.rule.protected_claim(&owner.metadata, &owner.to_value(&planner.owner));
+    Ok(BLOCKING.run(move || owners.iter().map(claim).collect()).await)
 }

@@ -1,74 +1,41 @@
-//! Removes the finalizers that a departed owner left stuck, as CleanupPolicies and the built-in Fleet policy say.
+//! Removes the finalizers that a deleted owner left stuck, as CleanupPolicies and the built-in Fleet policy say.
 //!
 //! Nothing is stored: deadlines follow from deletion timestamps, so they hold across restarts. Watches only say where
-//! to look. Each batch of removals follows a live read of the policy, the owner, its namespace and its neighbours.
+//! to look. Each batch of removals follows a live read of the policy, the owner, its namespace and the other owners.
 //!
-//! | Runner | Key | Job |
+//! | Reconciler | Key | Job |
 //! |---|---|---|
-//! | [`policy`] | policy | compile it, find its kinds, watch its owners, check our rights |
-//! | [`sweep`] | policy and owner | wait, confirm, remove |
-//! | [`status`] | policy | report |
+//! | [`load`] | policy | discover its kinds, compile it, check our rights, and watch its owners |
+//! | [`owner`] | policy and owner | wait for the deadline, confirm with live reads, and remove finalizers |
+//! | [`status`] | policy | write its status |
 
+mod backoff;
 mod confirm;
-mod pace;
+mod error;
+mod events;
+mod load;
+mod owner;
 mod plan;
 mod policy;
-mod record;
+mod state;
 mod status;
-mod sweep;
+mod triggers;
 
-use std::{collections::HashMap, fmt, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use parking_lot::Mutex;
-use tokio::sync::Semaphore;
-
-use self::policy::{Active, Loaded};
-pub use self::{
-    plan::{Departure, Planner, identity},
-    policy::compile,
-    record::{SCHEDULED, announced_deadline},
-};
-use super::{Context, Controller};
+use self::state::{CleanupState, FleetKinds};
+use super::{context::Context, settings::Controller};
 use crate::{
     api::{
-        Key, Kind,
         cleanup_policy::CLEANUP_POLICY,
         fleet::{ENDPOINT_SLICE_IMPORT, MEMBER_CLUSTER},
     },
     rules::cleanup::FLEET,
-    runtime::{Queue, Runner, Served, Watch, WatchSpec},
+    runtime::{Runner, Served, WatchSpec},
 };
 
-/// Patches in flight, over all policies and owners.
-const CONCURRENT_PATCHES: usize = 16;
-/// Turns a burst of changes into one pass.
-const SETTLE: Duration = Duration::from_millis(100);
-const SWEEP: Runner = Runner { concurrency: 32, deadline: Duration::from_mins(30), ..Runner::new("cleanup/owners") };
-
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
-struct Job {
-    policy: String,
-    owner: Key,
-}
-
-impl fmt::Display for Job {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} under policy {}", self.owner, self.policy)
-    }
-}
-
-struct Cleanup {
-    context: Arc<Context>,
-    /// `None` while the hub lacks the CRD.
-    policies: Option<Watch>,
-    /// MemberCluster and EndpointSliceImport, if the hub has both.
-    fleet: Option<(Kind, Kind)>,
-    loaded: Mutex<HashMap<String, Loaded>>,
-    policy_queue: Queue<String>,
-    owner_queue: Queue<Job>,
-    status_queue: Queue<String>,
-    patches: Semaphore,
-}
+const OWNER_RUNNER: Runner =
+    Runner { concurrency: 32, deadline: Duration::from_mins(30), ..Runner::new("cleanup/owners") };
 
 pub(super) async fn run(context: Arc<Context>) {
     let wanted = [CLEANUP_POLICY, MEMBER_CLUSTER, ENDPOINT_SLICE_IMPORT];
@@ -77,57 +44,21 @@ pub(super) async fn run(context: Arc<Context>) {
 
 async fn run_with(context: Arc<Context>, served: [Option<Served>; 3]) {
     let [policies, members, imports] = served.map(|served| served.map(|served| served.kind));
-    let (policies, fleet) = (policies.map(|kind| context.hub.watch(WatchSpec::all(kind))), members.zip(imports));
+    let policies = policies.map(|kind| context.hub.watch(WatchSpec::all(kind)));
+    let fleet = members.zip(imports).map(|(members, imports)| FleetKinds { members, imports });
     match &policies {
-        // Until then, nobody knows whether the built-in policy has been replaced.
+        // Only the list tells whether a CleanupPolicy replaces the built-in policy.
         Some(policies) => policies.listed().await,
         None if fleet.is_none() => return,
         None => {}
     }
-    let cleanup = Arc::new(Cleanup {
-        context,
-        policies,
-        fleet,
-        loaded: Mutex::default(),
-        policy_queue: Queue::default(),
-        owner_queue: Queue::default(),
-        status_queue: Queue::default(),
-        patches: Semaphore::new(CONCURRENT_PATCHES),
-    });
-    cleanup.policy_queue.add(FLEET.into());
-    let this = cleanup.clone();
-    let _on_policy = cleanup.policies.as_ref().map(|policies| {
-        policies.on_change(move |change| {
-            if change.affects(|policy| (policy.metadata.generation, policy.metadata.is_deleting())) {
-                this.policy_queue.add(change.key.name.clone());
-            }
-            this.status_queue.add_after(change.key.name.clone(), SETTLE);
-        })
-    });
-    let this = cleanup.clone();
-    let _on_crd = cleanup.context.catalog.on_change(move || {
-        this.loaded.lock().keys().for_each(|name| this.policy_queue.add_after(name.clone(), 5 * SETTLE));
-    });
+    let state = Arc::new(CleanupState::new(context, policies, fleet));
+    state.policy_queue.add(FLEET.into());
+    let _subscriptions = triggers::subscribe(&state);
     let _running = Controller::Cleanup.running();
     tokio::join!(
-        Runner::new("cleanup/policies").run(&cleanup.policy_queue, |name| policy::pass(cleanup.clone(), name)),
-        SWEEP.run(&cleanup.owner_queue, |job| sweep::pass(cleanup.clone(), job)),
-        Runner::new("cleanup/status").run(&cleanup.status_queue, |name| status::pass(cleanup.clone(), name)),
+        Runner::new("cleanup/policies").run(&state.policy_queue, |name| load::reconcile(state.clone(), name)),
+        OWNER_RUNNER.run(&state.owner_queue, |key| owner::reconcile(state.clone(), key)),
+        Runner::new("cleanup/status").run(&state.status_queue, |name| status::reconcile(state.clone(), name)),
     );
-}
-
-impl Cleanup {
-    fn active(&self, name: &str) -> Option<Arc<Active>> {
-        self.loaded.lock().get(name)?.active.clone().ok()
-    }
-}
-
-/// Compiling and rendering can block.
-async fn off_the_runtime<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    match tokio::task::spawn_blocking(work).await.map_err(tokio::task::JoinError::try_into_panic) {
-        Ok(value) => value,
-        Err(Ok(panic)) => std::panic::resume_unwind(panic),
-        // The runtime is shutting down.
-        Err(Err(_)) => std::future::pending().await,
-    }
 }

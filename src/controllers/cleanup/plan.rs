@@ -1,185 +1,143 @@
-//! Who is leaving, from when, and what may be taken from whom. No I/O: the same functions judge cached and live state.
+//! Decides which finalizers to remove from which objects for one owner. Nothing here does I/O.
 
-use std::time::Duration;
-
-use jiff::Timestamp;
+use std::{collections::BTreeMap, fmt, sync::Arc};
 
 use crate::{
-    api::{Kind, Metadata, OwnerReference, kind::group_of},
-    rules::cleanup::{Claim, Rule},
+    api::{Kind, Metadata, Object},
+    rules::cleanup::{Claim, Planner, group_kind},
 };
 
-/// A policy and its kinds on this hub.
-#[derive(Debug)]
-pub struct Planner {
-    pub rule: Rule,
-    pub owner: Kind,
-    /// Each kind once, at the version that is written.
-    pub targets: Vec<Kind>,
-}
+const NAMES_SHOWN: usize = 10;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Departure {
-    /// Only the name, and the UID if the namespace tells it, for an owner that is gone.
+/// An owner whose deadline has passed, according to live reads.
+pub struct Confirmed {
     pub owner: Metadata,
-    pub deadline: Timestamp,
-    /// The terminating namespace of an owner that is gone.
-    pub left_behind: Option<Metadata>,
-    /// Why nothing may be removed.
-    pub obstacle: Option<String>,
+    pub claim: Claim,
+    /// The claims of the other owners whose deadline has not passed.
+    pub other_claims: Vec<Claim>,
 }
 
-impl Departure {
-    /// `None` from the deadline on.
-    pub fn remaining(&self, now: Timestamp) -> Option<Duration> {
-        (now < self.deadline).then(|| self.deadline.duration_since(now).unsigned_abs())
-    }
+/// The finalizers to remove from one object.
+pub struct Removal {
+    pub kind: Arc<Kind>,
+    pub object: Arc<Object>,
+    pub finalizers: Vec<String>,
 }
 
-impl Planner {
-    /// Whether each owner has a namespace to itself, named after it, that holds all its targets.
-    pub fn has_private_namespaces(&self) -> bool {
-        !self.owner.namespaced
-            && self.rule.namespace_named_after("").is_some()
-            && self.targets.iter().all(|kind| kind.namespaced)
+#[derive(PartialEq, Eq, Hash)]
+pub struct ObjectVersion {
+    uid: String,
+    resource_version: String,
+}
+
+#[derive(Default)]
+pub struct RemovalPlan {
+    pub removals: Vec<Removal>,
+    /// The removals that are not made, because the object is also another owner's.
+    pub shared: Vec<Removal>,
+}
+
+impl Confirmed {
+    /// Plans the removals, given the objects of each target kind.
+    pub fn plan<'a>(
+        &self,
+        planner: &Planner,
+        targets: impl IntoIterator<Item = (&'a Kind, Vec<Arc<Object>>)>,
+    ) -> RemovalPlan {
+        let mut plan = RemovalPlan::default();
+        for (kind, objects) in targets {
+            let kind = Arc::new(kind.clone());
+            for object in objects {
+                let finalizers = self.claim.releases(group_kind(&kind), &object.metadata);
+                if finalizers.is_empty() {
+                    continue;
+                }
+                let removal = Removal { kind: kind.clone(), object, finalizers };
+                let list = if self.is_shared(planner, &removal) { &mut plan.shared } else { &mut plan.removals };
+                list.push(removal);
+            }
+        }
+        plan
     }
 
-    /// Judges an owner together with the namespace of its targets. `None` is an object that does not exist.
-    pub fn departure(&self, owner: Option<&Metadata>, namespace: Option<&Metadata>) -> Option<Departure> {
-        let Some(owner) = owner else { return self.left_behind(namespace?) };
-        let is_foreign = |namespace: &&Metadata| {
-            let mut owners = self.references(namespace).peekable();
-            owners.peek().is_some() && owners.all(|reference| reference.uid != owner.uid)
-        };
-        let obstacle = namespace
-            .filter(is_foreign)
-            .map(|namespace| format!("namespace {} belongs to a {} with another UID", namespace.name, self.owner.kind));
-        Some(Departure { owner: owner.clone(), deadline: self.deadline(owner)?, left_behind: None, obstacle })
-    }
-
-    fn left_behind(&self, namespace: &Metadata) -> Option<Departure> {
-        let name = self.rule.owner_named_in(&namespace.name).filter(|_| self.has_private_namespaces())?;
-        let uid = match self.references(namespace).collect::<Vec<_>>().as_slice() {
-            [] if self.rule.marks_as_owned(namespace) => String::new(),
-            [only] if only.name == name => only.uid.clone(),
-            _ => return None,
-        };
-        Some(Departure {
-            owner: Metadata { name: name.into(), uid, ..Metadata::default() },
-            deadline: self.deadline(namespace)?,
-            left_behind: Some(namespace.clone()),
-            obstacle: None,
-        })
-    }
-
-    pub fn deadline(&self, object: &Metadata) -> Option<Timestamp> {
-        Some(object.deletion_timestamp?.checked_add(self.rule.after).unwrap_or(Timestamp::MAX))
-    }
-
-    /// Whether an object is, names, or is claimed by an owner other than this one.
-    pub fn is_shared(&self, owner: &Metadata, neighbours: &[Claim], kind: &Kind, object: &Metadata) -> bool {
-        let is_other = |name: &str, uid: &str| name != owner.name || (!owner.uid.is_empty() && uid != owner.uid);
-        (identity(kind) == identity(&self.owner) && is_other(&object.name, &object.uid))
-            || self.references(object).any(|reference| is_other(&reference.name, &reference.uid))
-            || neighbours.iter().any(|claim| claim.covers(identity(kind), object))
-    }
-
-    fn references<'a>(&'a self, object: &'a Metadata) -> impl Iterator<Item = &'a OwnerReference> {
-        let references = object.owner_references.iter();
-        references.filter(|it| (group_of(&it.api_version), it.kind.as_str()) == identity(&self.owner))
+    pub fn is_shared(&self, planner: &Planner, removal: &Removal) -> bool {
+        planner.is_shared(&self.owner, &self.other_claims, &removal.kind, &removal.object.metadata)
     }
 }
 
-/// A kind, whatever its version.
-pub fn identity(kind: &Kind) -> (&str, &str) {
-    (kind.group(), &kind.kind)
+impl Removal {
+    /// The version of the object that the removal was planned from.
+    pub fn version(&self) -> ObjectVersion {
+        let object = &self.object.metadata;
+        ObjectVersion { uid: object.uid.clone(), resource_version: object.resource_version.clone() }
+    }
+}
+
+impl fmt::Display for Removal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.kind.kind, self.object.key())
+    }
+}
+
+/// Describes removals in one sentence for each kind, namespace and list of finalizers.
+pub fn describe<'a>(verb: &str, removals: impl IntoIterator<Item = &'a Removal>) -> Vec<String> {
+    let mut groups = BTreeMap::<_, Vec<&str>>::new();
+    for Removal { kind, object, finalizers } in removals {
+        groups.entry((&kind.plural, &object.metadata.namespace, finalizers)).or_default().push(&object.metadata.name);
+    }
+    let sentence = |((plural, namespace, finalizers), names): ((&String, &String, &Vec<String>), Vec<&str>)| {
+        let in_namespace = if namespace.is_empty() { String::new() } else { format!(" in {namespace}") };
+        let (shown, rest) = names.split_at(names.len().min(NAMES_SHOWN));
+        let more = if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
+        format!("{verb} {} from {plural}{in_namespace}: {}{more}", finalizers.join(", "), shown.join(", "))
+    };
+    groups.into_iter().map(sentence).collect()
 }
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::rules::cleanup::{Scopes, fleet};
+    use crate::rules::cleanup::fleet;
 
-    const WAIT: Duration = Duration::from_mins(15);
-
-    fn planner(namespace: &str, label: Option<&str>) -> Planner {
-        let kind = |kind: &str, namespaced| Kind {
-            api_version: "example.org/v1".into(),
-            kind: kind.into(),
-            plural: String::new(),
-            namespaced,
-        };
-        let (owner, imports) = (kind("Member", false), kind("Import", true));
-        let mut spec = fleet(&owner, &imports, WAIT);
-        (spec.namespace, spec.namespace_label) = (Some(namespace.into()), label.map(Into::into));
-        Planner { rule: Rule::compile(&spec, &Scopes::default()).unwrap(), owner, targets: vec![imports] }
+    fn kind(kind: &str, namespaced: bool) -> Kind {
+        let plural = format!("{}s", kind.to_lowercase());
+        Kind { api_version: "example.org/v1".into(), kind: kind.into(), plural, namespaced }
     }
 
-    fn prefixed() -> Planner {
-        planner("member-${owner.metadata.name}", None)
-    }
-
-    fn deleting(name: &str, owner: Option<(&str, &str)>) -> Metadata {
-        let reference =
-            |(name, uid)| json!({"apiVersion": "example.org/v2", "kind": "Member", "name": name, "uid": uid});
-        let references: Vec<Value> = owner.map(reference).into_iter().collect();
-        let metadata = Metadata { deletion_timestamp: Some(Timestamp::UNIX_EPOCH), ..Metadata::default() };
-        let owner_references = serde_json::from_value(references.into()).unwrap();
-        Metadata { name: name.into(), uid: format!("{name}-uid"), owner_references, ..metadata }
-    }
-
-    fn live(object: Metadata) -> Metadata {
-        Metadata { deletion_timestamp: None, ..object }
+    /// The plan for the owner `a`, whose namespace is `fleet-member-a`, given the metadata of some imports.
+    fn plan(imports: Vec<Value>) -> RemovalPlan {
+        let members = kind("Member", false);
+        let import_kind = kind("Import", true);
+        let spec = fleet(&members, &import_kind, Duration::from_secs(1));
+        let planner = Planner::compile(&spec, members, vec![import_kind.clone()]).unwrap();
+        let owner = Metadata { name: "a".into(), uid: "a-uid".into(), ..Metadata::default() };
+        let claim = planner.rule.claim(&owner, &json!({"metadata": owner})).unwrap();
+        let object = |metadata| Arc::new(serde_json::from_value(json!({"metadata": metadata})).unwrap());
+        let confirmed = Confirmed { owner, claim, other_claims: Vec::new() };
+        confirmed.plan(&planner, [(&import_kind, imports.into_iter().map(object).collect())])
     }
 
     #[test]
-    fn the_wait_ends_at_the_deadline_and_no_sooner() {
-        let departure = prefixed().departure(Some(&deleting("a", None)), None).unwrap();
-        let after = |elapsed: Duration| departure.remaining(Timestamp::UNIX_EPOCH + elapsed);
-        assert_eq!(after(Duration::ZERO), Some(WAIT));
-        assert_eq!(after(WAIT - Duration::from_nanos(1)), Some(Duration::from_nanos(1)));
-        assert_eq!((after(WAIT), after(Duration::from_mins(20))), (None, None));
+    fn only_the_owners_own_objects_with_finalizers_are_released() {
+        let other_owner = json!([{"apiVersion": "example.org/v1", "kind": "Member", "name": "b", "uid": "b-uid"}]);
+        let plan = plan(vec![
+            json!({"name": "own", "namespace": "fleet-member-a", "finalizers": ["f"]}),
+            json!({"name": "free", "namespace": "fleet-member-a"}),
+            json!({"name": "elsewhere", "namespace": "fleet-member-b", "finalizers": ["f"]}),
+            json!({"name": "both", "namespace": "fleet-member-a", "finalizers": ["f"], "ownerReferences": other_owner}),
+        ]);
+        assert_eq!(describe("Remove", &plan.removals), ["Remove f from imports in fleet-member-a: own"]);
+        assert_eq!(describe("Keep", &plan.shared), ["Keep f from imports in fleet-member-a: both"]);
     }
 
     #[test]
-    fn a_living_owner_protects_even_its_predecessors_terminating_namespace() {
-        let namespace = deleting("member-a", Some(("a", "earlier")));
-        assert_eq!(prefixed().departure(Some(&live(deleting("a", None))), Some(&namespace)), None);
-    }
-
-    #[test]
-    fn a_namespace_of_another_uid_is_an_obstacle() {
-        let obstacle = |uid| {
-            let namespace = deleting("member-a", Some(("a", uid)));
-            prefixed().departure(Some(&deleting("a", None)), Some(&namespace)).unwrap().obstacle
-        };
-        assert_eq!(obstacle("a-uid"), None);
-        assert_eq!(obstacle("later").unwrap(), "namespace member-a belongs to a Member with another UID");
-    }
-
-    #[test]
-    fn without_its_owner_a_namespace_must_be_terminating_and_show_whose_it_was() {
-        let owner = |planner: &Planner, namespace| planner.departure(None, Some(&namespace)).map(|it| it.owner.name);
-        let (bare, labelled) = (planner("${owner.metadata.name}", None), planner("${owner.metadata.name}", Some("of")));
-        let with_label = |value: &str| Metadata { labels: [("of".into(), value.into())].into(), ..deleting("a", None) };
-        assert_eq!(owner(&prefixed(), deleting("member-a", None)).unwrap(), "a");
-        assert_eq!(owner(&bare, deleting("a", Some(("a", "a-uid")))).unwrap(), "a");
-        assert_eq!(owner(&labelled, with_label("a")).unwrap(), "a");
-        assert_eq!(owner(&prefixed(), live(deleting("member-a", None))), None);
-        assert_eq!(owner(&prefixed(), deleting("other-a", None)), None);
-        assert_eq!(owner(&prefixed(), deleting("member-a", Some(("b", "b-uid")))), None);
-        assert_eq!(owner(&bare, deleting("a", None)), None);
-        assert_eq!(owner(&labelled, with_label("b")), None);
-    }
-
-    #[test]
-    fn an_object_that_is_or_names_another_owner_is_shared() {
-        let (planner, owner) = (prefixed(), deleting("a", None));
-        let is_shared = |reference| planner.is_shared(&owner, &[], &planner.targets[0], &deleting("x", reference));
-        assert!(!is_shared(None) && !is_shared(Some(("a", "a-uid"))));
-        assert!(is_shared(Some(("b", "b-uid"))) && is_shared(Some(("a", "later"))));
-        assert!(planner.is_shared(&owner, &[], &planner.owner, &deleting("b", None)));
+    fn a_description_names_ten_objects_and_counts_the_rest() {
+        let import = |n: u8| json!({"name": n.to_string(), "namespace": "fleet-member-a", "finalizers": ["f"]});
+        let sentences = describe("Removed", &plan((0..12).map(import).collect()).removals);
+        assert_eq!(sentences, ["Removed f from imports in fleet-member-a: 0, 1, 2, 3, 4, 5, 6, 7, 8, 9 and 2 more"]);
     }
 }

@@ -116,7 +116,7 @@ pub(super) async fn run(context: Arc<Context>) {
 }
 
 async fn run_with(context: Arc<Context>, [deliveries, members, clusters]: [Option<Served>; 3]) {
-    let (hub, namespace) = (&context.hub, &context.settings.sets.share.namespace);
+    let (hub, namespace) = (&context.hub, context.settings.watch_scope.namespace.as_deref().unwrap_or_default());
     let watch = |served: Served| hub.watch(WatchSpec::all(served.kind).in_namespace(namespace));
     let Some(deliveries) = deliveries.map(watch) else { return };
     let Some(members) = members.map(watch) else { return direct::release_all(hub, &deliveries).await };
@@ -157,7 +157,7 @@ impl Fleet {
 
     /// A Delivery that is this installation's to serve.
     fn delivery(&self, key: &Key) -> Option<Arc<Object>> {
-        self.deliveries.get(key).filter(|delivery| self.context.settings.sets.share.covers(&delivery.metadata))
+        self.deliveries.get(key).filter(|delivery| self.context.settings.watch_scope.covers(&delivery.metadata))
     }
 
     fn member(&self, key: &Key) -> Option<Arc<Known>> {

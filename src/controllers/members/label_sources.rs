@@ -11,28 +11,37 @@ use crate::{
         member::{LabelSource, LabelsFrom},
         ocm::MANAGED_CLUSTER,
     },
-    controllers::Context,
+    controllers::context::Context,
     runtime::{Watch, WatchEvent, WatchSpec},
 };
 
-/// What reading a `labelsFrom` gave.
+/// The result of reading the labels that a Member's `labelsFrom` names.
 #[derive(Debug, PartialEq, Eq)]
-pub enum Reading {
-    /// Too early to tell.
+pub enum CopiedLabels {
+    /// The watch has not listed yet.
     Pending,
-    Copied(BTreeMap<String, String>),
+    Read(BTreeMap<String, String>),
+    /// Holds the cause, for the condition's message.
     Failed(String),
 }
 
+/// The objects of one of the two kinds.
 pub struct LabelSources {
     pub kind: LabelSource,
-    /// The outer `None` is "not known yet", the inner "no such CRD".
-    watch: RwLock<Option<Option<Watch>>>,
+    watch: RwLock<SourceWatch>,
+}
+
+#[derive(Clone)]
+enum SourceWatch {
+    /// It is not known yet whether the hub serves the kind.
+    Discovering,
+    NotServed,
+    Watching(Watch),
 }
 
 impl LabelSources {
     pub fn new(kind: LabelSource) -> Self {
-        Self { kind, watch: RwLock::default() }
+        Self { kind, watch: RwLock::new(SourceWatch::Discovering) }
     }
 
     fn custom_kind(&self) -> CustomKind {
@@ -42,7 +51,7 @@ impl LabelSources {
         }
     }
 
-    /// Calls `changed` with the name of an object whose labels changed, or with `None` if any may have.
+    /// Keeps the watch running. Calls `changed` with the name of an object whose labels changed, or with `None` if any may have.
     pub async fn follow(&self, context: &Context, changed: impl Fn(Option<&str>) + Send + Sync + 'static) {
         let changed = &Arc::new(changed);
         let following = context.catalog.follow([self.custom_kind()], |[served]| async move {
@@ -55,30 +64,30 @@ impl LabelSources {
                     WatchEvent::Listed | WatchEvent::Failed => notify(None),
                 })
             });
-            *self.watch.write() = Some(watch);
+            *self.watch.write() = watch.map_or(SourceWatch::NotServed, SourceWatch::Watching);
             changed(None);
             std::future::pending().await
         });
         following.await;
     }
 
-    pub fn read(&self, from: &LabelsFrom) -> Reading {
+    pub fn read(&self, from: &LabelsFrom) -> CopiedLabels {
         let kind = self.custom_kind().kind;
         let watch = match self.watch.read().clone() {
-            None => return Reading::Pending,
-            Some(None) => return Reading::Failed(format!("the hub does not serve {kind}")),
-            Some(Some(watch)) => watch,
+            SourceWatch::Discovering => return CopiedLabels::Pending,
+            SourceWatch::NotServed => return CopiedLabels::Failed(format!("the hub does not serve {kind}")),
+            SourceWatch::Watching(watch) => watch,
         };
         if !watch.is_listed() {
             return watch
                 .error()
-                .map_or(Reading::Pending, |error| Reading::Failed(format!("cannot list {kind}: {error}")));
+                .map_or(CopiedLabels::Pending, |error| CopiedLabels::Failed(format!("cannot list {kind}: {error}")));
         }
         let Some(source) = watch.get(&Key::cluster_scoped(&from.name)) else {
-            return Reading::Failed(format!("{kind} {} does not exist", from.name));
+            return CopiedLabels::Failed(format!("{kind} {} does not exist", from.name));
         };
         let mut labels = source.metadata.labels.clone();
         labels.retain(|key, _| from.prefixes.iter().any(|prefix| key.starts_with(prefix)));
-        Reading::Copied(labels)
+        CopiedLabels::Read(labels)
     }
 }

@@ -1,6 +1,6 @@
 //! Keeps a Member for each Cluster API Cluster ([`mirror`]), and reports on every Member ([`status`]).
 //!
-//! It deletes nothing: a Cluster's Member goes by garbage collection.
+//! It deletes nothing: the garbage collector deletes a Cluster's Member.
 
 mod label_sources;
 mod mirror;
@@ -8,7 +8,7 @@ mod status;
 
 use std::sync::Arc;
 
-use super::{Context, Controller};
+use super::{context::Context, settings::Controller};
 use crate::{
     api::{capi::CLUSTER, member::MEMBER},
     runtime::{Served, WatchSpec},
@@ -20,7 +20,7 @@ pub(super) async fn run(context: Arc<Context>) {
 
 async fn run_with(context: &Arc<Context>, members: Option<Served>) {
     let watch = |served: Served| {
-        context.hub.watch(WatchSpec::all(served.kind).in_namespace(&context.settings.sets.share.namespace))
+        context.hub.watch(WatchSpec::all(served.kind).within(context.settings.watch_scope.namespace.as_deref()))
     };
     let Some(members) = &members.map(watch) else { return };
     members.listed().await;

@@ -1,152 +1,182 @@
-//! A Member's reachability, version, identity and effective labels. What cannot be read keeps its last value.
+//! Reconciles a Member's status: whether it is reachable, its version, its identity and the labels that selectors see.
+//!
+//! A value that cannot be read now keeps its last one.
 
 use std::{collections::HashMap, sync::Arc};
 
 use futures::future::join_all;
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use serde_json::json;
 
-use super::label_sources::{LabelSources, Reading};
+use super::label_sources::{CopiedLabels, LabelSources};
 use crate::{
     api::{
         Key,
         condition::{Condition, READY},
-        member::{LabelSource, LabelsFrom, MemberStatus},
+        member::{LABELS_COPIED, LabelSource, LabelsFrom, LabelsReason, MemberReason, MemberStatus},
     },
-    clusters::{ConnectionState, KubeconfigRef, Link, Member, Unreachable},
-    controllers::Context,
-    rules::patch::merge_patch,
-    runtime::{ApiError, Outcome, Queue, Runner, Watch, listeners::Subscription},
+    clusters::{ConnectionState, Member, Session, Unreachable},
+    controllers::context::Context,
+    runtime::{ApiError, Outcome, Queue, Runner, Watch, write_status},
 };
 
-const LABELS_COPIED: &str = "LabelsCopied";
-
-struct Reporter {
+struct StatusController {
     context: Arc<Context>,
     members: Watch,
     queue: Queue<Key>,
     label_sources: [LabelSources; 2],
-    observed: Mutex<HashMap<Key, Observed>>,
+    observed: Mutex<HashMap<Key, ObservedMember>>,
 }
 
-struct Observed {
-    kubeconfig: KubeconfigRef,
+/// The two things outside a Member whose changes requeue it.
+struct ObservedMember {
+    session: Session<Key>,
     labels_from: Option<LabelsFrom>,
-    link: Link,
-    _subscription: Subscription,
 }
 
 pub async fn run(context: &Arc<Context>, members: &Watch) {
-    let reporter = Arc::new(Reporter {
+    let controller = Arc::new(StatusController {
         context: context.clone(),
         members: members.clone(),
         queue: Queue::default(),
         label_sources: [LabelSource::ManagedCluster, LabelSource::MemberCluster].map(LabelSources::new),
         observed: Mutex::default(),
     });
-    let queue = reporter.queue.clone();
+    let queue = controller.queue.clone();
     let _subscription = members.on_change(move |change| queue.add(change.key.clone()));
-    let following = reporter.label_sources.iter().map(|sources| {
-        let (reporter, kind) = (reporter.clone(), sources.kind);
-        sources.follow(context, move |name| reporter.queue_followers(kind, name))
+    let following = controller.label_sources.iter().map(|sources| {
+        let controller = controller.clone();
+        let kind = sources.kind;
+        sources.follow(context, move |name| controller.label_source_changed(kind, name))
     });
     tokio::join!(
         join_all(following),
-        Runner::new("members/status").run(&reporter.queue, |key| reporter.clone().pass(key))
+        Runner::new("members/status").run(&controller.queue, |key| controller.clone().reconcile(key))
     );
 }
 
-impl Reporter {
-    fn queue_followers(&self, kind: LabelSource, name: Option<&str>) {
-        let follows = |from: &LabelsFrom| from.kind == kind && name.is_none_or(|name| name == from.name);
-        for (key, _) in
-            self.observed.lock().iter().filter(|(_, observed)| observed.labels_from.as_ref().is_some_and(follows))
-        {
-            self.queue.add(key.clone());
+impl StatusController {
+    /// Requeues the Members that copy labels from the named object, or from any of its kind if `name` is `None`.
+    fn label_source_changed(&self, kind: LabelSource, name: Option<&str>) {
+        let is_affected = |from: &LabelsFrom| from.kind == kind && name.is_none_or(|name| name == from.name);
+        for (key, observed) in self.observed.lock().iter() {
+            if observed.labels_from.as_ref().is_some_and(is_affected) {
+                self.queue.add(key.clone());
+            }
         }
     }
 
-    async fn pass(self: Arc<Self>, key: Key) -> Result<Outcome, ApiError> {
+    async fn reconcile(self: Arc<Self>, key: Key) -> Result<Outcome, ApiError> {
         let Some(object) = self.members.get(&key) else {
             self.observed.lock().remove(&key);
             return Ok(Outcome::Done);
         };
         let member = Member::of(object).map_err(|_| ApiError::Undecodable)?;
-        let link = self.observe(&member);
-        let read = |from: &LabelsFrom| {
+        let connection = self.observe(&member);
+        let labels = member.spec.labels_from.as_ref().and_then(|from| {
             self.label_sources.iter().find(|sources| sources.kind == from.kind).map(|sources| sources.read(from))
-        };
-        let status =
-            next_status(&member, &link.state(), member.spec.labels_from.as_ref().and_then(read), Timestamp::now());
-        if status == member.status {
-            return Ok(Outcome::Done);
-        }
-        let patch = merge_patch(&json!(member.status), &json!(status));
-        let written = self.context.hub.patch_status(self.members.kind(), member.metadata(), patch).await;
-        Outcome::of_write(written.map(|written| self.members.record_write(written)))
+        });
+        let status = next_status(&member, &connection, labels, Timestamp::now());
+        let written = write_status(&self.context.hub, &self.members, member.metadata(), &member.status, &status).await;
+        Outcome::of_write(written.map(drop))
     }
 
-    fn observe(&self, member: &Member) -> Link {
-        let (key, kubeconfig) = (member.metadata().key(), member.kubeconfig());
-        let mut all = self.observed.lock();
-        if let Some(observed) = all.get_mut(&key).filter(|observed| observed.kubeconfig == kubeconfig) {
-            observed.labels_from.clone_from(&member.spec.labels_from);
-            return observed.link.clone();
-        }
-        let (link, queue, queued) = (self.context.pool.observe(&kubeconfig), self.queue.clone(), key.clone());
-        let subscription = link.on_change(move || queue.add(queued.clone()));
+    /// Follows the Member's kubeconfig and label source from now on, and returns the state of its connection.
+    fn observe(&self, member: &Member) -> ConnectionState {
+        let key = member.metadata().key();
+        let kubeconfig = member.kubeconfig();
         let labels_from = member.spec.labels_from.clone();
-        all.insert(key, Observed { kubeconfig, labels_from, link: link.clone(), _subscription: subscription });
-        link
+        let mut all = self.observed.lock();
+        if let Some(observed) = all.get_mut(&key).filter(|observed| *observed.session.kubeconfig() == kubeconfig) {
+            observed.labels_from = labels_from;
+            return observed.session.state();
+        }
+        let session = self.context.pool.observing_session(&kubeconfig, &self.queue);
+        session.join(key.clone());
+        let connection = session.state();
+        all.insert(key, ObservedMember { session, labels_from });
+        connection
     }
 }
 
-fn next_status(member: &Member, link: &ConnectionState, labels: Option<Reading>, now: Timestamp) -> MemberStatus {
+/// `labels` is `None` for a Member without `labelsFrom`.
+fn next_status(
+    member: &Member,
+    connection: &ConnectionState,
+    labels: Option<CopiedLabels>,
+    now: Timestamp,
+) -> MemberStatus {
+    let generation = member.metadata().generation;
     let mut next = member.clone();
     let status = &mut next.status;
-    let condition = |r#type, holds, reason, message: &str| {
-        Condition::observed(r#type, holds, reason, message, member.metadata().generation)
-    };
-    match link {
-        // Labels wait too, so that a new Member's status is one write.
+    match connection {
+        // The labels wait for the first probe too, so that a new Member's status takes one write.
         ConnectionState::Connecting if member.spec.labels_from.is_none() => return next.status,
         ConnectionState::Connecting => {}
         ConnectionState::Down(cause) => {
-            condition(READY, false, reason(cause), &cause.to_string()).set_in(&mut status.conditions, now)
+            let condition = Condition::observed(READY, false, reason(cause), &cause.to_string(), generation);
+            condition.set_in(&mut status.conditions, now);
         }
-        ConnectionState::Up(reached) => {
-            condition(READY, true, "Reachable", "the API server answers").set_in(&mut status.conditions, now);
-            status.version = reached.version.clone().or(status.version.take());
-            status.identity = reached.identity.clone().or(status.identity.take());
+        ConnectionState::Up(connected) => {
+            let condition =
+                Condition::observed(READY, true, MemberReason::Reachable, "the API server answers", generation);
+            condition.set_in(&mut status.conditions, now);
+            status.version = connected.version.clone().or(status.version.take());
+            status.identity = connected.identity.clone().or(status.identity.take());
         }
     }
+    let condition =
+        |holds, reason, message: &str| Condition::observed(LABELS_COPIED, holds, reason, message, generation);
     match labels {
         None => {
             status.copied_labels = None;
             status.conditions.retain(|condition| condition.r#type != LABELS_COPIED);
         }
-        Some(Reading::Pending) => {}
-        Some(Reading::Copied(labels)) => {
+        Some(CopiedLabels::Pending) => {}
+        Some(CopiedLabels::Read(labels)) => {
             status.copied_labels = Some(labels);
-            condition(LABELS_COPIED, true, "Copied", "labelsFrom is followed").set_in(&mut status.conditions, now);
+            condition(true, LabelsReason::Copied, "labelsFrom is followed").set_in(&mut status.conditions, now);
         }
-        Some(Reading::Failed(cause)) => {
+        Some(CopiedLabels::Failed(cause)) => {
             let message = format!("{cause}; the labels last read are kept");
-            condition(LABELS_COPIED, false, "SourceUnreadable", &message).set_in(&mut status.conditions, now);
+            condition(false, LabelsReason::SourceUnreadable, &message).set_in(&mut status.conditions, now);
         }
     }
     next.status.labels = next.labels().unwrap_or_else(|| member.metadata().labels.clone());
     next.status
 }
 
-fn reason(cause: &Unreachable) -> &'static str {
+fn reason(cause: &Unreachable) -> MemberReason {
     match cause {
         Unreachable::SecretMissing(_) | Unreachable::SecretUnreadable(..) | Unreachable::KeyMissing(_) => {
-            "NoKubeconfig"
+            MemberReason::NoKubeconfig
         }
-        Unreachable::BadKubeconfig(..) => "BadKubeconfig",
-        Unreachable::Unauthorized => "Unauthorized",
-        Unreachable::Server(_) => "Unreachable",
+        Unreachable::BadKubeconfig(..) => MemberReason::BadKubeconfig,
+        Unreachable::Unauthorized => MemberReason::Unauthorized,
+        Unreachable::Server(_) => MemberReason::Unreachable,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn what_cannot_be_read_keeps_its_last_value() {
+        let labels_from = json!({"kind": "ManagedCluster", "name": "edge", "prefixes": ["c"]});
+        let object = json!({
+            "metadata": {"name": "edge", "labels": {"own": "1"}},
+            "spec": {"kubeconfigSecretRef": {"name": "edge"}, "labelsFrom": labels_from},
+            "status": {"version": "v1.30.0", "copiedLabels": {"copied": "1"}},
+        });
+        let member = Member::of(Arc::new(serde_json::from_value(object).unwrap())).unwrap();
+        let down = ConnectionState::Down(Unreachable::Unauthorized);
+        let status = next_status(&member, &down, Some(CopiedLabels::Failed("gone".into())), Timestamp::UNIX_EPOCH);
+        let reasons: Vec<_> = status.conditions.iter().filter_map(|it| it.reason.as_deref()).collect();
+        assert_eq!(reasons, ["Unauthorized", "SourceUnreadable"]);
+        assert_eq!(status.version.as_deref(), Some("v1.30.0"));
+        assert_eq!(json!(status.labels), json!({"copied": "1", "own": "1"}));
     }
 }

@@ -1,124 +1,86 @@
 //! Applies ClusterResourceSets in place of Cluster API's two controllers. Nothing is ever deleted from a member.
 //!
-//! | Runner | Key | Job |
+//! | Reconciler | Key | Job |
 //! |---|---|---|
-//! | [`lifecycle`] | set | our marks, handing back, cleanup on deletion |
-//! | [`deliver`] | Cluster | apply every matching set, and record it in the Binding |
-//! | [`report`] | set | owner references on sources, and the condition |
-//! | [`reaper`] | Binding | delete it after its Cluster |
+//! | [`lifecycle`] | set | take the set over, hand it back, and clean up after its deletion |
+//! | [`cluster`] | Cluster | apply every matching set, and record that in the Binding |
+//! | [`status`] | set | put owner references on the sources, and write the condition |
+//! | [`binding_gc`] | Binding | delete it after its Cluster |
 
-mod binding;
-mod condition;
-mod deliver;
+mod binding_gc;
+mod cluster;
 mod interruption;
 mod lifecycle;
+mod member;
 mod namespaces;
 mod owners;
-mod plan;
-mod reaper;
-mod report;
-mod set;
+mod state;
+mod status;
 mod triggers;
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use parking_lot::Mutex;
-use tokio::{sync::RwLock, time::Instant};
+use tokio::time::Instant;
 
-pub use self::{
-    binding::Record,
-    condition::{IN_PROGRESS, Layout, Told},
-    deliver::field_manager,
-    lifecycle::finish_set_deletion,
-    plan::due,
-    set::{Set, SourceState},
-};
-use self::{deliver::Attendance, lifecycle::Lifecycle, reaper::Reaper};
-use super::{Context, Controller};
+use self::{binding_gc::BindingCollector, lifecycle::Lifecycle, state::SetsState};
+use super::{context::Context, settings::Controller};
 use crate::{
-    api::{
-        Key,
-        capi::{BINDING, CLUSTER, RESOURCE_SET},
-    },
-    runtime::{Backoff, Queue, Runner, Served, Watch, WatchSpec},
+    api::capi::{BINDING, CLUSTER, RESOURCE_SET},
+    resource_set::condition::StatusLayout,
+    runtime::{Backoff, Queue, Runner, Served, WatchSpec},
     sources::Sources,
 };
 
-/// A pass mostly waits on its member, and may hold thousands of objects.
-const DELIVER: Runner = Runner {
+/// A Cluster's reconcile mostly waits for its member, and may apply thousands of objects.
+const CLUSTER_RUNNER: Runner = Runner {
     name: "resource-sets/clusters",
     concurrency: 128,
     deadline: Duration::from_mins(10),
     backoff: Backoff { first: Duration::from_millis(500), cap: Duration::from_secs(60) },
 };
 
-/// What [`deliver`] and [`report`] share.
-struct Delivering {
-    context: Arc<Context>,
-    sets: Watch,
-    set_status_fields: Vec<String>,
-    clusters: Watch,
-    bindings: Watch,
-    sources: Sources,
-    namespaces: namespaces::RecentReads,
-    binding_writes: Arc<RwLock<()>>,
-    cluster_queue: Queue<Key>,
-    report_queue: Queue<Key>,
-    /// The Clusters that some set matches.
-    attended: Mutex<HashMap<Key, Attendance>>,
-    /// When each set's status began to wait for passes that are under way.
-    held_since: Mutex<HashMap<Key, Instant>>,
-    started: Instant,
-}
-
 pub(super) async fn run(context: Arc<Context>) {
     context.catalog.follow([RESOURCE_SET, BINDING, CLUSTER], |served| run_with(context.clone(), served)).await;
 }
 
 async fn run_with(context: Arc<Context>, [sets, bindings, clusters]: [Option<Served>; 3]) {
-    let Some(set_kind) = sets else { return };
-    let watch = |served: Served| {
-        context.hub.watch(WatchSpec::all(served.kind).in_namespace(&context.settings.sets.share.namespace))
-    };
-    let set_status_fields = set_kind.status_fields.clone();
-    let (sets, bindings, clusters) = (watch(set_kind), bindings.map(watch), clusters.map(watch));
+    let Some(sets) = sets else { return };
+    let namespace = context.settings.watch_scope.namespace.as_deref();
+    let watch = |served: Served| context.hub.watch(WatchSpec::all(served.kind).within(namespace));
+    let status_layout = StatusLayout::new(&sets.kind.api_version, &sets.status_fields);
+    let sets = watch(sets);
+    let bindings = bindings.map(watch);
+    let clusters = clusters.map(watch);
     sets.listed().await;
-    // Runs without the other two CRDs as well, or removing all three would hang on our finalizers.
+    // The lifecycle runs without the other two CRDs too. Otherwise deleting all three would hang on our finalizers.
     let lifecycle = Lifecycle::new(&context, &sets, bindings.as_ref());
-    let (Some(bindings), Some(clusters)) = (bindings, clusters) else { return lifecycle.run().await };
-    let sources = Sources::new(&context.hub, &context.settings.sets.share.namespace);
+    let Some((bindings, clusters)) = bindings.zip(clusters) else { return lifecycle.run().await };
+    let sources = Sources::new(&context.hub, namespace.unwrap_or_default());
     let (sources, (), ()) = tokio::join!(sources, bindings.listed(), clusters.listed());
 
-    let reaper = Reaper::new(&context, &sets, &bindings, &clusters);
-    let delivering = Arc::new(Delivering {
+    let collector = BindingCollector::new(&context, &sets, &bindings, &clusters);
+    let state = Arc::new(SetsState {
+        scope: context.settings.set_scope(),
         context,
         sets,
-        set_status_fields,
+        status_layout,
         clusters,
         bindings,
         sources,
-        namespaces: namespaces::RecentReads::default(),
+        namespaces: Default::default(),
         binding_writes: lifecycle.binding_writes(),
         cluster_queue: Queue::default(),
-        report_queue: Queue::default(),
-        attended: Mutex::default(),
-        held_since: Mutex::default(),
+        status_queue: Queue::default(),
+        matched_clusters: Default::default(),
+        status_delayed_since: Default::default(),
         started: Instant::now(),
     });
-    let _subscriptions = triggers::subscribe(&delivering);
+    let _subscriptions = triggers::subscribe(&state);
     let _running = Controller::ResourceSets.running();
     tokio::join!(
         lifecycle.run(),
-        reaper.run(),
-        DELIVER.run(&delivering.cluster_queue, |key| deliver::pass(delivering.clone(), key)),
-        Runner::new("resource-sets/status").run(&delivering.report_queue, |key| report::pass(delivering.clone(), key)),
+        collector.run(),
+        CLUSTER_RUNNER.run(&state.cluster_queue, |key| cluster::reconcile(state.clone(), key)),
+        Runner::new("resource-sets/status").run(&state.status_queue, |key| status::reconcile(state.clone(), key)),
     );
-}
-
-impl Delivering {
-    /// The namespace's sets that are ours to act on now.
-    fn active_sets(&self, namespace: &str) -> Vec<Set> {
-        let active = |object| Set::active(object, &self.context.settings.sets);
-        self.sets.in_namespace(namespace).into_iter().filter_map(active).collect()
-    }
 }

@@ -1,4 +1,4 @@
-//! Whether a namespace of the hub is being deleted, asked once for a whole fleet.
+//! Reads whether a namespace of the hub is being deleted. The Clusters of a namespace share one read.
 
 use std::{collections::HashMap, time::Duration};
 
@@ -15,9 +15,10 @@ use crate::{
     runtime::{ApiError, Client, Watch},
 };
 
+/// How long a read is reused.
 const REUSE: Duration = Duration::from_secs(2);
 
-/// Whether a live read shows that the namespace is being deleted. It does not if we may not read namespaces.
+/// Whether a live read shows that the namespace is being deleted. False if we may not read namespaces.
 pub async fn is_terminating(hub: &Client, namespace: &str) -> Result<bool, ApiError> {
     match hub.get::<Object>(&Kind::of::<Namespace>(), &Key::cluster_scoped(namespace)).await {
         Err(error) if error.code() == Some(403) => Ok(false),
@@ -26,24 +27,28 @@ pub async fn is_terminating(hub: &Client, namespace: &str) -> Result<bool, ApiEr
 }
 
 #[derive(Default)]
-pub struct RecentReads(Mutex<HashMap<String, Read>>);
+pub struct NamespaceCache(Mutex<HashMap<String, NamespaceRead>>);
 
-struct Read {
+struct NamespaceRead {
     began: Instant,
-    departures: u64,
+    /// How many Bindings had been deleted when the read began.
+    deleted_bindings: u64,
     answer: Shared<BoxFuture<'static, Result<bool, ApiError>>>,
 }
 
-impl RecentReads {
-    /// As [`is_terminating`], by a read that began after the last of the `bindings` was seen to go.
+impl NamespaceCache {
+    /// As [`is_terminating`]. A read is reused only if no Binding has been deleted since it began, because that
+    /// deletion may be the first sign of the namespace's.
     pub async fn is_terminating(&self, hub: &Client, namespace: &str, bindings: &Watch) -> Result<bool, ApiError> {
         let answer = {
-            let (mut reads, departures) = (self.0.lock(), bindings.deletion_count());
-            reads.retain(|_, read| read.departures == departures && read.began.elapsed() < REUSE);
+            let mut reads = self.0.lock();
+            let deleted_bindings = bindings.deletion_count();
+            reads.retain(|_, read| read.deleted_bindings == deleted_bindings && read.began.elapsed() < REUSE);
             let begin = || {
-                let (hub, namespace) = (hub.clone(), namespace.to_owned());
+                let hub = hub.clone();
+                let namespace = namespace.to_owned();
                 let answer = async move { is_terminating(&hub, &namespace).await };
-                Read { began: Instant::now(), departures, answer: answer.boxed().shared() }
+                NamespaceRead { began: Instant::now(), deleted_bindings, answer: answer.boxed().shared() }
             };
             reads.entry(namespace.into()).or_insert_with(begin).answer.clone()
         };

@@ -1,121 +1,105 @@
-//! A set's owner references on its sources, which make `clusterctl move` carry them and deletion collect them.
+//! Keeps a set's owner references on exactly the sources that it lists.
 
-use serde_json::json;
-
-use super::{
-    Delivering,
-    binding::{is_set, put_owner},
-    condition::{Failure, Reason},
-    set::{Set, SourceState},
-};
+use super::state::SetsState;
 use crate::{
     api::{
         Metadata, Object, OwnerReference,
-        capi::{ResourceSetSpec, SourceKind, SourceRef},
+        capi::{ResourceSetSpec, SetFailureReason, SourceKind, SourceRef},
     },
-    clusters::source_watch,
-    runtime::{ApiError, Client, Watch},
+    resource_set::{ResourceSet, SourceState, condition::Failure, owner_references},
+    runtime::ApiError,
 };
 
-/// Owns the listed sources if `is_in_use`, and disowns the unlisted. Returns one item for each write to try again,
-/// with a failure unless it merely lost a race.
-pub async fn reconcile(
-    shared: &Delivering,
-    set: &Set,
-    sources: &[SourceState],
-    is_in_use: bool,
-) -> Vec<Option<Failure>> {
-    let hub = &shared.context.hub;
-    let mut errors = Vec::new();
-    // A Secret of another type is not loaded, and so is never owned and never collected.
-    for (source, loaded) in sources.iter().filter_map(|state| Some((&state.source, state.loaded.as_ref().ok()?))) {
-        let mut owners = loaded.metadata.owner_references.clone();
-        put_owner(&mut owners, OwnerReference::plain(shared.sets.kind(), set.metadata()));
-        if is_in_use && owners != loaded.metadata.owner_references {
-            // A reference to a set that has gone, as with `--cascade=orphan`, would have the source collected.
-            let written = match hub.get::<Object>(shared.sets.kind(), &set.metadata().key()).await {
-                Ok(Some(live)) if still_lists(&live, set.metadata(), source) => {
-                    write(hub, shared.sources.watch(source.kind), &loaded.metadata, &owners).await
-                }
-                read => read.map(drop),
-            };
-            errors.extend(written.err().map(|error| (source.clone(), error)));
-        }
-    }
-    for kind in [SourceKind::ConfigMap, SourceKind::Secret] {
-        let watch = shared.sources.watch(kind);
-        for owned in watch.in_namespace(&set.metadata().namespace) {
-            let source = SourceRef { kind, name: owned.metadata.name.clone() };
-            if let Some(owners) = without_set(&owned.metadata, &source, set.metadata(), &set.spec.resources) {
-                errors.extend(write(hub, watch, &owned.metadata, &owners).await.err().map(|error| (source, error)));
-            }
-        }
-    }
-    let failure = |(source, error): (SourceRef, ApiError)| {
-        let message =
-            format!("{source}: cannot update its owner references: {}", fit_to_show(source.kind, error.clone()));
-        (!error.is_conflict()).then_some(Failure { reason: Reason::ApplyFailed, message })
-    };
-    errors.into_iter().map(failure).collect()
+/// A source whose owner references could not be written. The write must be retried.
+pub struct OwnerWriteError {
+    source: SourceRef,
+    error: ApiError,
 }
 
-/// Before a deleted set goes: disowns, by a live list, the sources it no longer lists, so that they are not collected.
-pub async fn disown_unlisted(hub: &Client, set: &Metadata, listed: &[SourceRef]) -> Result<(), ApiError> {
+impl OwnerWriteError {
+    /// `None` for a conflict, which the retry resolves and the user need not see.
+    pub fn into_failure(self) -> Option<Failure> {
+        let Self { source, error } = self;
+        (!error.is_conflict()).then(|| {
+            let error = owner_references::redact(source.kind, error);
+            let message = format!("{source}: cannot update its owner references: {error}");
+            Failure { reason: SetFailureReason::ApplyFailed, message }
+        })
+    }
+}
+
+/// Adds the set's reference to its listed sources once it `matches_a_cluster`, and removes it from all others.
+pub async fn reconcile(
+    state: &SetsState,
+    set: &ResourceSet,
+    sources: &[SourceState],
+    matches_a_cluster: bool,
+) -> Vec<OwnerWriteError> {
+    let mut errors = Vec::new();
+    // A Secret of another type does not load, so it is never owned and never garbage-collected.
+    for (source, loaded) in sources.iter().filter_map(|it| Some((&it.source, it.loaded.as_ref().ok()?))) {
+        if matches_a_cluster && let Err(error) = own(state, set.metadata(), source, &loaded.metadata).await {
+            errors.push(OwnerWriteError { source: source.clone(), error });
+        }
+    }
     for kind in [SourceKind::ConfigMap, SourceKind::Secret] {
-        for owned in hub.list(&source_watch(kind, Some(&set.namespace))).await? {
+        for owned in state.sources.watch(kind).in_namespace(&set.metadata().namespace) {
             let source = SourceRef { kind, name: owned.metadata.name.clone() };
-            if let Some(owners) = without_set(&owned.metadata, &source, set, listed) {
-                hub.patch(&kind.to_kind(), &owned.metadata, json!({"metadata": {"ownerReferences": owners}}))
-                    .await
-                    .map_err(|error| fit_to_show(kind, error))?;
+            let owners = owner_references::without_set(&owned.metadata, &source, set.metadata(), &set.spec.resources);
+            if let Some(owners) = owners
+                && let Err(error) = write(state, kind, &owned.metadata, &owners).await
+            {
+                errors.push(OwnerWriteError { source, error });
             }
         }
+    }
+    errors
+}
+
+async fn own(state: &SetsState, set: &Metadata, source: &SourceRef, object: &Metadata) -> Result<(), ApiError> {
+    let mut owners = object.owner_references.clone();
+    owner_references::upsert(&mut owners, OwnerReference::plain(state.sets.kind(), set));
+    if owners == object.owner_references {
+        return Ok(());
+    }
+    // The set may be gone already, as after `--cascade=orphan`. A reference to it would get the source deleted.
+    let live = state.context.hub.get::<Object>(state.sets.kind(), &set.key()).await?;
+    if live.is_some_and(|live| still_lists(&live, set, source)) {
+        write(state, source.kind, object, &owners).await?;
     }
     Ok(())
 }
 
-fn still_lists(live: &Object, seen: &Metadata, source: &SourceRef) -> bool {
-    live.metadata.uid == seen.uid
+fn still_lists(live: &Object, cached: &Metadata, source: &SourceRef) -> bool {
+    live.metadata.uid == cached.uid
         && !live.metadata.is_deleting()
         && live.spec::<ResourceSetSpec>().is_ok_and(|spec| spec.resources.contains(source))
 }
 
-/// Another webhook's refusal of a Secret can quote it.
-fn fit_to_show(kind: SourceKind, error: ApiError) -> ApiError {
-    if kind == SourceKind::Secret { error.without_values() } else { error }
-}
-
-/// The owners that an object should have, if the set owns it without listing it.
-fn without_set(
-    object: &Metadata,
-    source: &SourceRef,
-    set: &Metadata,
-    listed: &[SourceRef],
-) -> Option<Vec<OwnerReference>> {
-    // A controller reference was put there by someone else, for reasons of their own.
-    let is_ours =
-        |owner: &OwnerReference| is_set(owner, &set.name) && owner.uid == set.uid && owner.controller.is_none();
-    let must_go = !listed.contains(source) && object.owner_references.iter().any(is_ours);
-    must_go.then(|| object.owner_references.iter().filter(|owner| !is_ours(owner)).cloned().collect())
-}
-
-async fn write(hub: &Client, watch: &Watch, seen: &Metadata, owners: &[OwnerReference]) -> Result<(), ApiError> {
-    let written = hub.patch(watch.kind(), seen, json!({"metadata": {"ownerReferences": owners}})).await;
-    watch.record_write(written?);
+async fn write(
+    state: &SetsState,
+    kind: SourceKind,
+    source: &Metadata,
+    owners: &[OwnerReference],
+) -> Result<(), ApiError> {
+    let watch = state.sources.watch(kind);
+    watch.record_write(owner_references::write(&state.context.hub, watch.kind(), source, owners).await?);
     Ok(())
 }
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     #[test]
     fn a_source_is_owned_only_by_the_live_set_that_lists_it() {
-        let seen = Metadata { uid: "1".into(), ..Metadata::default() };
+        let cached = Metadata { uid: "1".into(), ..Metadata::default() };
         let owns = |metadata, listed: &str| {
             let live = json!({"metadata": metadata, "spec": {"resources": [{"kind": "ConfigMap", "name": listed}]}});
             let source = SourceRef { kind: SourceKind::ConfigMap, name: "a".into() };
-            still_lists(&serde_json::from_str(&live.to_string()).unwrap(), &seen, &source)
+            still_lists(&serde_json::from_str(&live.to_string()).unwrap(), &cached, &source)
         };
         assert!(owns(json!({"uid": "1"}), "a"));
         assert!(!owns(json!({"uid": "1"}), "b"));

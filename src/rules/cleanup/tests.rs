@@ -1,6 +1,15 @@
+//! Tests of compiling a policy, and of the claims that it renders.
+
 use serde_json::{Value, json};
 
 use super::*;
+use crate::{
+    api::{
+        Metadata,
+        cleanup_policy::{CleanupPolicySpec, OwnerKind},
+    },
+    rules::cause::Cause,
+};
 
 const WORK: (&str, &str) = ("example.org", "Work");
 const BY_NAME: &str = "${owner.metadata.name}";
@@ -36,7 +45,8 @@ fn every_fault_is_named_at_once() {
     let target =
         json!({"kind": "*", "finalizers": ["example.org/*"], "selector": {"matchLabels": {"a b": "${nobody}"}}});
     let mut spec = spec(Some("${owner."), &target);
-    (spec.after, spec.namespace_label) = ("soon".into(), Some("a b".into()));
+    spec.after = "soon".into();
+    spec.namespace_label = Some("a b".into());
     spec.owner = OwnerKind { api_version: "v1".into(), kind: "Secret".into() };
     let mut fields: Vec<_> =
         Rule::compile(&spec, &Scopes::default()).unwrap_err().into_iter().map(|it| it.field).collect();
@@ -82,10 +92,10 @@ fn an_empty_result_never_widens_a_claim() {
 }
 
 #[test]
-fn a_neighbour_keeps_its_cluster_scoped_objects_although_its_namespace_cannot_be_rendered() {
+fn an_owner_that_stays_keeps_its_cluster_scoped_objects_although_its_namespace_cannot_be_rendered() {
     let spec = spec(Some("${owner.spec.absent}"), &json!({"selector": {"matchLabels": {"of": BY_NAME}}}));
     let rule = Rule::compile(&spec, &Scopes::default()).unwrap();
-    let kept = rule.protected(&Metadata::default(), &json!({"metadata": {"name": "a"}}));
+    let kept = rule.protected_claim(&Metadata::default(), &json!({"metadata": {"name": "a"}}));
     let object = Metadata { labels: [("of".into(), "a".into())].into(), ..Metadata::default() };
     assert!(kept.covers(WORK, &object));
     assert!(!kept.covers(WORK, &Metadata { namespace: "any".into(), ..object }));
@@ -95,7 +105,7 @@ fn a_neighbour_keeps_its_cluster_scoped_objects_although_its_namespace_cannot_be
 fn an_owner_named_after_a_system_namespace_does_not_get_it() {
     for name in ["default", "kube-system"] {
         assert!(claim(&spec(Some(BY_NAME), &json!({})), name).unwrap_err().message.contains("no single owner's"));
-        assert_eq!(claim(&spec(Some(BY_NAME), &json!({"ownedBy": true})), name).unwrap().namespace, name);
+        assert_eq!(claim(&spec(Some(BY_NAME), &json!({"ownedBy": true})), name).unwrap().namespace.unwrap(), name);
     }
 }
 
@@ -108,7 +118,8 @@ fn only_named_finalizers_go_and_a_star_spares_orphan() {
 
 #[test]
 fn each_limit_on_a_target_holds() {
-    let (live, selector) = (json!({"deletionTimestamp": null}), json!({"selector": {"matchLabels": {"of": BY_NAME}}}));
+    let live = json!({"deletionTimestamp": null});
+    let selector = json!({"selector": {"matchLabels": {"of": BY_NAME}}});
     let owned = |uid| json!({"ownerReferences": [{"uid": uid}]});
     for (target, object, count) in [
         (json!({}), live.clone(), 0),

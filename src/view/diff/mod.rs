@@ -37,7 +37,7 @@ use crate::{
         output::{self, Progress, warn},
     },
     clusters::{self, Connected, KubeconfigRef, Member},
-    controllers::resource_sets::Record,
+    resource_set::Binding,
     rules::selector::Selector,
     runtime::Client,
     view::{
@@ -185,7 +185,7 @@ impl Stop<'_> {
         match self {
             Self::Cluster(work, cluster) => {
                 let reached = reach(hub, &KubeconfigRef::of_cluster(&cluster.key()), cluster_is_paused(cluster)).await;
-                let record = Record::of(work.bindings.get(&cluster.metadata.name).map(|binding| &**binding));
+                let record = Binding::of(work.bindings.get(&cluster.metadata.name).map(|binding| &**binding));
                 for set in work.sets.iter().filter(|set| set.matches(&cluster.metadata)) {
                     let changes = match (&reached, &record) {
                         (Ok(reached), Ok(record)) => {

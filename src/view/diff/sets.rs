@@ -16,7 +16,7 @@ use crate::{
     },
     apply::{Desired, preview},
     clusters::Connected,
-    controllers::resource_sets::{Record, Set, SourceState, due, field_manager},
+    resource_set::{Binding, ResourceSet, SourceState, plan},
     rules::resource_set::{SetScope, check_update},
     sources::{LoadError, Loaded, content_of, parse},
     view::Error,
@@ -24,7 +24,7 @@ use crate::{
 
 pub struct Planned {
     pub title: String,
-    set: Set,
+    set: ResourceSet,
     sources: Vec<SourceState>,
     confidential: Confidential,
 }
@@ -41,7 +41,7 @@ pub async fn affected(overlay: &Overlay<'_>, scope: &SetScope) -> Result<Vec<Pla
         if let Some(cause) = old.iter().flat_map(|old| check_update(old, &spec)).next() {
             return Err(Error::Unusable(format!("the hub would refuse {title}: {cause}")));
         }
-        let Some(set) = Set::active(Arc::new(admitted(&object)?), scope) else {
+        let Some(set) = ResourceSet::active(Arc::new(admitted(&object)?), scope) else {
             let cause =
                 if scope.manages(&object.metadata) { "it is paused or being deleted" } else { "Cluster API serves it" };
             overlay.warn(&format!("{title} is not compared, as {cause}"));
@@ -90,12 +90,12 @@ impl Planned {
         reached: &Connected,
         hub_name: &str,
         cluster: &Metadata,
-        mut record: Record,
+        mut record: Binding,
     ) -> Vec<Change> {
-        record.describe(cluster, reached.identity.as_deref());
-        let due = due(&self.set, &self.sources, &record);
+        record.set_cluster(cluster, reached.identity.as_deref());
+        let due = plan::pending(&self.set, &self.sources, &record);
         let batch: Vec<&Desired> = due.iter().flat_map(|due| due.objects.unwrap_or_default()).collect();
-        let client = reached.client.with_field_manager(&field_manager(hub_name, &self.set.metadata().name));
+        let client = reached.client.with_field_manager(&self.set.field_manager(hub_name));
         let past = record.past(self.set.metadata());
         let change = async |object: &Desired| {
             let preview = preview::of_set_object(&client, object, &batch, self.set.mode(), past).await;

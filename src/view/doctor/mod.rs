@@ -172,8 +172,8 @@ impl Context<'_> {
     /// Empty if the hub does not have the kind.
     async fn list(&self, kind: &CustomKind) -> Result<Vec<Object>, ApiError> {
         let Some(kind) = self.hub.discover_in_group(kind.group, kind.kind).await? else { return Ok(Vec::new()) };
-        let namespace = self.flags.sets().share.namespace;
-        self.hub.list(&WatchSpec::all(kind).in_namespace(&namespace)).await
+        let namespace = self.flags.sets().watch.namespace;
+        self.hub.list(&WatchSpec::all(kind).within(namespace.as_deref())).await
     }
 
     fn logs(&self) -> String {
@@ -202,6 +202,6 @@ mod tests {
         let args = ["run", "--controllers", "cleanup", "--of-a-later-version=1"];
         let flags = deployed_flags(&json!({"containers": [{"args": args, "env": env}]})).unwrap().installation;
         assert!(flags.runs("cleanup") && !flags.runs("members"));
-        assert_eq!(flags.sets().share.namespace, "a");
+        assert_eq!(flags.sets().watch.namespace.unwrap(), "a");
     }
 }

@@ -71,7 +71,10 @@ fn needed(context: &Context<'_>) -> BTreeSet<Right> {
         add(&KEEP, configuration.kind.group(), &configuration.kind.plural, &configuration.key);
     }
     for (_, grant) in grants().into_iter().filter(|(controller, _)| context.flags.runs(controller)) {
-        let place = Key::new(if grant.splits { context.flags.sets().share.namespace } else { String::new() }, "");
+        let place = Key::new(
+            if grant.splits { context.flags.sets().watch.namespace.unwrap_or_default() } else { String::new() },
+            "",
+        );
         add(&["get", "create"], "", "events", &place);
         if grant.reviews {
             add(&["create"], "authorization.k8s.io", "subjectaccessreviews", &everywhere);

@@ -9,11 +9,14 @@ use super::{Resource, Snapshot, State, Status};
 use crate::{
     api::{
         Key, Object, OwnerReference,
-        cleanup_policy::{CleanupPolicySpec, CleanupPolicyStatus, PendingOwner, Progress},
+        cleanup_policy::{
+            CleanupEventReason, CleanupPolicySpec, CleanupPolicyStatus, PendingOwner, PolicyReason, Progress,
+        },
         condition::whole_seconds,
     },
-    controllers::cleanup::{Departure, Planner, SCHEDULED, announced_deadline},
-    rules::cleanup::{DEFAULT_FLEET_WAIT, FLEET, Rule, Scopes, fleet},
+    rules::cleanup::{
+        DEFAULT_FLEET_WAIT, Departure, FLEET, Planner, Rule, Scopes, fleet, messages::announced_deadline,
+    },
 };
 
 #[derive(Debug, PartialEq, Serialize)]
@@ -70,7 +73,7 @@ pub fn of_policy(policy: &Object) -> Vec<Cleanup> {
         (policy.spec().unwrap_or_default(), policy.status().unwrap_or_default());
     let name = || policy.metadata.name.clone();
     let own = Some(Status::of_ready(policy, State::Failed));
-    let own = own.filter(|own| own.state != State::Ready && own.reason != "Blocked");
+    let own = own.filter(|own| own.state != State::Ready && own.reason != PolicyReason::Blocked.to_string());
     let entry = |PendingOwner { name: owner, namespace, deadline, state, message }| {
         let (ours, default) = match state {
             Progress::Blocked => (State::Failed, "blocked"),
@@ -79,7 +82,7 @@ pub fn of_policy(policy: &Object) -> Vec<Cleanup> {
             Progress::Released => (State::Ready, "finalizers have been removed"),
             Progress::DryRun => (State::Paused, "a dry run removes nothing"),
         };
-        let standing = Status::new(ours, format!("{state:?}"), if message.is_empty() { default } else { &message });
+        let standing = Status::new(ours, state.to_string(), if message.is_empty() { default } else { &message });
         let owner = Some(Owner { kind: spec.owner.kind.clone(), namespace, name: owner, left_behind: None });
         Cleanup { policy: name(), owner, standing, deadline: Some(deadline) }
     };
@@ -89,8 +92,10 @@ pub fn of_policy(policy: &Object) -> Vec<Cleanup> {
 
 fn of_departure(planner: &Planner, departure: Departure, is_assumed: bool, now: Timestamp) -> Cleanup {
     let standing = match (&departure.obstacle, departure.remaining(now)) {
-        (Some(obstacle), _) => Status::new(State::Failed, "Blocked", obstacle),
-        (None, Some(_)) => Status::new(State::Waiting, "Waiting", if is_assumed { ASSUMED } else { "" }),
+        (Some(obstacle), _) => Status::new(State::Failed, Progress::Blocked.to_string(), obstacle),
+        (None, Some(_)) => {
+            Status::new(State::Waiting, Progress::Waiting.to_string(), if is_assumed { ASSUMED } else { "" })
+        }
         (None, None) => Status::new(State::Attention, "Overdue", "its time is up, and it is still terminating"),
     };
     let left_behind = departure.left_behind.map(|namespace| namespace.name);
@@ -126,7 +131,10 @@ fn announced_wait(seen: &Snapshot) -> Option<Duration> {
     let leaving = seen.all(Resource::MemberClusters).iter().chain(seen.all(Resource::Namespaces));
     let leaving: Vec<_> = leaving.map(|it| &it.metadata).filter(|it| it.is_deleting()).collect();
     let wait = |object: &Object| {
-        let event = object.decode::<Event>().ok().filter(|event| event.reason == SCHEDULED)?;
+        let event = object
+            .decode::<Event>()
+            .ok()
+            .filter(|event| event.reason == CleanupEventReason::CleanupScheduled.to_string())?;
         let about = leaving.iter().find(|it| it.uid == event.involved_object.uid)?;
         let deadline = announced_deadline(FLEET, &event.message)?;
         let wait = Duration::try_from(deadline.duration_since(about.deletion_timestamp?)).ok()?;

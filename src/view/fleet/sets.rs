@@ -8,7 +8,10 @@ use super::{MemberSummary, Resource, RolloutSummary, Snapshot, State, Status};
 use crate::{
     api::{Key, Metadata, Object, capi, condition::Condition, marks},
     clusters::{KubeconfigRef, Member},
-    controllers::resource_sets::{IN_PROGRESS, Layout, Record, Set, Told},
+    resource_set::{
+        Binding, ResourceSet,
+        condition::{ConditionMessage, IN_PROGRESS, StatusLayout},
+    },
     rules::resource_set::{SetScope, is_paused},
 };
 
@@ -21,7 +24,7 @@ pub fn is_ours(set: &Metadata) -> bool {
 pub fn condition(set: &Object, seen: &Snapshot) -> Option<Condition> {
     let status = set.decode::<Value>().unwrap_or_default()["status"].take();
     let fields: Vec<_> = status.as_object()?.keys().cloned().collect();
-    let present = Layout::new(&seen.kind(Resource::Sets)?.api_version, &fields).present(&status)?;
+    let present = StatusLayout::new(&seen.kind(Resource::Sets)?.api_version, &fields).condition(&status)?;
     present.observed_generation.is_none_or(|seen| seen == set.metadata.generation).then_some(present)
 }
 
@@ -30,15 +33,15 @@ pub(super) fn spread(
     members: &BTreeMap<Key, Member>,
     rows: &mut BTreeMap<Key, MemberSummary>,
 ) -> Vec<RolloutSummary> {
-    let record = |binding: &Object| (binding.key(), Record::of(Some(binding)).unwrap_or_default());
+    let record = |binding: &Object| (binding.key(), Binding::of(Some(binding)).unwrap_or_default());
     let records: BTreeMap<_, _> = seen.all(Resource::Bindings).iter().map(|binding| record(binding)).collect();
     let mut spreads = Vec::new();
     for object in seen.all(Resource::Sets) {
         let condition = condition(object, seen).filter(|condition| condition.status != "True");
         let message = condition.as_ref().and_then(|condition| condition.message.as_deref());
-        let told = message.map(Told::read).unwrap_or_default();
-        let Some(set) =
-            Set::of(object.clone()).filter(|_| seen.knows(Resource::Clusters) && seen.knows(Resource::Bindings))
+        let told = message.map(ConditionMessage::parse).unwrap_or_default();
+        let Some(set) = ResourceSet::of(object.clone())
+            .filter(|_| seen.knows(Resource::Clusters) && seen.knows(Resource::Bindings))
         else {
             let unknown = Status::new(State::Waiting, "Unknown", "it, its Clusters or its Bindings cannot be read");
             spreads.push(RolloutSummary::of(object, Some(unknown), &[]));
@@ -64,12 +67,12 @@ pub(super) fn spread(
     spreads
 }
 
-fn cell(set: &Set, cluster: &Object, record: Option<&Record>, told: &Told<'_>) -> Status {
+fn cell(set: &ResourceSet, cluster: &Object, record: Option<&Binding>, told: &ConditionMessage<'_>) -> Status {
     let record = record.filter(|record| !record.predates(&cluster.metadata));
     let entries = || set.spec.resources.iter().map(|source| record?.source(set.metadata(), source));
     let is_applied = entries().all(|entry| entry.is_some_and(|entry| entry.applied));
     let refused = entries().flatten().find(|entry| !entry.applied);
-    match told.cause_for(&cluster.metadata.name).or_else(|| told.cause_for_the_unnamed().filter(|_| !is_applied)) {
+    match told.cause_for(&cluster.metadata.name).or_else(|| told.cause_for_unnamed_clusters().filter(|_| !is_applied)) {
         None if is_applied => Status::default(),
         _ if is_paused(set.metadata()) => Status::new(State::Paused, "SetPaused", "the set is paused"),
         _ if capi::cluster_is_paused(cluster) => Status::new(State::Paused, "Paused", "the Cluster is paused"),
@@ -82,7 +85,12 @@ fn cell(set: &Set, cluster: &Object, record: Option<&Record>, told: &Told<'_>) -
     }
 }
 
-fn own(set: &Metadata, failure: Option<&str>, told: &Told<'_>, cells: &[(String, Status)]) -> Option<Status> {
+fn own(
+    set: &Metadata,
+    failure: Option<&str>,
+    told: &ConditionMessage<'_>,
+    cells: &[(String, Status)],
+) -> Option<Status> {
     if is_paused(set) {
         return Some(Status::new(State::Paused, "Paused", "the set is paused"));
     }
@@ -91,5 +99,5 @@ fn own(set: &Metadata, failure: Option<&str>, told: &Told<'_>, cells: &[(String,
     }
     // Cluster API's own messages name no cluster.
     let unexplained = failure.filter(|_| cells.iter().all(|(_, cell)| cell.state == State::Ready));
-    told.own_problem().or(unexplained).map(|problem| Status::new(State::Failed, "NotApplied", problem))
+    told.set_problem().or(unexplained).map(|problem| Status::new(State::Failed, "NotApplied", problem))
 }

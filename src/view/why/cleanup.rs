@@ -11,10 +11,10 @@ use crate::{
         Key, Kind, Metadata, Object,
         cleanup_policy::{CleanupPolicySpec, CleanupPolicyStatus},
         condition::whole_seconds,
+        non_empty,
     },
-    controllers::cleanup::{Departure, Planner, compile, identity},
-    rules::cleanup::{Claim, FLEET},
-    runtime::{Client, WatchSpec},
+    rules::cleanup::{Claim, Departure, FLEET, Planner, group_kind},
+    runtime::{Client, WatchSpec, blocking::BLOCKING},
     view::{
         finding::{Finding, Level},
         fleet::{
@@ -88,27 +88,30 @@ async fn planner(hub: &Client, policy: &Object) -> Result<Planner, Error> {
     for target in &spec.targets {
         targets.push(hub.discover(&target.api_version, &target.kind).await?);
     }
-    Ok(compile(spec, owner, targets).await?)
+    Ok(BLOCKING.run(move || Planner::compile(&spec, owner, targets)).await?)
 }
 
 async fn departures(hub: &Client, case: &Subject, planner: &Planner) -> Result<Vec<(Departure, Claim)>, Error> {
     let subject = &case.object.metadata;
     let here = if case.kind == Kind::of::<Namespace>() { &subject.name } else { &subject.namespace };
-    let namespace = async |name: &str| match name {
-        "" => Ok(None),
-        name => hub.get::<Object>(&Kind::of::<Namespace>(), &Key::cluster_scoped(name)).await,
+    let namespace = async |name: Option<&str>| match name {
+        None => Ok(None),
+        Some(name) => hub.get::<Object>(&Kind::of::<Namespace>(), &Key::cluster_scoped(name)).await,
     };
     let (owners, mut found) = (hub.list(&WatchSpec::all(planner.owner.clone())).await?, Vec::new());
     for owner in owners.iter().filter(|owner| owner.metadata.is_deleting()) {
         let Ok(claim) = planner.rule.claim(&owner.metadata, &owner.to_value(&planner.owner)) else { continue };
-        if owner.metadata.uid == subject.uid || claim.namespace == *here || claim.covers(identity(&case.kind), subject)
+        if owner.metadata.uid == subject.uid
+            || claim.namespace.as_deref() == non_empty(here)
+            || claim.covers(group_kind(&case.kind), subject)
         {
-            let namespace = namespace(&claim.namespace).await?.map(|it| it.metadata);
+            let namespace = namespace(claim.namespace.as_deref()).await?.map(|it| it.metadata);
             found.extend(planner.departure(Some(&owner.metadata), namespace.as_ref()).map(|it| (it, claim)));
         }
     }
     if planner.rule.owner_named_in(here).is_some_and(|name| owners.iter().all(|owner| owner.metadata.name != name))
-        && let Some(departure) = planner.departure(None, namespace(here).await?.map(|it| it.metadata).as_ref())
+        && let Some(departure) =
+            planner.departure(None, namespace(non_empty(here)).await?.map(|it| it.metadata).as_ref())
     {
         let claim = planner.rule.claim(&departure.owner, &json!({"metadata": departure.owner}))?;
         found.push((departure, claim));
@@ -122,7 +125,7 @@ impl PlannedCleanup {
     }
 
     pub fn releases(&self, kind: &Kind, object: &Metadata, finalizer: &str) -> bool {
-        self.claim.releases(identity(kind), object).iter().any(|released| released == finalizer)
+        self.claim.releases(group_kind(kind), object).iter().any(|released| released == finalizer)
             && !self.planner.is_shared(&self.departure.owner, &[], kind, object)
     }
 

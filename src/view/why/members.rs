@@ -9,6 +9,7 @@ use crate::{
         capi::{self, ResourceSetSpec},
         condition::READY,
         delivery::DeliverySpec,
+        member::MemberReason,
     },
     clusters::Member,
     view::{
@@ -24,9 +25,11 @@ fn member_of(case: &Subject, name: &str) -> Option<Member> {
 pub fn unreachable_step(case: &Subject, row: &MemberSummary) -> Option<String> {
     let secret = member_of(case, &row.name)?.spec.kubeconfig_secret_ref;
     let place = format!("Secret {}, key {:?}", secret.name, secret.key);
-    Some(match row.own.reason.as_str() {
-        "NoKubeconfig" | "BadKubeconfig" => format!("put a kubeconfig with inline credentials in {place}"),
-        "Unauthorized" => format!("put fresh credentials in {place}"),
+    Some(match MemberReason::parse(&row.own.reason) {
+        Some(MemberReason::NoKubeconfig | MemberReason::BadKubeconfig) => {
+            format!("put a kubeconfig with inline credentials in {place}")
+        }
+        Some(MemberReason::Unauthorized) => format!("put fresh credentials in {place}"),
         _ => format!("check that the cluster is up, and that the hub can reach the server in {place}"),
     })
 }

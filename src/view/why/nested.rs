@@ -5,10 +5,10 @@ use crate::{
     api::{
         CustomKind, Key, Object,
         capi::CLUSTER,
-        nested::{CONTROL_PLANE, MANAGED_BY, Status},
+        nested::{CONTROL_PLANE, MANAGED_BY, NestedEventReason, Status},
     },
-    controllers::nested_readiness::plan::{Note, owner_key, plan, plane_key},
-    runtime::{ApiError, Client, events::Severity},
+    rules::nested_readiness::{Event, control_plane_key, owner_key, plan},
+    runtime::{ApiError, Client},
     view::finding::{Finding, Level},
 };
 
@@ -29,20 +29,22 @@ pub async fn explain(hub: &Client, case: &Subject) -> Vec<Finding> {
 
 async fn awaited(hub: &Client, case: &Subject) -> Result<Finding, ApiError> {
     let cluster = read(hub, &CLUSTER, owner_key(&case.object)).await?;
-    let plane = read(hub, &CONTROL_PLANE, cluster.as_ref().and_then(|cluster| plane_key(cluster).ok())).await?;
+    let plane = read(hub, &CONTROL_PLANE, cluster.as_ref().and_then(|cluster| control_plane_key(cluster).ok())).await?;
     let plan = plan(&case.object, cluster.as_ref(), plane.as_ref());
-    let Some(Note { severity, reason, message }) = plan.note.filter(|_| !plan.ready) else {
+    let Some(Event { reason, message }) = plan.event.filter(|_| !plan.ready) else {
         let late = Level::Waiting.says("its control plane is ready, and hubtender has not marked it yet");
         return Ok(late.next(format!("if this lasts: {}", case.doctor())));
     };
     let look = match (plane, cluster) {
-        (Some(plane), _) if matches!(reason, "WaitingForControlPlane" | "ControlPlaneFailed") => {
+        (Some(plane), _)
+            if matches!(reason, NestedEventReason::WaitingForControlPlane | NestedEventReason::ControlPlaneFailed) =>
+        {
             format!("describe {}/{}", CONTROL_PLANE.plural, plane.metadata.name)
         }
         (_, Some(cluster)) => format!("describe {}/{}", CLUSTER.crd_name(), cluster.metadata.name),
         (_, None) => format!("get {}", CLUSTER.crd_name()),
     };
-    let level = if matches!(severity, Severity::Warning) { Level::Problem } else { Level::Waiting };
+    let level = if reason.is_warning() { Level::Problem } else { Level::Waiting };
     Ok(level.says(message).next(case.kubectl(&look)))
 }
 

@@ -43,7 +43,9 @@ pub async fn explain(hub: &Client, case: &Subject) -> Vec<Finding> {
         findings.extend(namespace_failures(case));
     }
     let owned = || prospects.iter().filter(|prospect| prospect.departure.owner.uid == subject.uid);
-    for namespace in owned().map(|prospect| &prospect.claim.namespace).collect::<BTreeSet<_>>() {
+    for namespace in
+        owned().map(|prospect| prospect.claim.namespace.as_deref().unwrap_or_default()).collect::<BTreeSet<_>>()
+    {
         // A namespace that it shares with its neighbours holds much that is not its concern.
         let is_its = |it: &Metadata| {
             let claims = |prospect: &PlannedCleanup| {

@@ -1,9 +1,8 @@
-//! The plan's cases, each as a change to three objects that are all set for readiness.
+//! Each case changes a NestedCluster, a Cluster and a control plane that would otherwise lead to readiness.
 
 use serde_json::{Value, json};
 
-use super::plan::*;
-use crate::{api::Object, rules::resource_set::Share};
+use super::*;
 
 const DELETED: &str = "2026-01-01T00:00:00Z";
 
@@ -35,11 +34,11 @@ fn reference(change: Value) -> Value {
 fn either_shape_of_reference_leads_to_readiness() {
     let old =
         |namespace| json!({"apiGroup": null, "apiVersion": "controlplane.cluster.x-k8s.io/v1", "namespace": namespace});
-    let namesake = json!({"apiVersion": "example.org/v1", "kind": "Cluster", "name": "other", "uid": "2"});
-    let second_owner = json!({"nested": {"metadata": {"ownerReferences": [namesake, owner()]}}});
+    let other_group = json!({"apiVersion": "example.org/v1", "kind": "Cluster", "name": "other", "uid": "2"});
+    let second_owner = json!({"nested": {"metadata": {"ownerReferences": [other_group, owner()]}}});
     for change in [json!({}), reference(old("ns")), reference(old("")), second_owner] {
         let plan = planned(&change);
-        assert!(plan.ready && plan.note.is_none(), "{change}: {:?}", plan.note);
+        assert!(plan.ready && plan.event.is_none(), "{change}: {:?}", plan.event);
     }
 }
 
@@ -72,22 +71,23 @@ fn each_wait_names_what_is_awaited() {
         (json!({"nested": endpoint, "plane": {"status": null}}), "WaitingForEndpoint", "Cluster c"),
         (json!({"nested": endpoint, "cluster": endpoint, "plane": {"status": null}}), "WaitingForControlPlane", "p"),
     ] {
-        let Plan { ready, note } = planned(&change);
-        let note = note.unwrap();
-        assert!(!ready && note.reason == reason && note.message.contains(words), "{change}: {note:?}");
+        let Plan { ready, event } = planned(&change);
+        let event = event.unwrap();
+        assert!(!ready && event.reason.to_string() == reason && event.message.contains(words), "{change}: {event:?}");
     }
 }
 
 #[test]
 fn a_failure_of_a_ready_control_plane_is_reported_and_holds_nothing_up() {
     let plan = planned(&json!({"plane": {"status": {"failureMessage": "slow disk"}}}));
-    assert!(plan.ready && plan.note.unwrap().message.contains("slow disk"));
+    assert!(plan.ready && plan.event.unwrap().message.contains("slow disk"));
 }
 
 #[test]
 fn ready_deleting_and_others_objects_are_not_pending() {
-    let pending = |nested: Value, share| is_pending(objects(&json!({"nested": nested}))[0].as_ref().unwrap(), share);
-    let (all, blue) = (Share::default(), Share { filter: Some("blue".into()), ..Share::default() });
+    let pending = |nested: Value, scope| is_pending(objects(&json!({"nested": nested}))[0].as_ref().unwrap(), scope);
+    let all = WatchScope::default();
+    let blue = WatchScope { filter: Some("blue".into()), ..WatchScope::default() };
     assert!(pending(json!({"status": {"ready": false}}), &all));
     assert!(!pending(json!({"status": {"ready": true}}), &all));
     assert!(!pending(json!({"metadata": {"deletionTimestamp": DELETED}}), &all));

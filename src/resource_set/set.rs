@@ -1,4 +1,4 @@
-//! A ClusterResourceSet that is ours to act on, and its sources as they are now.
+//! A decoded ClusterResourceSet, and its sources as they are now.
 
 use std::{collections::HashSet, sync::Arc};
 
@@ -8,22 +8,30 @@ use crate::{
         capi::{RESOURCE_SET_FINALIZER, ResourceSetSpec, SourceRef, Strategy},
     },
     apply::Mode,
-    rules::resource_set::{SetScope, check_selector, is_paused},
+    rules::{
+        hash::sha256_hex,
+        resource_set::{SetScope, check_selector, is_paused},
+    },
     sources::{LoadError, Loaded, Sources},
 };
 
-pub struct Set {
+/// The API server's limit on the length of a field manager's name.
+const FIELD_MANAGER_LIMIT: usize = 128;
+
+pub struct ResourceSet {
     object: Arc<Object>,
+    /// A source that is listed twice appears once here.
     pub spec: ResourceSetSpec,
     has_valid_selector: bool,
 }
 
+/// One of a set's sources, with its content or the reason why it has none.
 pub struct SourceState {
     pub source: SourceRef,
     pub loaded: Result<Loaded, LoadError>,
 }
 
-impl Set {
+impl ResourceSet {
     /// `None` unless the set is ours, carries its finalizer, and is neither paused nor being deleted.
     pub fn active(object: Arc<Object>, scope: &SetScope) -> Option<Self> {
         let set = &object.metadata;
@@ -33,11 +41,11 @@ impl Set {
         Self::of(object)
     }
 
-    /// Any set whose spec can be read, for looking at.
+    /// Any set whose spec can be decoded. Use [`Self::active`] before applying one.
     pub fn of(object: Arc<Object>) -> Option<Self> {
         let mut spec: ResourceSetSpec = object.spec().ok()?;
-        let mut seen = HashSet::new();
-        spec.resources.retain(|source| seen.insert(source.clone()));
+        let mut listed = HashSet::new();
+        spec.resources.retain(|source| listed.insert(source.clone()));
         Some(Self { has_valid_selector: check_selector(&spec).is_empty(), object, spec })
     }
 
@@ -49,6 +57,7 @@ impl Set {
         &self.object.metadata
     }
 
+    /// Whether the strategy is `Reconcile`, which applies a source again when it changes.
     pub fn reconciles(&self) -> bool {
         self.spec.strategy == Strategy::Reconcile
     }
@@ -61,21 +70,29 @@ impl Set {
         self.has_valid_selector && !cluster.is_deleting() && self.spec.cluster_selector.matches(&cluster.labels)
     }
 
-    pub async fn load(&self, sources: &Sources) -> Vec<SourceState> {
+    /// Each set has its own field manager, so that two sets can each own part of an object. Members store this name.
+    pub fn field_manager(&self, hub_name: &str) -> String {
+        let set_name = &self.metadata().name;
+        let name = format!("hubtender/{hub_name}/set/{set_name}");
+        if name.len() <= FIELD_MANAGER_LIMIT {
+            return name;
+        }
+        format!("hubtender/{hub_name}/set/{}", &sha256_hex([set_name])[..32])
+    }
+
+    pub async fn load_sources(&self, sources: &Sources) -> Vec<SourceState> {
         let mut states = Vec::new();
         for source in &self.spec.resources {
-            states.push(SourceState {
-                source: source.clone(),
-                loaded: sources.get(&self.metadata().namespace, source).await,
-            });
+            let loaded = sources.get(&self.metadata().namespace, source).await;
+            states.push(SourceState { source: source.clone(), loaded });
         }
         states
     }
 }
 
 impl SourceState {
-    /// The read failed, so no event will come when it can succeed.
-    pub fn is_unread(&self) -> bool {
+    /// Whether the read itself failed. No watch event comes when it can succeed, so the caller must retry.
+    pub fn needs_retry(&self) -> bool {
         matches!(self.loaded, Err(LoadError::Unreadable(_)))
     }
 }
