@@ -10,6 +10,7 @@ mod cleanup;
 mod cli;
 mod deliveries;
 mod faults;
+mod getting_started;
 mod install;
 mod limits;
 mod members;
