@@ -2,8 +2,6 @@
 
 use std::process::ExitCode;
 
-use super::output::{self, Line, Tone};
-
 pub const HELP: &str = "\
 Exit codes:
   0    success, and nothing found wrong
@@ -18,6 +16,7 @@ pub type Outcome = Result<Exit, Failure>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
     Success,
+    /// It found a problem or a difference.
     Found,
 }
 
@@ -30,9 +29,10 @@ impl Exit {
 /// Why a command has no answer. Any error converts to one with `?`.
 #[derive(Debug)]
 pub enum Failure {
-    /// `run` or `uninstall` failed.
+    /// `run` or `uninstall` failed. They report no findings, so they use exit code 1 for this.
     Service(String),
     Usage(String),
+    /// The command could not do its job, as when the hub does not answer.
     Unable(String),
     ClosedPipe,
 }
@@ -43,21 +43,26 @@ impl<E: std::error::Error> From<E> for Failure {
     }
 }
 
-/// The outcome of a command that has no findings, and so exits 1 when it fails.
-pub fn of_service(result: Result<(), impl std::fmt::Display>) -> Outcome {
-    result.map(|()| Exit::Success).map_err(|error| Failure::Service(error.to_string()))
+impl Failure {
+    pub fn service(error: impl std::fmt::Display) -> Self {
+        Self::Service(error.to_string())
+    }
+
+    /// What to tell the user. A closed pipe is not reported.
+    pub fn message(&self) -> Option<&str> {
+        match self {
+            Self::Service(message) | Self::Usage(message) | Self::Unable(message) => Some(message),
+            Self::ClosedPipe => None,
+        }
+    }
 }
 
-/// Reports a failure on standard error.
-pub fn finish(outcome: Outcome) -> ExitCode {
-    let (code, message) = match outcome {
-        Ok(Exit::Success) => return ExitCode::SUCCESS,
-        Ok(Exit::Found) => return 1.into(),
-        Err(Failure::ClosedPipe) => return 141.into(),
-        Err(Failure::Service(message)) => (1, message),
-        Err(Failure::Usage(message)) => (2, message),
-        Err(Failure::Unable(message)) => (3, message),
-    };
-    output::note(&Line::toned(Tone::Bad, "error:").plain(" ").plain(message));
-    code.into()
+pub fn code(outcome: &Outcome) -> ExitCode {
+    ExitCode::from(match outcome {
+        Ok(Exit::Success) => 0,
+        Ok(Exit::Found) | Err(Failure::Service(_)) => 1,
+        Err(Failure::Usage(_)) => 2,
+        Err(Failure::Unable(_)) => 3,
+        Err(Failure::ClosedPipe) => 141,
+    })
 }

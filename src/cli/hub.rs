@@ -51,7 +51,7 @@ impl HubArgs {
     pub fn advice(&self) -> Advice {
         let kubeconfig = self.kubeconfig.iter().map(|path| format!("--kubeconfig={}", path.display()));
         let context = self.context.iter().map(|name| format!("--context={name}"));
-        Advice { program: super::program(), hub_flags: kubeconfig.chain(context).collect() }
+        Advice { program: program(), hub_flags: kubeconfig.chain(context).collect() }
     }
 
     pub async fn connect(&self) -> Result<Hub, HubError> {
@@ -73,4 +73,10 @@ impl Hub {
         let default_namespace = config.default_namespace.clone();
         Ok(Self { client: Client::new(config, ClusterType::Hub)?, pod_namespace, default_namespace })
     }
+}
+
+/// The program name that the user typed. kubectl runs a plugin under the name `kubectl-hubtender`.
+pub fn program() -> &'static str {
+    let path = std::path::PathBuf::from(std::env::args_os().next().unwrap_or_default());
+    if path.file_stem().is_some_and(|name| name == "kubectl-hubtender") { "kubectl hubtender" } else { "hubtender" }
 }

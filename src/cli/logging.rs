@@ -1,9 +1,9 @@
 //! Log flags. Logs go to standard error.
 
-use std::io::IsTerminal;
-
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::{filter::Targets, fmt, prelude::*};
+
+use super::output;
 
 #[derive(clap::Args)]
 pub struct LogArgs {
@@ -26,7 +26,7 @@ impl LogArgs {
         // Libraries stay off at every level, since some of them log bodies and headers.
         let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), self.log_level);
         let lines = fmt::layer().with_writer(std::io::stderr).with_target(false);
-        let has_colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
+        let has_colour = output::has_colour(&std::io::stderr());
         let lines = match self.log_format {
             Format::Text => lines.with_ansi(has_colour).boxed(),
             Format::Json => lines.json().flatten_event(true).boxed(),

@@ -1,4 +1,4 @@
-//! The command line: one file for each command.
+//! The command line: arguments and rendering, with one file or folder for each command.
 
 pub mod check;
 mod completions;
@@ -24,10 +24,9 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use self::exit::Outcome;
+use self::exit::{Failure, Outcome};
 use crate::{
     rules::child_sync::decisions::{Decisions, Implementations},
-    server,
     view::{diff, doctor, why},
 };
 
@@ -83,15 +82,12 @@ pub fn main() -> ExitCode {
 /// As [`main`], with [`Decisions`] that a ChildSync can name in `spec.decidedBy`.
 pub fn main_with(decisions: impl IntoIterator<Item = (&'static str, Box<dyn Decisions>)>) -> ExitCode {
     let implementations = Implementations(decisions.into_iter().map(|(name, it)| (name.into(), it.into())).collect());
-    exit::finish(match parse().command {
+    finish(match parse().command {
         Command::Status(args) => block_on(status::run(args)),
         Command::Why(args) => block_on(why::run(args)),
         Command::Doctor(args) => block_on(doctor::run(args)),
-        Command::Run(mut args) => {
-            args.implementations = implementations;
-            block_on(async { exit::of_service(server::run(*args).await) })
-        }
-        Command::Uninstall(args) => block_on(async { exit::of_service(uninstall::run(*args).await) }),
+        Command::Run(args) => block_on(run::run(*args, implementations)),
+        Command::Uninstall(args) => block_on(uninstall::run(*args)),
         Command::Check(args) => block_on(check::run(args)),
         Command::Diff(args) => block_on(diff::run(args)),
         Command::Rollout(command) => block_on(rollout::run(command)),
@@ -102,14 +98,16 @@ pub fn main_with(decisions: impl IntoIterator<Item = (&'static str, Box<dyn Deci
     })
 }
 
-/// How the user called us: kubectl runs a plugin under the name `kubectl-hubtender`.
-fn program() -> &'static str {
-    let path = std::path::PathBuf::from(std::env::args_os().next().unwrap_or_default());
-    if path.file_stem().is_some_and(|name| name == "kubectl-hubtender") { "kubectl hubtender" } else { "hubtender" }
+/// Reports a failure on standard error, and gives the exit code.
+fn finish(outcome: Outcome) -> ExitCode {
+    if let Some(message) = outcome.as_ref().err().and_then(Failure::message) {
+        output::error(message);
+    }
+    exit::code(&outcome)
 }
 
 fn parse() -> Cli {
-    let matches = Cli::command().bin_name(program()).get_matches();
+    let matches = Cli::command().bin_name(hub::program()).get_matches();
     Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
 }
 

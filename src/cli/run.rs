@@ -1,9 +1,19 @@
-//! The flags of `hubtender run`.
+//! `hubtender run`: its flags, and the server configuration that they make.
 
 use std::{net::SocketAddr, ops::RangeInclusive, path::PathBuf, time::Duration};
 
-use super::{flags::dns_label, hub::HubArgs, installation::InstallationArgs, logging::LogArgs};
-use crate::{controllers::Settings, rules::child_sync::decisions::Implementations};
+use super::{
+    exit::{Exit, Failure, Outcome},
+    flags::dns_label,
+    hub::{Hub, HubArgs},
+    installation::InstallationArgs,
+    logging::LogArgs,
+};
+use crate::{
+    controllers::Settings,
+    rules::child_sync::decisions::Implementations,
+    server::{self, Config, Signals, WebhookUrl},
+};
 
 const SECOND: Duration = Duration::from_secs(1);
 const HOUR: Duration = Duration::from_hours(1);
@@ -11,39 +21,39 @@ const HOUR: Duration = Duration::from_hours(1);
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    pub hub: HubArgs,
+    hub: HubArgs,
     #[command(flatten)]
     pub installation: InstallationArgs,
     /// Where the webhooks listen, with TLS
     #[arg(long, env = "HUBTENDER_WEBHOOK_BIND", default_value = "127.0.0.1:9443", value_name = "ADDRESS")]
-    pub webhook_bind: SocketAddr,
+    webhook_bind: SocketAddr,
     /// Where /healthz, /readyz and /metrics listen
     #[arg(long, env = "HUBTENDER_HTTP_BIND", default_value = "127.0.0.1:8080", value_name = "ADDRESS")]
-    pub http_bind: SocketAddr,
+    http_bind: SocketAddr,
     /// Run outside the cluster: create the webhook configurations, pointing at this URL
     #[arg(long, env = "HUBTENDER_WEBHOOK_URL", value_parser = webhook_url, value_name = "URL")]
-    pub webhook_url: Option<WebhookUrl>,
+    webhook_url: Option<WebhookUrl>,
     /// The port of the Service through which the API server reaches the webhooks
     #[arg(long, env = "HUBTENDER_WEBHOOK_SERVICE_PORT", default_value_t = 443, value_parser = clap::value_parser!(u16).range(1..), value_name = "PORT")]
-    pub webhook_service_port: u16,
+    webhook_service_port: u16,
     /// Serve and reload tls.crt and tls.key from here [default: a self-signed certificate]
     #[arg(long, env = "HUBTENDER_CERT_DIR", value_name = "DIRECTORY")]
     pub cert_dir: Option<PathBuf>,
     /// How long a self-signed certificate is valid; it is renewed with a third left
     #[arg(long, env = "HUBTENDER_CERT_LIFETIME", default_value = "365d", value_parser = within(10 * SECOND..=87_600 * HOUR), value_name = "DURATION")]
-    pub cert_lifetime: Duration,
+    cert_lifetime: Duration,
     /// How long the old and new self-signed CA are both trusted, before and after the certificate changes
     #[arg(long, env = "HUBTENDER_CERT_OVERLAP", default_value = "5m", value_parser = within(SECOND..=24 * HOUR), value_name = "DURATION")]
-    pub cert_overlap: Duration,
+    cert_overlap: Duration,
     /// Run the controllers only while holding the Lease; turn it off only for a lone replica
     #[arg(long, env = "HUBTENDER_LEADER_ELECT", default_value_t = true, default_missing_value = "true", num_args = 0..=1, action = clap::ArgAction::Set, value_name = "BOOL")]
     pub leader_elect: bool,
     /// How long the other replicas wait for a silent leader, which stops working after two thirds of it
     #[arg(long, env = "HUBTENDER_LEASE_DURATION", default_value = "15s", value_parser = within(3 * SECOND..=HOUR), value_name = "DURATION")]
-    pub lease_duration: Duration,
+    lease_duration: Duration,
     /// How long to keep serving after SIGTERM has made the replica unready
     #[arg(long, env = "HUBTENDER_SHUTDOWN_DELAY", default_value = "2s", value_parser = within(Duration::ZERO..=HOUR), value_name = "DURATION")]
-    pub shutdown_delay: Duration,
+    shutdown_delay: Duration,
     /// How long a Binding is kept when its Cluster is absent and was not seen to go, as during a restore
     #[arg(long, env = "HUBTENDER_ORPHANED_BINDING_GRACE", default_value = "5m", value_parser = humantime::parse_duration, value_name = "DURATION")]
     orphaned_binding_grace: Duration,
@@ -54,27 +64,40 @@ pub struct Args {
     #[arg(long, env = "HUBTENDER_HUB_NAME", default_value = "hub", value_parser = dns_label, value_name = "NAME")]
     hub_name: String,
     #[command(flatten)]
-    pub log: LogArgs,
-    #[arg(skip)]
-    pub implementations: Implementations,
+    log: LogArgs,
 }
 
-#[derive(Clone)]
-pub struct WebhookUrl {
-    pub url: String,
-    pub host: String,
+pub async fn run(args: Args, implementations: Implementations) -> Outcome {
+    args.log.install();
+    let signals = Signals::listen().map_err(|error| Failure::service(format!("cannot handle signals: {error}")))?;
+    let hub = args.hub.connect().await.map_err(Failure::service)?;
+    let config = args.into_config(&hub, implementations);
+    server::run(hub.client, config, signals).await.map_err(Failure::service)?;
+    Ok(Exit::Success)
 }
 
 impl Args {
-    pub fn settings(&self) -> Settings {
-        Settings {
-            enabled: self.installation.controllers(),
-            force_delete_wait: self.force_delete_wait_time,
-            hub_name: self.hub_name.clone(),
-            implementations: self.implementations.clone(),
-            watch_scope: self.installation.sets().watch,
-            takeover: self.installation.sets().takeover,
-            orphaned_binding_grace: self.orphaned_binding_grace,
+    fn into_config(self, hub: &Hub, implementations: Implementations) -> Config {
+        Config {
+            installation: self.installation.installation(hub),
+            controllers: Settings {
+                enabled: self.installation.controllers(),
+                force_delete_wait: self.force_delete_wait_time,
+                hub_name: self.hub_name,
+                implementations,
+                watch_scope: self.installation.sets().watch,
+                takeover: self.installation.sets().takeover,
+                orphaned_binding_grace: self.orphaned_binding_grace,
+            },
+            webhook_bind: self.webhook_bind,
+            http_bind: self.http_bind,
+            webhook_url: self.webhook_url,
+            webhook_service_port: self.webhook_service_port,
+            cert_dir: self.cert_dir,
+            cert_lifetime: self.cert_lifetime,
+            cert_overlap: self.cert_overlap,
+            lease_duration: self.leader_elect.then_some(self.lease_duration),
+            shutdown_delay: self.shutdown_delay,
         }
     }
 }
@@ -82,7 +105,8 @@ impl Args {
 fn within(range: RangeInclusive<Duration>) -> impl Fn(&str) -> Result<Duration, String> + Clone {
     move |text| {
         let duration = humantime::parse_duration(text).map_err(|error| error.to_string())?;
-        let (least, most) = (humantime::format_duration(*range.start()), range.end().as_secs() / HOUR.as_secs());
+        let least = humantime::format_duration(*range.start());
+        let most = range.end().as_secs() / HOUR.as_secs();
         range.contains(&duration).then_some(duration).ok_or_else(|| format!("it must be between {least} and {most}h"))
     }
 }

@@ -28,22 +28,23 @@ const READY: u8 = 1;
 const STOPPING: u8 = 2;
 
 impl Readiness {
-    /// Goes ready, unless it has already ended.
-    pub fn begin(&self) {
+    /// Becomes ready, unless shutdown has begun.
+    pub fn set_ready(&self) {
         self.0.fetch_max(READY, Ordering::Relaxed);
     }
 
-    /// Goes unready for good, and says whether it was ready.
-    pub fn end(&self) -> bool {
+    /// Becomes unready for good. Returns whether it was ready until now.
+    pub fn set_stopping(&self) -> bool {
         self.0.swap(STOPPING, Ordering::Relaxed) == READY
     }
 
-    /// Once readiness has ended, each answer closes its connection. The API server would otherwise keep using it, and
-    /// could send a request just as we close it. HTTP/2 has an orderly goodbye of its own.
-    pub fn shedding(&self, router: Router) -> Router {
+    /// During shutdown, adds `Connection: close` to each HTTP/1 response. The API server would otherwise reuse the
+    /// connection, and could send a request just as we close it. HTTP/2 has GOAWAY for this.
+    pub fn close_connections_when_stopping(&self, router: Router) -> Router {
         let state = self.0.clone();
         router.layer(middleware::from_fn(move |request: Request, next: Next| {
-            let (state, version) = (state.clone(), request.version());
+            let state = state.clone();
+            let version = request.version();
             async move {
                 let mut response = next.run(request).await;
                 if version < Version::HTTP_2 && state.load(Ordering::Relaxed) == STOPPING {

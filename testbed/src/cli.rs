@@ -54,13 +54,22 @@ impl Ran {
     }
 }
 
-/// Asserts that `text` is what `tests/snapshots/<name>.txt` holds.
+/// Asserts that `text` is what `tests/snapshots/<name>.snap` holds. With `INSTA_UPDATE=always`, stores it instead.
 #[track_caller]
 pub fn assert_snapshot(name: &str, text: &str) {
-    assert_current(&format!("tests/snapshots/{name}.txt"), text);
+    // insta ignores carriage returns and the blank space around a snapshot, so those are checked here.
+    assert!(text == format!("{}\n", text.trim()) && !text.contains('\r'), "{name} has stray blank space: {text:?}");
+    let path = Path::new("../../tests/snapshots").join(name);
+    let mut settings = insta::Settings::new();
+    settings.set_snapshot_path(path.parent().expect("a folder"));
+    settings.set_prepend_module_to_snapshot(false);
+    settings.set_omit_expression(true);
+    let name = path.file_name().and_then(|name| name.to_str()).expect("a name");
+    settings.bind(|| insta::assert_snapshot!(name, text));
 }
 
-/// Asserts that a file of the repository holds `text`. Under `UPDATE_SNAPSHOTS`, writes it instead.
+/// Asserts that a generated file, such as a reference page, holds `text`. With `UPDATE_SNAPSHOTS` set, writes it
+/// instead. People read these files, so they cannot be insta's snapshots, which start with a header.
 #[track_caller]
 pub fn assert_current(file: &str, text: &str) {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(file);

@@ -1,5 +1,6 @@
-//! One line of output, in tones. Text is escaped as it enters.
+//! One line of output, made of styled spans. Control characters are escaped as text is added.
 
+use anstyle::{AnsiColor, Style};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -10,6 +11,19 @@ pub enum Tone {
     Good,
     Warn,
     Bad,
+}
+
+impl Tone {
+    fn style(self) -> Style {
+        match self {
+            Self::Plain => Style::new(),
+            Self::Strong => Style::new().bold(),
+            Self::Faint => Style::new().dimmed(),
+            Self::Good => AnsiColor::Green.on_default(),
+            Self::Warn => AnsiColor::Yellow.on_default(),
+            Self::Bad => AnsiColor::Red.on_default(),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -49,8 +63,8 @@ impl Line {
         self.0.iter().map(|(_, text)| text.width()).sum()
     }
 
-    /// At most `width` columns of it, with the cut marked.
-    pub fn cut(self, width: usize) -> Self {
+    /// Shortens the line to `width` columns, ending it with an ellipsis.
+    pub fn truncate(self, width: usize) -> Self {
         if self.width() <= width {
             return self;
         }
@@ -65,16 +79,8 @@ impl Line {
 
     pub fn render(&self, has_colour: bool) -> String {
         let paint = |(tone, text): &(Tone, String)| {
-            let code = match tone {
-                Tone::Plain => None,
-                Tone::Strong => Some(1),
-                Tone::Faint => Some(2),
-                Tone::Good => Some(32),
-                Tone::Warn => Some(33),
-                Tone::Bad => Some(31),
-            };
-            let code = code.filter(|_| has_colour && !text.is_empty());
-            code.map_or_else(|| text.clone(), |code| format!("\x1b[{code}m{text}\x1b[0m"))
+            let style = if has_colour && !text.is_empty() { tone.style() } else { Style::new() };
+            format!("{style}{text}{style:#}")
         };
         self.0.iter().map(paint).collect()
     }
@@ -98,8 +104,16 @@ mod tests {
     }
 
     #[test]
-    fn a_cut_counts_columns() {
-        assert_eq!(Line::from("日本語").plain("ab").cut(6).render(false), "日本…");
-        assert_eq!(Line::from("日本語").cut(6).render(false), "日本語");
+    fn each_tone_has_its_escape_code() {
+        for (tone, code) in [(Tone::Strong, 1), (Tone::Faint, 2), (Tone::Good, 32), (Tone::Warn, 33), (Tone::Bad, 31)] {
+            assert_eq!(Line::toned(tone, "a").render(true), format!("\x1b[{code}ma\x1b[0m"));
+            assert_eq!(Line::toned(tone, "").render(true), "");
+        }
+    }
+
+    #[test]
+    fn truncation_counts_columns() {
+        assert_eq!(Line::from("日本語").plain("ab").truncate(6).render(false), "日本…");
+        assert_eq!(Line::from("日本語").truncate(6).render(false), "日本語");
     }
 }

@@ -1,33 +1,35 @@
-//! All that commands print. Renderers are pure functions that give [`Line`]s, and only this module writes them.
+//! Writes what commands print. Renderers are pure functions that return [`Line`]s, and this module writes them.
 //!
-//! A line cannot hold a control character, so text from a cluster cannot move the cursor or forge a row. Colour
-//! appears only on a terminal, and never under `NO_COLOR`. A closed pipe is a quiet [`Failure::ClosedPipe`].
+//! A line cannot hold a control character, so text from a cluster cannot move the cursor or forge a row. `anstream`
+//! decides whether a stream gets colour. A closed pipe ends the command quietly, with [`Failure::ClosedPipe`].
 
 mod line;
 mod progress;
 mod table;
 mod tree;
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 
+use anstream::{AutoStream, ColorChoice, stream::RawStream};
 use serde::Serialize;
 
 use super::exit::Failure;
 
 pub use self::{
     line::{Line, Tone},
-    progress::{Progress, bar},
+    progress::{bar, progress_bar},
     table::Table,
     tree::Tree,
 };
 
-pub fn has_colour(stream: &impl IsTerminal) -> bool {
-    is_interactive(stream) && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+/// True for a terminal that supports colour. `NO_COLOR`, `CLICOLOR` and `CLICOLOR_FORCE` override that.
+pub fn has_colour(stream: &impl RawStream) -> bool {
+    AutoStream::choice(stream) != ColorChoice::Never
 }
 
-/// Whether the cursor can be moved.
-pub fn is_interactive(stream: &impl IsTerminal) -> bool {
-    stream.is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
+/// Whether standard output can be cleared and redrawn. This does not depend on colour.
+pub fn can_redraw() -> bool {
+    anstream::stdout().is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
 }
 
 /// The columns and rows of standard output, if it is a terminal.
@@ -53,17 +55,21 @@ pub fn warn(text: &str) {
     note(&Line::toned(Tone::Warn, "warning:").plain(" ").plain(text));
 }
 
+pub fn error(text: &str) {
+    note(&Line::toned(Tone::Bad, "error:").plain(" ").plain(text));
+}
+
 pub fn print_json(data: &impl Serialize) -> Result<(), Failure> {
     print_verbatim(&(escape_in_json(&serde_json::to_string_pretty(data)?) + "\n"))
 }
 
 pub fn print_yaml(data: &impl Serialize) -> Result<(), Failure> {
     let yaml = serde_saphyr::to_string(data)?;
-    // JSON is YAML too, and has an escape for whatever the YAML writer left bare.
+    // JSON is YAML too, and has an escape for the characters that the YAML writer left unescaped.
     if yaml.contains(|c| c != '\n' && line::is_unsafe(c)) { print_json(data) } else { print_verbatim(&yaml) }
 }
 
-/// For text that holds nothing from a cluster or a file.
+/// Prints without escaping. The text must be escaped already, or hold nothing from a cluster or a file.
 pub fn print_verbatim(text: &str) -> Result<(), Failure> {
     let mut out = io::stdout().lock();
     out.write_all(text.as_bytes()).and_then(|()| out.flush()).map_err(|error| match error.kind() {
@@ -72,7 +78,7 @@ pub fn print_verbatim(text: &str) -> Result<(), Failure> {
     })
 }
 
-/// JSON's own escapes stop at U+001F.
+/// Escapes the unsafe characters that serde_json leaves as they are, which are those above U+001F.
 fn escape_in_json(json: &str) -> String {
     let mut escaped = String::with_capacity(json.len());
     for c in json.chars() {

@@ -1,43 +1,13 @@
-//! A progress bar on standard error, drawn only on a terminal and erased when dropped.
+//! Progress bars: a live one on standard error, and a fixed one for a table's cell.
 
-use std::io::{self, Write};
+use indicatif::{ProgressBar, ProgressStyle};
 
-use parking_lot::Mutex;
-
-use super::is_interactive;
-
-const ERASE_LINE: &str = "\r\x1b[K";
-
-pub struct Progress {
-    what: &'static str,
-    total: usize,
-    done: Mutex<usize>,
-}
-
-impl Progress {
-    pub fn start(what: &'static str, total: usize) -> Self {
-        let progress = Self { what, total, done: Mutex::new(0) };
-        progress.advance(0);
-        progress
-    }
-
-    pub fn advance(&self, steps: usize) {
-        let mut done = self.done.lock();
-        *done += steps;
-        draw(&format!("{} {done}/{} {}", bar(*done, self.total, 24), self.total, self.what));
-    }
-}
-
-impl Drop for Progress {
-    fn drop(&mut self) {
-        draw("");
-    }
-}
-
-fn draw(text: &str) {
-    if is_interactive(&io::stderr()) {
-        let _ = write!(io::stderr(), "{ERASE_LINE}{text}");
-    }
+/// A bar that is drawn only on a terminal, and erased when it is dropped.
+pub fn progress_bar(label: &'static str, total: usize) -> ProgressBar {
+    let style = ProgressStyle::with_template("{bar:24} {pos}/{len} {msg}").expect("the template is valid");
+    let progress = ProgressBar::new(total as u64).with_style(style.progress_chars("█░")).with_message(label);
+    progress.tick();
+    progress
 }
 
 /// A bar of `width` columns, which is full only when all is done.

@@ -1,6 +1,6 @@
 //! Aligned columns, as kubectl prints them.
 
-use super::{Line, Tone};
+use super::line::{Line, Tone};
 
 const GAP: usize = 2;
 
@@ -22,7 +22,8 @@ impl Table {
         let widest = |column: usize| self.rows.iter().filter_map(|row| row.get(column)).map(Line::width).max();
         let widths: Vec<_> = (0..columns).filter_map(widest).collect();
         let join = |row: Vec<Line>| {
-            let (mut line, mut start) = (Line::default(), 0_usize);
+            let mut line = Line::default();
+            let mut start = 0_usize;
             for (cell, width) in row.into_iter().zip(&widths) {
                 if cell.width() > 0 {
                     let padding = " ".repeat(start.saturating_sub(line.width()));

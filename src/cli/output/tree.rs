@@ -1,6 +1,6 @@
-//! Lines joined by branches.
+//! Draws nested lines as a tree.
 
-use super::{Line, Tone};
+use super::line::{Line, Tone};
 
 pub struct Tree {
     pub line: Line,

@@ -2,7 +2,7 @@
 
 mod render;
 
-use std::{io::stdout, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use tokio::sync::Notify;
@@ -71,7 +71,11 @@ fn text(args: &Args, fleet: &Fleet, namespace: &str, is_wide: bool, now: Timesta
         // The last line is a command to paste.
         Some((columns, _)) => {
             let last = lines.len().saturating_sub(1);
-            lines.into_iter().enumerate().map(|(at, line)| if at == last { line } else { line.cut(columns) }).collect()
+            lines
+                .into_iter()
+                .enumerate()
+                .map(|(at, line)| if at == last { line } else { line.truncate(columns) })
+                .collect()
         }
         None => lines,
     }
@@ -91,7 +95,7 @@ async fn watch(args: &Args, hub: &Client, sources: &Queries, namespace: &str) ->
         if let Some(seen) = sources.copy(&watches) {
             let now = Timestamp::now();
             let fleet = Fleet::of(&seen, &args.selector.selector(), now);
-            if is_text && output::is_interactive(&stdout()) {
+            if is_text && output::can_redraw() {
                 let frame = fitted(text(args, &fleet, namespace, args.output.output.is_some(), now));
                 if frame != drawn {
                     output::print_verbatim(CLEAR_SCREEN)?;

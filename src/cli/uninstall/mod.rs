@@ -13,6 +13,7 @@ use serde_json::json;
 
 use self::sweep::Sweep;
 use super::{
+    exit::{Exit, Failure, Outcome},
     hub::{HubArgs, HubError},
     installation::InstallationArgs,
 };
@@ -52,7 +53,12 @@ pub enum UninstallError {
     Incomplete(Vec<String>),
 }
 
-pub async fn run(args: Args) -> Result<(), UninstallError> {
+pub async fn run(args: Args) -> Outcome {
+    uninstall(args).await.map_err(Failure::service)?;
+    Ok(Exit::Success)
+}
+
+async fn uninstall(args: Args) -> Result<(), UninstallError> {
     let hub = args.hub.connect().await?;
     let (installation, hub) = (args.installation.installation(&hub), hub.client);
     args.stop_replicas(&hub, &installation).await?;

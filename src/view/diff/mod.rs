@@ -34,7 +34,7 @@ use crate::{
         files::FileArgs,
         flags::{NamespaceArgs, OutputArgs, SelectorArgs, dns_label},
         hub::HubArgs,
-        output::{self, Progress, warn},
+        output::{self, warn},
     },
     clusters::{self, Connected, KubeconfigRef, Member},
     resource_set::Binding,
@@ -102,9 +102,9 @@ pub async fn run(args: Args) -> Outcome {
     }
     let selector = args.selector.selector();
     let stops: Vec<_> = works.iter().flat_map(|work| work.stops(&selector)).collect();
-    let progress = Progress::start("members compared", stops.len());
+    let progress = output::progress_bar("members compared", stops.len());
     let visiting = stream::iter(&stops).map(|stop| stop.visit(hub, &args.hub_name)).buffer_unordered(MEMBERS_AT_ONCE);
-    let visits: Vec<Visit> = visiting.inspect(|_| progress.advance(1)).concat().await;
+    let visits: Vec<Visit> = visiting.inspect(|_| progress.inc(1)).concat().await;
     drop(progress);
 
     let compared: BTreeSet<_> = stops.iter().map(Stop::key).collect();
