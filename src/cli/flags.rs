@@ -7,7 +7,10 @@ use super::{
     hub::Hub,
     output::{self, Line},
 };
-use crate::rules::{names::check_dns_label, selector::Selector};
+use crate::{
+    api::non_empty,
+    rules::{names::check_dns_label, selector::Selector},
+};
 
 #[derive(clap::Args)]
 pub struct NamespaceArgs {
@@ -17,12 +20,9 @@ pub struct NamespaceArgs {
 }
 
 impl NamespaceArgs {
-    pub fn given(&self) -> Option<&str> {
-        self.namespace.as_deref()
-    }
-
-    pub fn on<'a>(&'a self, hub: &'a Hub) -> &'a str {
-        self.given().unwrap_or(&hub.default_namespace)
+    /// The flag's value, or else the default namespace of the hub's context.
+    pub fn resolve<'a>(&'a self, hub: &'a Hub) -> &'a str {
+        self.namespace.as_deref().unwrap_or(&hub.default_namespace)
     }
 }
 
@@ -36,9 +36,9 @@ pub struct ScopeArgs {
 }
 
 impl ScopeArgs {
-    /// The namespace to look in; empty for all of them.
-    pub fn on<'a>(&'a self, hub: &'a Hub) -> &'a str {
-        if self.all_namespaces { "" } else { self.namespace.on(hub) }
+    /// The namespace to look in, or `None` for all of them.
+    pub fn resolve<'a>(&'a self, hub: &'a Hub) -> Option<&'a str> {
+        non_empty(self.namespace.resolve(hub)).filter(|_| !self.all_namespaces)
     }
 }
 
@@ -72,7 +72,7 @@ pub enum Format {
 }
 
 impl OutputArgs {
-    /// Prints `data` as JSON or YAML, or else what `text` makes, which is told whether to be wide.
+    /// Prints `data` as JSON or YAML, or else the lines that `text` returns. Its argument is true for `-o wide`.
     pub fn print(&self, data: &impl Serialize, text: impl FnOnce(bool) -> Vec<Line>) -> Result<(), Failure> {
         match self.output {
             Some(Format::Json) => output::print_json(data),

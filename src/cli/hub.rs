@@ -6,7 +6,7 @@ use kube::config::{Config, KubeConfigOptions, Kubeconfig, KubeconfigError};
 
 use crate::{
     runtime::{Client, ClusterType, transport::TransportError},
-    view::finding::Advice,
+    view::advice::Advice,
 };
 
 #[derive(clap::Args)]

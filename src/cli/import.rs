@@ -28,7 +28,7 @@ use crate::{
     runtime::{Client, WatchSpec},
     sources,
     view::{
-        finding::Advice,
+        advice::Advice,
         lookup::{fetch, required, served},
         wording::some_of,
     },
@@ -68,7 +68,8 @@ struct Manifest<'a> {
 pub async fn run(args: Args) -> Outcome {
     let name = args.target.name_of(&RESOURCE_SET)?;
     let hub = args.hub.connect().await?;
-    let set = fetch(&hub.client, &required(&hub.client, &RESOURCE_SET).await?, args.namespace.on(&hub), name).await?;
+    let set =
+        fetch(&hub.client, &required(&hub.client, &RESOURCE_SET).await?, args.namespace.resolve(&hub), name).await?;
     let (set_spec, set) = (set.spec::<ResourceSetSpec>()?, set.metadata);
     let spec = equal_spec(&set_spec);
     if let Err(causes) = Policy::of(spec.clone()) {
@@ -121,12 +122,12 @@ fn notes(set: &Metadata, spec: &ResourceSetSpec, cautions: Vec<String>, advice: 
     } else {
         "unlike ApplyOnce, it updates objects that exist, now and whenever a source changes."
     };
-    let diff = advice.hubtender(&format!("diff -f {name}.yaml"), "");
-    let annotate = advice.kubectl(&format!("annotate {the_set} --overwrite {pause}=import"), "");
-    let apply = advice.kubectl(&format!("apply -f {name}.yaml"), "");
-    let wait = advice.hubtender(&format!("rollout status -n {namespace} delivery/{name}"), "");
-    let delete = advice.kubectl(&format!("delete {the_set} --cascade=orphan --wait=false"), "");
-    let resume = advice.kubectl(&format!("annotate {the_set}{resume}"), "");
+    let diff = advice.hubtender(&format!("diff -f {name}.yaml"), None);
+    let annotate = advice.kubectl(&format!("annotate {the_set} --overwrite {pause}=import"), None);
+    let apply = advice.kubectl(&format!("apply -f {name}.yaml"), None);
+    let wait = advice.hubtender(&format!("rollout status -n {namespace} delivery/{name}"), None);
+    let delete = advice.kubectl(&format!("delete {the_set} --cascade=orphan --wait=false"), None);
+    let resume = advice.kubectl(&format!("annotate {the_set}{resume}"), None);
     let text = format!(
         "\
 The Delivery that equals ClusterResourceSet {namespace}/{name}. Save this as {name}.yaml and follow the steps in order.

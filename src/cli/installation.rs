@@ -1,4 +1,4 @@
-//! The flags that say which installation is meant and what it serves. `run` and `uninstall` share them.
+//! The flags that say which installation is meant and what it serves. `run`, `doctor` and `uninstall` share them.
 
 use std::collections::BTreeSet;
 
@@ -7,7 +7,7 @@ use clap::ValueEnum;
 use super::{flags::dns_label, hub::Hub};
 use crate::{
     controllers::Controller,
-    registration::Installation,
+    registration::{DEFAULT_NAME, Installation},
     rules::{
         hash::sha256_hex,
         names::check_label_value,
@@ -16,10 +16,9 @@ use crate::{
     },
 };
 
-pub const DEFAULT_NAME: &str = "hubtender";
 const DEFAULT_NAMESPACE: &str = "hubtender-system";
 /// The controllers whose work can be split between installations.
-const SPLIT: [&str; 3] = ["resource-sets", "deliveries", "nested-readiness"];
+const SPLIT: [Controller; 3] = [Controller::ResourceSets, Controller::Deliveries, Controller::NestedReadiness];
 
 #[derive(clap::Args, Default)]
 pub struct InstallationArgs {
@@ -59,15 +58,14 @@ impl InstallationArgs {
 
     pub fn controllers(&self) -> Vec<Controller> {
         let all: BTreeSet<_> = Controller::value_variants().iter().copied().collect();
-        all.into_iter().filter(|controller| self.runs(controller.name())).collect()
+        all.into_iter().filter(|controller| self.runs(*controller)).collect()
     }
 
-    /// Whether the installation has the controller of this name.
-    pub fn runs(&self, controller: &str) -> bool {
+    pub fn runs(&self, controller: Controller) -> bool {
         if self.controllers.is_empty() {
             return self.suffix().is_none() || SPLIT.contains(&controller);
         }
-        self.controllers.iter().any(|enabled| enabled.name() == controller)
+        self.controllers.contains(&controller)
     }
 
     fn name(&self) -> String {
@@ -91,7 +89,8 @@ mod tests {
     use super::*;
 
     fn split(namespace: Option<&str>, filter: Option<&str>) -> InstallationArgs {
-        let (watch_namespace, watch_filter) = (namespace.map(Into::into), filter.map(Into::into));
+        let watch_namespace = namespace.map(Into::into);
+        let watch_filter = filter.map(Into::into);
         InstallationArgs { watch_namespace, watch_filter, ..InstallationArgs::default() }
     }
 
@@ -105,7 +104,9 @@ mod tests {
 
     #[test]
     fn a_share_runs_only_the_controllers_that_can_be_split() {
-        assert!(split(None, None).runs("cleanup"));
-        assert!(split(None, Some("a")).runs("deliveries") && !split(None, Some("a")).runs("cleanup"));
+        assert!(split(None, None).runs(Controller::Cleanup));
+        assert!(
+            split(None, Some("a")).runs(Controller::Deliveries) && !split(None, Some("a")).runs(Controller::Cleanup)
+        );
     }
 }

@@ -1,34 +1,34 @@
 //! The command line: arguments and rendering, with one file or folder for each command.
 
-pub mod check;
+mod check;
 mod completions;
 mod crds;
-pub mod exit;
-pub mod files;
-pub mod flags;
-pub mod hub;
+mod diff;
+mod doctor;
+mod exit;
+mod files;
+mod flags;
+mod hub;
 mod import;
-pub mod installation;
-pub mod logging;
+mod installation;
+mod logging;
 mod member;
-pub mod output;
+mod output;
 #[cfg(test)]
 mod reference;
-pub mod rollout;
-pub mod run;
+mod rollout;
+mod run;
 mod status;
-pub mod target;
+mod target;
 mod uninstall;
+mod why;
 
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use self::exit::{Failure, Outcome};
-use crate::{
-    rules::child_sync::decisions::{Decisions, Implementations},
-    view::{diff, doctor, why},
-};
+use crate::rules::child_sync::decisions::{Decisions, Implementations};
 
 /// Admission webhooks and controllers for multi-cluster Kubernetes hubs
 #[derive(Parser)]

@@ -17,6 +17,9 @@ use crate::{
     runtime::{ApiError, Client, Outcome, Queue, Runner, WatchSpec, election},
 };
 
+/// The name of an installation that serves the whole hub and was given no `--name`.
+pub const DEFAULT_NAME: &str = "hubtender";
+
 #[derive(Clone, Debug)]
 pub struct Installation {
     pub name: String,

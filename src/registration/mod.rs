@@ -15,5 +15,5 @@ pub mod resource_sets;
 
 pub use ca_bundle::{CaBundle, stored_entries};
 pub use entry::{Entry, NamedKindEntries, Phase};
-pub use installation::{Configuration, Installation};
+pub use installation::{Configuration, DEFAULT_NAME, Installation};
 pub use reconciler::{Address, ReconcileScope, Registration};

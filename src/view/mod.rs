@@ -3,6 +3,7 @@
 //! A view reads the hub, and `diff` and `why` also read members. None stores anything, prints anything or parses
 //! arguments, so the command line and a web page can both render the same values.
 
+pub mod advice;
 pub mod diff;
 pub mod doctor;
 mod error;

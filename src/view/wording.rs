@@ -9,7 +9,7 @@ pub fn counted(count: usize, noun: &str) -> String {
     }
 }
 
-/// The first few names, and how many more there are.
+/// `a, b and 3 more`: the first `limit` names, and a count of the rest.
 pub fn some_of(names: &[impl AsRef<str>], limit: usize) -> String {
     let shown = names.iter().take(limit).map(AsRef::as_ref).collect::<Vec<_>>().join(", ");
     match names.len().saturating_sub(limit) {

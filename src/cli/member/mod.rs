@@ -91,7 +91,7 @@ pub async fn run(Command::Add(args): Command) -> Outcome {
     }
     let hub = args.hub.connect().await?;
     let kind = required(&hub.client, &MEMBER).await?;
-    let enrolment = Enrolment { args: &args, kind, namespace: args.namespace.on(&hub) };
+    let enrolment = Enrolment { args: &args, kind, namespace: args.namespace.resolve(&hub) };
     enrolment.create(&hub.client.dry_run(), "").await?;
 
     let mut reached = test(&credentials.after_plugin()?).await?;
@@ -115,7 +115,7 @@ pub async fn run(Command::Add(args): Command) -> Outcome {
     say(format!("secret/{name}-kubeconfig created{suffix}"))?;
     say(format!("member.{}/{name} created{suffix}", MEMBER.group))?;
     if !args.dry_run {
-        let wait = args.hub.advice().kubectl(&format!("wait -n {namespace} member/{name} --for=condition=Ready"), "");
+        let wait = args.hub.advice().kubectl(&format!("wait -n {namespace} member/{name} --for=condition=Ready"), None);
         say(format!("To see that the hub reaches it too: {wait}"))?;
     }
     Ok(Exit::Success)

@@ -3,6 +3,7 @@
 //! A line cannot hold a control character, so text from a cluster cannot move the cursor or forge a row. `anstream`
 //! decides whether a stream gets colour. A closed pipe ends the command quietly, with [`Failure::ClosedPipe`].
 
+mod finding;
 mod line;
 mod progress;
 mod table;
@@ -16,10 +17,10 @@ use serde::Serialize;
 use super::exit::Failure;
 
 pub use self::{
+    finding::finding_lines,
     line::{Line, Tone},
     progress::{bar, progress_bar},
     table::Table,
-    tree::Tree,
 };
 
 /// True for a terminal that supports colour. `NO_COLOR`, `CLICOLOR` and `CLICOLOR_FORCE` override that.

@@ -1,23 +1,13 @@
 //! `hubtender rollout`: follow a Delivery's rollout, list its revisions, approve what waits, and roll back.
 //!
-//! Its only writes are the Delivery's annotations, each under a version check on the status that it was decided from.
+//! It writes only the Delivery's annotations. Each write carries the resourceVersion that the decision was based on.
 
+mod args;
+mod history;
 mod requests;
+mod status;
 
-use super::{
-    exit::{Failure, Outcome},
-    flags::NamespaceArgs,
-    hub::HubArgs,
-    target::Target,
-};
-use crate::{
-    api::{Key, Kind, Object, delivery::DELIVERY},
-    runtime::Client,
-    view::{
-        lookup::{fetch, required},
-        rollout::{history, status},
-    },
-};
+use super::exit::Outcome;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -37,41 +27,5 @@ pub async fn run(command: Command) -> Outcome {
         Command::History(args) => history::run(args).await,
         Command::Approve(args) => requests::approve(args).await,
         Command::Undo(args) => requests::undo(args).await,
-    }
-}
-
-#[derive(clap::Args)]
-pub struct DeliveryArgs {
-    /// The Delivery, as NAME or delivery/NAME
-    #[arg(value_name = "DELIVERY")]
-    delivery: String,
-    #[command(flatten)]
-    namespace: NamespaceArgs,
-    #[command(flatten)]
-    pub hub: HubArgs,
-}
-
-/// Where a Delivery is.
-pub struct Located {
-    pub hub: Client,
-    pub kind: Kind,
-    pub key: Key,
-}
-
-impl DeliveryArgs {
-    pub async fn locate(&self) -> Result<Located, Failure> {
-        let name = match self.delivery.contains('/') {
-            true => self.delivery.parse::<Target>().map_err(Failure::Usage)?.name_of(&DELIVERY)?.to_owned(),
-            false => self.delivery.clone(),
-        };
-        let hub = self.hub.connect().await?;
-        let (kind, key) = (required(&hub.client, &DELIVERY).await?, Key::new(self.namespace.on(&hub), name));
-        Ok(Located { hub: hub.client, kind, key })
-    }
-}
-
-impl Located {
-    pub async fn read(&self) -> Result<Object, Failure> {
-        Ok(fetch(&self.hub, &self.kind, &self.key.namespace, &self.key.name).await?)
     }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::DeliveryArgs;
+use super::args::DeliveryArgs;
 use crate::{
     api::{
         Object,
@@ -60,67 +60,77 @@ pub struct UndoArgs {
     dry_run: bool,
 }
 
-struct Seen {
+/// The Delivery as it was read, from which a request is worked out.
+struct Rollout {
     spec: DeliverySpec,
     status: DeliveryStatus,
     requests: Annotations,
     revision: String,
 }
 
+/// One annotation to write, and the line that confirms it to the user.
 #[derive(Debug, PartialEq, Eq)]
 struct Request {
     annotation: &'static str,
     /// `None` removes it.
     value: Option<String>,
-    said: String,
+    message: String,
 }
 
 pub async fn approve(args: ApproveArgs) -> Outcome {
-    let decide = |seen: &Seen| match &args.revision {
-        Some(named) if *named != seen.revision => Err(format!("its revision is {}, not {named}", seen.revision)),
-        _ if args.prune => seen.approve_prune(),
-        _ => seen.approve_stage(args.stage.as_deref()),
+    let decide = |rollout: &Rollout| match &args.revision {
+        Some(named) if *named != rollout.revision => Err(format!("its revision is {}, not {named}", rollout.revision)),
+        _ if args.prune => rollout.approve_prune(),
+        _ => rollout.approve_stage(args.stage.as_deref()),
     };
-    ask(&args.delivery, args.dry_run, decide).await
+    annotate(&args.delivery, args.dry_run, decide).await
 }
 
 pub async fn undo(args: UndoArgs) -> Outcome {
-    ask(&args.delivery, args.dry_run, |seen| seen.undo(args.to_revision.as_deref())).await
+    annotate(&args.delivery, args.dry_run, |rollout| rollout.undo(args.to_revision.as_deref())).await
 }
 
-async fn ask(args: &DeliveryArgs, is_dry_run: bool, decide: impl Fn(&Seen) -> Result<Request, String>) -> Outcome {
-    let at = args.locate().await?;
-    let hub = if is_dry_run { at.hub.dry_run() } else { at.hub.clone() };
-    let refused = |cause| Failure::Unable(format!("Delivery {}: {cause}", at.key));
+/// Writes the annotation that `decide` returns. After a conflict it reads the Delivery and decides again.
+async fn annotate(
+    args: &DeliveryArgs,
+    is_dry_run: bool,
+    decide: impl Fn(&Rollout) -> Result<Request, String>,
+) -> Outcome {
+    let handle = args.connect().await?;
+    let hub = if is_dry_run { handle.hub.dry_run() } else { handle.hub.clone() };
+    let refused = |cause| Failure::Unable(format!("Delivery {}: {cause}", handle.key));
     let mut first: Option<Request> = None;
     for _ in 0..CONFLICT_RETRIES {
-        let delivery = at.read().await?;
-        let decided = Seen::of(&delivery).and_then(|seen| decide(&seen)).map_err(refused)?;
+        let delivery = handle.read().await?;
+        let decided = Rollout::of(&delivery).and_then(|rollout| decide(&rollout)).map_err(refused)?;
         // A retry must not approve a revision that has arrived since the command began.
         if first.as_ref().is_some_and(|first| first.value != decided.value) {
             break;
         }
-        let Request { annotation, value, said } = first.insert(decided);
+        let Request { annotation, value, message } = first.insert(decided);
         let patch = json!({"metadata": {"annotations": {*annotation: value}}});
-        let is_so = delivery.metadata.annotation(annotation) == value.as_deref();
-        match if is_so { Ok(()) } else { hub.patch(&at.kind, &delivery.metadata, patch).await.map(drop) } {
+        let is_unchanged = delivery.metadata.annotation(annotation) == value.as_deref();
+        match if is_unchanged { Ok(()) } else { hub.patch(&handle.kind, &delivery.metadata, patch).await.map(drop) } {
             Err(error) if error.is_conflict() => continue,
             result => result.map_err(|error| refused(format!("cannot annotate it: {error}")))?,
         }
-        output::print(&[format!("Delivery {}: {said}{}", at.key, if is_dry_run { " (dry run)" } else { "" }).into()])?;
+        output::print(&[
+            format!("Delivery {}: {message}{}", handle.key, if is_dry_run { " (dry run)" } else { "" }).into()
+        ])?;
         return Ok(Exit::Success);
     }
     Err(refused("it changed meanwhile; look again".into()))
 }
 
-impl Seen {
+impl Rollout {
     fn of(delivery: &Object) -> Result<Self, String> {
-        let (spec, status) = (delivery.spec(), delivery.status::<DeliveryStatus>());
-        let (spec, status) = spec.and_then(|spec| Ok((spec, status?))).map_err(|error| error.to_string())?;
+        let spec = delivery.spec().map_err(|error| error.to_string())?;
+        let status: DeliveryStatus = delivery.status().map_err(|error| error.to_string())?;
         let revision = status.revision.clone().ok_or("it has no revision yet")?;
         Ok(Self { spec, status, requests: Annotations::of(&delivery.metadata), revision })
     }
 
+    /// A member whose prune waits for approval.
     fn held_prune(&self) -> Option<&str> {
         let held = self.status.problems.iter().find(|problem| problem.reason == Reason::PruneHeld);
         held.map(|problem| problem.member.as_str())
@@ -130,8 +140,8 @@ impl Seen {
         let waiting = self
             .held_prune()
             .map_or("none is reported as held yet".into(), |member| format!("Member {member} was waiting"));
-        let said = format!("revision {} may prune; {waiting}", self.revision);
-        Ok(Request { annotation: APPROVE_PRUNE, value: Some(self.revision.clone()), said })
+        let message = format!("revision {} may prune; {waiting}", self.revision);
+        Ok(Request { annotation: APPROVE_PRUNE, value: Some(self.revision.clone()), message })
     }
 
     fn approve_stage(&self, named: Option<&str>) -> Result<Request, String> {
@@ -156,32 +166,33 @@ impl Seen {
         Ok(Request {
             annotation: APPROVE_STAGE,
             value: Some(format!("{}/{}", self.revision, approved.join(","))),
-            said: format!("stage {stage} is approved for revision {}", self.revision),
+            message: format!("stage {stage} is approved for revision {}", self.revision),
         })
     }
 
     fn undo(&self, named: Option<&str>) -> Result<Request, String> {
-        let (current, status) = (self.revision.as_str(), &self.status);
+        let current = self.revision.as_str();
+        let status = &self.status;
         let source = status.source_revision.as_deref().unwrap_or(current);
         let stored = || status.history.iter().map(|entry| entry.revision.as_str());
         let choices = || format!("pass --to-revision with one of {}", stored().collect::<Vec<_>>().join(", "));
-        // The revision before this one may have been halted too.
-        let proven = status.stages.last().and_then(|stage| stage.revision.as_deref());
+        // Prefer the last revision that passed every stage, since the previous one may have been halted too.
+        let last_passed = status.stages.last().and_then(|stage| stage.revision.as_deref());
         let to = match named {
             Some(named) if stored().any(|stored| stored == named) => named,
             Some(named) => return Err(format!("it has no revision {named}; {}", choices())),
-            // The revision before would be the one that was just rejected.
+            // A second undo would pick the revision that the first one rejected.
             None if source != current => return Err(format!("it is already rolled back to {current}; {}", choices())),
             None => {
-                let proven = stored().filter(|stored| Some(*stored) == proven);
-                proven.chain(stored()).find(|stored| *stored != current).ok_or("it has no earlier revision")?
+                let last_passed = stored().filter(|stored| Some(*stored) == last_passed);
+                last_passed.chain(stored()).find(|stored| *stored != current).ok_or("it has no earlier revision")?
             }
         };
-        let said = match to == source {
+        let message = match to == source {
             true => format!("follows its sources, at revision {to}"),
             false => format!("rolling back to revision {to}, until its sources change"),
         };
-        Ok(Request { annotation: ROLLBACK, value: (to != source).then(|| format!("{source}/{to}")), said })
+        Ok(Request { annotation: ROLLBACK, value: (to != source).then(|| format!("{source}/{to}")), message })
     }
 }
 
@@ -191,16 +202,16 @@ mod tests {
 
     use super::*;
 
-    fn seen(changes: &Value) -> Seen {
+    fn rollout(changes: &Value) -> Rollout {
         let history = ["c", "b", "a"].map(|revision| json!({"revision": revision, "since": ""}));
         let mut status = json!({"revision": "c", "sourceRevision": "c", "history": history});
         json_patch::merge(&mut status, changes);
-        Seen::of(&serde_json::from_value(json!({"status": status})).unwrap()).unwrap()
+        Rollout::of(&serde_json::from_value(json!({"status": status})).unwrap()).unwrap()
     }
 
     #[test]
     fn undo_passes_over_a_revision_that_was_halted_too() {
-        let to = |changes| seen(&changes).undo(None).unwrap().value.unwrap();
+        let to = |changes| rollout(&changes).undo(None).unwrap().value.unwrap();
         assert_eq!(to(json!({})), "c/b");
         assert_eq!(to(json!({"stages": [{"revision": "b"}, {"revision": "a"}]})), "c/a");
         assert_eq!(to(json!({"stages": [{"revision": "c"}]})), "c/b");
@@ -208,7 +219,7 @@ mod tests {
 
     #[test]
     fn a_second_undo_never_returns_to_the_rejected_revision_unasked() {
-        let rolled_back = seen(&json!({"revision": "b"}));
+        let rolled_back = rollout(&json!({"revision": "b"}));
         assert!(rolled_back.undo(None).unwrap_err().contains("already rolled back to b"));
         assert_eq!(rolled_back.undo(Some("a")).unwrap().value.unwrap(), "c/a");
         assert_eq!(rolled_back.undo(Some("c")).unwrap().value, None);
@@ -216,7 +227,7 @@ mod tests {
 
     #[test]
     fn a_held_prune_is_never_approved_by_default() {
-        let held = seen(&json!({"problems": [{"member": "m", "reason": "PruneHeld", "message": ""}]}));
+        let held = rollout(&json!({"problems": [{"member": "m", "reason": "PruneHeld", "message": ""}]}));
         assert!(held.approve_stage(None).unwrap_err().contains("pass --prune"));
     }
 }

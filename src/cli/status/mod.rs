@@ -7,7 +7,7 @@ use std::{sync::Arc, time::Duration};
 use jiff::Timestamp;
 use tokio::sync::Notify;
 
-use self::render::View;
+use self::render::FleetText;
 use super::{
     exit::{Exit, Failure, Outcome},
     flags::{Format, OutputArgs, ScopeArgs, SelectorArgs},
@@ -16,12 +16,12 @@ use super::{
 };
 use crate::{
     runtime::{Client, Watch},
-    view::fleet::{Fleet, Queries, Resource},
+    view::fleet::{Fleet, Queries},
 };
 
-/// Changes within this become one frame.
+/// Changes that arrive within this time are drawn together.
 const COALESCE: Duration = Duration::from_millis(250);
-/// Times and the terminal's size change without an event. A redraw asks the hub nothing.
+/// How often to redraw with no change on the hub, since ages and the terminal's size change too. It makes no request.
 const REDRAW: Duration = Duration::from_secs(2);
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 
@@ -50,25 +50,26 @@ pub struct Args {
 
 pub async fn run(args: Args) -> Outcome {
     let hub = args.hub.connect().await?;
-    let namespace = args.scope.on(&hub);
-    let sources = Queries::find(&hub.client, namespace).await?;
+    let namespace = args.scope.resolve(&hub);
+    let queries = Queries::discover(&hub.client, namespace).await?;
     if args.watch {
-        return watch(&args, &hub.client, &sources, namespace).await;
+        return watch(&args, &hub.client, &queries, namespace).await;
     }
-    let (seen, now) = (sources.list(&hub.client).await?, Timestamp::now());
-    if seen.lists.keys().all(|part| matches!(part, Resource::Leases | Resource::Events)) {
+    let snapshot = queries.list(&hub.client).await?;
+    let now = Timestamp::now();
+    if snapshot.lists.keys().all(|resource| resource.is_optional()) {
         let none = || "the hub has none of the CRDs that hubtender serves; check --context, or run doctor".into();
-        return Err(Failure::Unable(seen.unread.into_values().next().unwrap_or_else(none)));
+        return Err(Failure::Unable(snapshot.errors.into_values().next().unwrap_or_else(none)));
     }
-    let fleet = Fleet::of(&seen, &args.selector.selector(), now);
+    let fleet = Fleet::of(&snapshot, &args.selector.selector(), now);
     args.output.print(&fleet, |is_wide| text(&args, &fleet, namespace, is_wide, now))?;
     Ok(Exit::Success)
 }
 
-fn text(args: &Args, fleet: &Fleet, namespace: &str, is_wide: bool, now: Timestamp) -> Vec<Line> {
-    let lines = View { fleet, namespace, is_wide, now, advice: &args.hub.advice() }.lines();
+fn text(args: &Args, fleet: &Fleet, namespace: Option<&str>, is_wide: bool, now: Timestamp) -> Vec<Line> {
+    let lines = FleetText { fleet, namespace, is_wide, now, advice: &args.hub.advice() }.lines();
     match output::screen().filter(|(columns, _)| !is_wide && *columns > 0) {
-        // The last line is a command to paste.
+        // The last line may be a command to paste, so it is never shortened.
         Some((columns, _)) => {
             let last = lines.len().saturating_sub(1);
             lines
@@ -82,21 +83,23 @@ fn text(args: &Args, fleet: &Fleet, namespace: &str, is_wide: bool, now: Timesta
 }
 
 /// Redraws a terminal, and appends to anything else. Runs until it is interrupted.
-async fn watch(args: &Args, hub: &Client, sources: &Queries, namespace: &str) -> Outcome {
-    let (watches, changed) = (sources.watch(hub), Arc::new(Notify::new()));
+async fn watch(args: &Args, hub: &Client, queries: &Queries, namespace: Option<&str>) -> Outcome {
+    let watches = queries.watch(hub);
+    let changed = Arc::new(Notify::new());
     let subscribe = |(_, watch): &(_, Watch)| {
         let changed = changed.clone();
         watch.on_event(move |_| changed.notify_one())
     };
     let _subscriptions: Vec<_> = watches.iter().map(subscribe).collect();
     let is_text = matches!(args.output.output, None | Some(Format::Wide));
-    let (mut shown, mut drawn) = (None, Vec::new());
+    let mut shown = None;
+    let mut drawn = Vec::new();
     loop {
-        if let Some(seen) = sources.copy(&watches) {
+        if let Some(snapshot) = queries.read_watches(&watches) {
             let now = Timestamp::now();
-            let fleet = Fleet::of(&seen, &args.selector.selector(), now);
+            let fleet = Fleet::of(&snapshot, &args.selector.selector(), now);
             if is_text && output::can_redraw() {
-                let frame = fitted(text(args, &fleet, namespace, args.output.output.is_some(), now));
+                let frame = fit_to_screen(text(args, &fleet, namespace, args.output.output.is_some(), now));
                 if frame != drawn {
                     output::print_verbatim(CLEAR_SCREEN)?;
                     output::print(&frame)?;
@@ -115,8 +118,8 @@ async fn watch(args: &Args, hub: &Client, sources: &Queries, namespace: &str) ->
     }
 }
 
-/// Keeps the top of a frame, where the worst is, from scrolling away.
-fn fitted(mut frame: Vec<Line>) -> Vec<Line> {
+/// Shortens a frame to the terminal's height, so that the worst rows, at the top, do not scroll away.
+fn fit_to_screen(mut frame: Vec<Line>) -> Vec<Line> {
     if let Some((_, rows)) = output::screen().filter(|(_, rows)| (3..=frame.len()).contains(rows)) {
         let rest = frame.split_off(rows - 2).len();
         frame.push(Line::toned(Tone::Faint, format!("and {rest} more lines")));

@@ -9,9 +9,14 @@ use tokio::time::{Instant, sleep};
 use super::{Args, marks::Edit, say};
 use crate::{
     api::{
-        self, Kind, Metadata, Object,
+        self, CustomKind, Kind, Metadata, Object,
         capi::{BINDING, RESOURCE_SET, RESOURCE_SET_FINALIZER},
+        child_sync::CHILD_SYNC,
+        cleanup_policy::CLEANUP_POLICY,
+        delivery::DELIVERY,
+        member::MEMBER,
     },
+    controllers::Controller,
     resource_set::deletion::finish_set_deletion,
     rules::resource_set::is_paused,
     runtime::{ApiError, Client, WatchSpec, catalog::served_now, client::unless_absent},
@@ -22,8 +27,12 @@ pub(super) const CONCURRENCY: usize = 16;
 const PATIENCE: Duration = Duration::from_secs(15);
 const RETRY: Duration = Duration::from_millis(200);
 /// Each of our kinds belongs to the installation that runs its controller.
-const CONTROLLERS: [(&str, &str); 4] =
-    [("Delivery", "deliveries"), ("ChildSync", "child-sync"), ("CleanupPolicy", "cleanup"), ("Member", "members")];
+const CONTROLLERS: [(CustomKind, Controller); 4] = [
+    (DELIVERY, Controller::Deliveries),
+    (CHILD_SYNC, Controller::ChildSync),
+    (CLEANUP_POLICY, Controller::Cleanup),
+    (MEMBER, Controller::Members),
+];
 
 #[derive(Default)]
 pub struct Tally {
@@ -71,16 +80,15 @@ impl<'a> Sweep<'a> {
 
     pub async fn run(self) -> Tally {
         let flags = &self.args.installation;
-        if flags.runs("child-sync") {
+        if flags.runs(Controller::ChildSync) {
             self.check("ChildSyncs", self.parents().await);
         }
         let parents_remain = !self.tally.lock().failures.is_empty();
-        if flags.runs("resource-sets") {
+        if flags.runs(Controller::ResourceSets) {
             self.check("ClusterResourceSets", self.sets().await);
         }
         for kind in api::definitions().iter().filter_map(|crd| own_kind(&crd.spec.names.kind)) {
-            let controller = CONTROLLERS.iter().find(|(name, _)| *name == kind.kind);
-            if flags.runs(controller.map_or("", |(_, controller)| controller)) {
+            if CONTROLLERS.iter().any(|(own, controller)| own.kind == kind.kind && flags.runs(*controller)) {
                 self.check(&kind.to_string(), self.own(&kind, parents_remain).await);
             }
         }

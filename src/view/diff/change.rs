@@ -1,6 +1,6 @@
-//! One thing that would happen to one object, in a form that is equal for members where the same would happen.
+//! One change to one object. Members in which the same thing would happen get equal values, so they can be grouped.
 //!
-//! A confidential object's values are masked before any text is made of them.
+//! The values of an object that comes from a Secret are masked before any text is made of them.
 
 use serde::Serialize;
 use serde_json::Value;
@@ -12,8 +12,9 @@ use crate::{
 };
 
 const CONTEXT_LINES: usize = 3;
-/// The server's own, and a copy of the whole object.
-const NOISE: [&str; 5] = ["uid", "resourceVersion", "generation", "creationTimestamp", "managedFields"];
+/// Metadata that the API server maintains, and that a diff leaves out.
+const SERVER_FIELDS: [&str; 5] = ["uid", "resourceVersion", "generation", "creationTimestamp", "managedFields"];
+/// Left out too, since it holds a copy of the whole object.
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -26,11 +27,11 @@ pub enum Action {
     Prune,
     /// It stays in the cluster, and is no longer managed.
     Release,
-    /// It is due, and would be left alone.
+    /// It needs an update, but is paused or suspended.
     Skip,
     /// The attempt would fail.
     Fail,
-    /// There is no answer.
+    /// The member could not be asked.
     Unknown,
 }
 
@@ -73,10 +74,10 @@ impl Change {
                 Some(Self { diff: Some(unified(before, after, is_confidential)?), ..Self::new(Action::Change, object) })
             }
             Err(ApplyError::Api(error)) => {
-                let is_answer =
+                let is_refusal =
                     !error.suggests_outage() && matches!(error, ApiError::Refused(_) | ApiError::UnknownKind { .. });
                 let shown = if is_confidential { error.without_values() } else { error };
-                Some(Self::new(if is_answer { Action::Fail } else { Action::Unknown }, object).noting(shown))
+                Some(Self::new(if is_refusal { Action::Fail } else { Action::Unknown }, object).noting(shown))
             }
             Err(error) => Some(Self::new(Action::Fail, object).noting(error)),
         }
@@ -84,16 +85,20 @@ impl Change {
 }
 
 fn unified(mut before: Value, mut after: Value, is_confidential: bool) -> Option<String> {
-    tidy(&mut before);
-    tidy(&mut after);
+    remove_server_fields(&mut before);
+    remove_server_fields(&mut after);
     if before == after {
         return None;
     }
     if is_confidential {
-        (before, after) = (masked_object(&before, &after, "before"), masked_object(&after, &before, "after"));
+        let masked_before = masked_object(&before, &after, "before");
+        after = masked_object(&after, &before, "after");
+        before = masked_before;
     }
-    let (before, after) = (yaml(&before), yaml(&after));
-    let (diff, mut hunks) = (TextDiff::from_lines(&before, &after), Vec::new());
+    let before = yaml(&before);
+    let after = yaml(&after);
+    let diff = TextDiff::from_lines(&before, &after);
+    let mut hunks = Vec::new();
     for group in diff.grouped_ops(CONTEXT_LINES) {
         let lines = group.iter().flat_map(|op| diff.iter_changes(op));
         hunks.push(lines.map(|line| format!("{}{}", line.tag(), line.value())).collect::<String>());
@@ -109,18 +114,19 @@ fn yaml(object: &Value) -> String {
     }
 }
 
-fn tidy(object: &mut Value) {
+fn remove_server_fields(object: &mut Value) {
     let Some(fields) = object.as_object_mut() else { return };
     fields.remove("status");
     let Some(Value::Object(metadata)) = fields.get_mut("metadata") else { return };
     if let Some(Value::Object(annotations)) = metadata.get_mut("annotations") {
         annotations.remove(LAST_APPLIED);
     }
-    metadata
-        .retain(|field, value| !NOISE.contains(&field.as_str()) && value.as_object().is_none_or(|map| !map.is_empty()));
+    metadata.retain(|field, value| {
+        !SERVER_FIELDS.contains(&field.as_str()) && value.as_object().is_none_or(|map| !map.is_empty())
+    });
 }
 
-/// Leaves only the keys, and what identifies the object.
+/// Masks every value but the object's kind and name. A value that differs in `other` is labelled with `side`.
 fn masked_object(object: &Value, other: &Value, side: &str) -> Value {
     let mut shown = masked(object, Some(other), side);
     for pointer in ["/apiVersion", "/kind", "/metadata/name", "/metadata/namespace"] {

@@ -1,7 +1,7 @@
-//! `hubtender diff`: what changed sources and specs would create, change and prune in each member.
+//! What changed sources and specs would create, change and prune in each member.
 //!
-//! The controllers' own plans say what is due, and each member's API server says what that comes to. The hub is only
-//! read, and members are reached through clients that make every write a dry run.
+//! The controllers' own planners decide which objects are due, and a dry run in each member shows the result. The hub
+//! is only read.
 
 mod change;
 mod deliveries;
@@ -9,18 +9,20 @@ mod overlay;
 mod report;
 mod sets;
 
+pub use self::{
+    change::{Action, Change},
+    report::{Group, Report},
+};
+
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeSet, HashMap},
     sync::Arc,
 };
 
 use futures::{StreamExt, stream};
 
-use self::{
-    change::{Action, Change},
-    overlay::Overlay,
-    report::{Report, Visit},
-};
+use self::{overlay::Overlay, report::MemberChanges};
+use super::Error;
 use crate::{
     api::{
         Key, Object,
@@ -28,55 +30,33 @@ use crate::{
         delivery::DELIVERY,
         member::MEMBER,
     },
-    cli::{
-        check::{self, TakeoverArgs},
-        exit::{Exit, Failure, Outcome},
-        files::FileArgs,
-        flags::{NamespaceArgs, OutputArgs, SelectorArgs, dns_label},
-        hub::HubArgs,
-        output::{self, warn},
-    },
     clusters::{self, Connected, KubeconfigRef, Member},
     resource_set::Binding,
-    rules::selector::Selector,
+    rules::{resource_set::SetScope, selector::Selector},
     runtime::Client,
-    view::{
-        files::{Document, Files},
-        wording::{counted, some_of},
-    },
+    view::files::{Document, Files},
 };
 
 const MEMBERS_AT_ONCE: usize = 16;
 
-#[derive(clap::Args)]
-#[command(after_help = "\
-Examples:
-  hubtender diff -n fleet -f calico-source.yaml
-  kustomize build overlays/prod | hubtender diff -f - -l ring=0
-  hubtender diff -f delivery.yaml -o json
+pub struct Options {
+    /// The service's `--hub-name`, which is part of its field managers and ownership labels.
+    pub hub_name: String,
+    /// The ClusterResourceSets that the service manages.
+    pub sets: SetScope,
+    /// Only members that match are compared.
+    pub selector: Selector,
+}
 
-It connects to each member from here, with the kubeconfig on the hub, and writes nothing.
-Exits 0 with no difference, 1 with one, and 3 if a member could not be compared.")]
-pub struct Args {
-    #[command(flatten)]
-    files: FileArgs,
-    #[command(flatten)]
-    namespace: NamespaceArgs,
-    #[command(flatten)]
-    selector: SelectorArgs,
-    #[command(flatten)]
-    output: OutputArgs,
-    /// The service's --hub-name
-    #[arg(long, env = "HUBTENDER_HUB_NAME", default_value = "hub", value_parser = dns_label, value_name = "NAME")]
-    hub_name: String,
-    #[command(flatten)]
-    sets: TakeoverArgs,
-    #[command(flatten)]
-    hub: HubArgs,
+/// The sets and Deliveries that the files affect, ready to be compared with their members.
+pub struct Diff<'a> {
+    hub: &'a Client,
+    options: &'a Options,
+    namespaces: Vec<Affected>,
 }
 
 /// What the files affect in one namespace.
-struct Work {
+struct Affected {
     sets: Vec<sets::Planned>,
     deliveries: Vec<deliveries::Planned>,
     clusters: HashMap<String, Arc<Object>>,
@@ -84,94 +64,82 @@ struct Work {
     members: Vec<Member>,
 }
 
-/// One cluster to visit. Sets reach it as a Cluster, and Deliveries as a Member.
-enum Stop<'a> {
-    Cluster(&'a Work, &'a Object),
-    Member(&'a Work, &'a Member),
+/// One cluster to compare. Sets connect to it as a Cluster, and Deliveries as a Member.
+enum Target<'a> {
+    Cluster(&'a Affected, &'a Object),
+    Member(&'a Affected, &'a Member),
 }
 
-pub async fn run(args: Args) -> Outcome {
-    let hub = args.hub.connect().await?;
-    let files = args.files.read(args.namespace.on(&hub))?;
-    refuse_faults(&files, &args).await?;
-    let (hub, mut works) = (&hub.client, Vec::new());
-    let namespaces: BTreeSet<_> =
-        files.documents.iter().filter(|it| is_compared(it)).map(|it| &it.key.namespace).collect();
-    for namespace in namespaces {
-        works.extend(Work::gather(&Overlay { hub, files: &files, namespace, on_warning: &warn }, &args).await?);
+impl<'a> Diff<'a> {
+    /// Reads the hub. `on_warning` is called for each set or Delivery that is left out or only partly compared.
+    pub async fn prepare(
+        hub: &'a Client,
+        files: &Files,
+        options: &'a Options,
+        on_warning: &dyn Fn(&str),
+    ) -> Result<Self, Error> {
+        let names: BTreeSet<_> =
+            files.documents.iter().filter(|it| is_compared(it)).map(|it| &it.key.namespace).collect();
+        let mut namespaces = Vec::new();
+        for namespace in names {
+            namespaces.extend(Affected::read(&Overlay { hub, files, namespace, on_warning }, options).await?);
+        }
+        Ok(Self { hub, options, namespaces })
     }
-    let selector = args.selector.selector();
-    let stops: Vec<_> = works.iter().flat_map(|work| work.stops(&selector)).collect();
-    let progress = output::progress_bar("members compared", stops.len());
-    let visiting = stream::iter(&stops).map(|stop| stop.visit(hub, &args.hub_name)).buffer_unordered(MEMBERS_AT_ONCE);
-    let visits: Vec<Visit> = visiting.inspect(|_| progress.inc(1)).concat().await;
-    drop(progress);
 
-    let compared: BTreeSet<_> = stops.iter().map(Stop::key).collect();
-    let report = Report::of(visits, compared.len());
-    args.output.print(&report, |is_wide| report.lines(is_wide))?;
-    if report.has(|action| action == Action::Unknown) {
-        return Err(Failure::Unable("the diff is incomplete; leave a member out with -l".into()));
+    /// How often [`Self::compare`] will call `on_progress`.
+    pub fn target_count(&self) -> usize {
+        self.targets().count()
     }
-    Ok(Exit::found_if(report.has(|_| true)))
+
+    /// Connects to each member and dry-runs the changes. A member that fails is reported as [`Action::Unknown`].
+    pub async fn compare(&self, on_progress: impl Fn()) -> Report {
+        let targets: Vec<_> = self.targets().collect();
+        let comparisons = stream::iter(&targets).map(|target| target.compare(self.hub, &self.options.hub_name));
+        let changes = comparisons.buffer_unordered(MEMBERS_AT_ONCE).inspect(|_| on_progress()).concat().await;
+        let clusters: BTreeSet<_> = targets.iter().map(Target::key).collect();
+        Report::of(changes, clusters.len())
+    }
+
+    fn targets(&self) -> impl Iterator<Item = Target<'_>> {
+        self.namespaces.iter().flat_map(|affected| affected.targets(&self.options.selector))
+    }
 }
 
-fn is_compared(document: &Document) -> bool {
+/// Whether a document is a source, a ClusterResourceSet or a Delivery. A diff ignores every other kind.
+pub fn is_compared(document: &Document) -> bool {
     document.source_kind().is_some() || document.is(&RESOURCE_SET) || document.is(&DELIVERY)
 }
 
-/// Files that the hub would refuse, or that say two things about one object, have no one diff.
-async fn refuse_faults(files: &Files, args: &Args) -> Result<(), Failure> {
-    let report = check::examine(files, &args.sets.scope()).await;
-    report.error_lines().for_each(|line| output::note(&line));
-    if report.errors > 0 {
-        return Err(Failure::Unable(format!("the files have {}", counted(report.errors, "error"))));
-    }
-    let mut firsts = BTreeMap::new();
-    for document in files.documents.iter().filter(|it| is_compared(it)) {
-        let first = firsts.entry((&document.manifest.kind, &document.key)).or_insert(document);
-        if first.object() != document.object() {
-            let (title, first, second) = (document.title(), first.place(), document.place());
-            return Err(Failure::Unable(format!("{first} and {second} define {title} differently; pass only one")));
-        }
-    }
-    let ignored: BTreeSet<_> =
-        files.documents.iter().filter(|it| !is_compared(it)).map(|it| &it.manifest.kind).collect();
-    if !ignored.is_empty() {
-        let kinds = some_of(&Vec::from_iter(ignored), 5);
-        warn(&format!("only sources, ClusterResourceSets and Deliveries are compared, not: {kinds}"));
-    }
-    Ok(())
-}
-
-impl Work {
-    async fn gather(overlay: &Overlay<'_>, args: &Args) -> Result<Option<Self>, Failure> {
-        let sets = sets::affected(overlay, &args.sets.scope()).await?;
-        let deliveries = deliveries::planned(overlay, &args.hub_name).await?;
+impl Affected {
+    async fn read(overlay: &Overlay<'_>, options: &Options) -> Result<Option<Self>, Error> {
+        let sets = sets::affected(overlay, &options.sets).await?;
+        let deliveries = deliveries::planned(overlay, &options.hub_name).await?;
         if sets.is_empty() && deliveries.is_empty() {
-            warn(&format!("the files affect no active set or Delivery in namespace {}", overlay.namespace));
+            overlay.warn(&format!("the files affect no active set or Delivery in namespace {}", overlay.namespace));
             return Ok(None);
         }
         let by_name = |all: Vec<Arc<Object>>| all.into_iter().map(|it| (it.metadata.name.clone(), it)).collect();
         let bindings = if sets.is_empty() { Vec::new() } else { overlay.list(&BINDING).await? };
         let members = if deliveries.is_empty() { Vec::new() } else { overlay.list(&MEMBER).await? };
         let members = members.into_iter().filter(|it| !it.metadata.is_deleting()).map(Member::of);
-        let (clusters, bindings) = (by_name(overlay.list(&CLUSTER).await?), by_name(bindings));
-        Ok(Some(Self { sets, deliveries, clusters, bindings, members: members.collect::<Result<_, _>>()? }))
+        let clusters = by_name(overlay.list(&CLUSTER).await?);
+        let members = members.collect::<Result<_, _>>().map_err(|error| Error::Unusable(error.to_string()))?;
+        Ok(Some(Self { sets, deliveries, clusters, bindings: by_name(bindings), members }))
     }
 
-    fn stops<'a>(&'a self, only: &'a Selector) -> impl Iterator<Item = Stop<'a>> {
+    fn targets<'a>(&'a self, selector: &'a Selector) -> impl Iterator<Item = Target<'a>> {
         let clusters = self.clusters.values().filter(|cluster| {
-            only.matches(&cluster.metadata.labels) && self.sets.iter().any(|set| set.matches(&cluster.metadata))
+            selector.matches(&cluster.metadata.labels) && self.sets.iter().any(|set| set.matches(&cluster.metadata))
         });
         let members = self.members.iter().filter(|member| {
-            member.matches(only) == Some(true) && self.deliveries.iter().any(|it| it.is_due_in(member))
+            member.matches(selector) == Some(true) && self.deliveries.iter().any(|it| it.is_due_in(member))
         });
-        clusters.map(|it| Stop::Cluster(self, it)).chain(members.map(|it| Stop::Member(self, it)))
+        clusters.map(|it| Target::Cluster(self, it)).chain(members.map(|it| Target::Member(self, it)))
     }
 }
 
-impl Stop<'_> {
+impl Target<'_> {
     fn key(&self) -> Key {
         match self {
             Self::Cluster(_, cluster) => cluster.key(),
@@ -179,49 +147,53 @@ impl Stop<'_> {
         }
     }
 
-    async fn visit(&self, hub: &Client, hub_name: &str) -> Vec<Visit> {
-        let visit = |by: &String, changes| Visit { by: by.clone(), member: self.key().name, changes };
-        let mut visits = Vec::new();
+    async fn compare(&self, hub: &Client, hub_name: &str) -> Vec<MemberChanges> {
+        let entry = |by: &String, changes| MemberChanges { by: by.clone(), member: self.key().name, changes };
+        let mut entries = Vec::new();
         match self {
-            Self::Cluster(work, cluster) => {
-                let reached = reach(hub, &KubeconfigRef::of_cluster(&cluster.key()), cluster_is_paused(cluster)).await;
-                let record = Binding::of(work.bindings.get(&cluster.metadata.name).map(|binding| &**binding));
-                for set in work.sets.iter().filter(|set| set.matches(&cluster.metadata)) {
-                    let changes = match (&reached, &record) {
-                        (Ok(reached), Ok(record)) => {
-                            set.changes(reached, hub_name, &cluster.metadata, record.clone()).await
+            Self::Cluster(affected, cluster) => {
+                let connected =
+                    connect(hub, &KubeconfigRef::of_cluster(&cluster.key()), cluster_is_paused(cluster)).await;
+                let record = Binding::of(affected.bindings.get(&cluster.metadata.name).map(|binding| &**binding));
+                for set in affected.sets.iter().filter(|set| set.matches(&cluster.metadata)) {
+                    let changes = match (&connected, &record) {
+                        (Ok(connected), Ok(record)) => {
+                            set.changes(connected, hub_name, &cluster.metadata, record.clone()).await
                         }
                         (Err(change), _) => vec![change.clone()],
                         (_, Err(error)) => vec![Change::of_member(Action::Unknown, format!("its Binding: {error}"))],
                     };
-                    visits.push(visit(&set.title, changes));
+                    entries.push(entry(&set.title, changes));
                 }
             }
-            Self::Member(work, member) => {
-                let cluster = work.clusters.get(&member.metadata().name).filter(|_| member.may_have_cluster());
+            Self::Member(affected, member) => {
+                let cluster = affected.clusters.get(&member.metadata().name).filter(|_| member.may_have_cluster());
                 let is_paused = member.spec.paused || cluster.is_some_and(|cluster| cluster_is_paused(cluster));
-                let site = match reach(hub, &member.kubeconfig(), is_paused).await {
-                    Ok(reached) => deliveries::Site::open(hub, reached, member, cluster, &work.deliveries).await,
+                let site = match connect(hub, &member.kubeconfig(), is_paused).await {
+                    Ok(connected) => {
+                        deliveries::Site::open(hub, connected, member, cluster, &affected.deliveries).await
+                    }
                     Err(change) => Err(change),
                 };
-                for delivery in work.deliveries.iter().filter(|delivery| delivery.is_due_in(member)) {
+                for delivery in affected.deliveries.iter().filter(|delivery| delivery.is_due_in(member)) {
                     let changes = match &site {
                         Ok(site) => site.changes(delivery).await,
                         Err(change) => Err(change.clone()),
                     };
-                    visits.push(visit(&delivery.title, changes.unwrap_or_else(|change| vec![change])));
+                    entries.push(entry(&delivery.title, changes.unwrap_or_else(|change| vec![change])));
                 }
             }
         }
-        visits
+        entries
     }
 }
 
-async fn reach(hub: &Client, kubeconfig: &KubeconfigRef, is_paused: bool) -> Result<Connected, Change> {
+/// Connects with a client that makes every write a dry run.
+async fn connect(hub: &Client, kubeconfig: &KubeconfigRef, is_paused: bool) -> Result<Connected, Change> {
     if is_paused {
         return Err(Change::of_member(Action::Skip, "it is paused, and gets nothing until it is resumed"));
     }
-    let reached =
+    let connected =
         clusters::connect_once(hub, kubeconfig).await.map_err(|cause| Change::of_member(Action::Unknown, cause))?;
-    Ok(Connected { client: reached.client.dry_run(), ..reached })
+    Ok(Connected { client: connected.client.dry_run(), ..connected })
 }

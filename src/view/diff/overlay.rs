@@ -33,14 +33,17 @@ pub struct Overlay<'a> {
     pub on_warning: &'a dyn Fn(&str),
 }
 
-/// A set or a Delivery.
+/// A set or a Delivery, before and after the files are applied.
 pub struct Subject {
+    /// As it is on the hub now.
     pub live: Option<Arc<Object>>,
+    /// As it would be.
     pub object: Arc<Object>,
     pub is_in_files: bool,
 }
 
-/// The kinds and names of objects whose present values came from a Secret, wherever they would come from next.
+/// The objects that a Secret defines now, by kind and name. Their live values are masked even if the files move
+/// them to a ConfigMap. An entry with no name covers the whole kind.
 #[derive(Default)]
 pub struct Confidential(HashSet<(String, Option<String>)>);
 
@@ -56,11 +59,11 @@ impl Overlay<'_> {
         (self.on_warning)(message);
     }
 
-    /// None if the hub lacks the kind.
+    /// Empty if the hub does not serve the kind.
     pub async fn list(&self, kind: &CustomKind) -> Result<Vec<Arc<Object>>, Error> {
         let Some(kind) = served(self.hub, kind).await? else { return Ok(Vec::new()) };
         let listed = self.hub.list(&WatchSpec::all(kind.clone()).in_namespace(self.namespace)).await;
-        let failed = |error| Error::Unusable(format!("cannot list {kind} in namespace {}: {error}", self.namespace));
+        let failed = |source| Error::List { what: format!("{kind} in namespace {}", self.namespace), source };
         Ok(listed.map_err(failed)?.into_iter().map(Arc::new).collect())
     }
 
@@ -77,6 +80,7 @@ impl Overlay<'_> {
         Ok(subjects.into_values().collect())
     }
 
+    /// Whether the files define this source.
     pub fn changes(&self, source: &SourceRef) -> bool {
         self.files.sources(self.namespace, source).next().is_some()
     }
@@ -95,10 +99,10 @@ impl Overlay<'_> {
 
     async fn live_source(&self, source: &SourceRef) -> Result<Option<Value>, Error> {
         let read = sources::get(self.hub, self.namespace, source).await;
-        read.map_err(|error| Error::Unusable(format!("cannot read {source}: {error}")))
+        read.map_err(|error| Error::Read { what: source.to_string(), source: error })
     }
 
-    /// `listed` are a subject's sources on the hub.
+    /// The objects in those of the `listed` sources that are Secrets, as they are on the hub now.
     pub async fn confidential(&self, listed: Vec<SourceRef>) -> Result<Confidential, Error> {
         let mut confidential = Confidential::default();
         for source in listed.into_iter().filter(|source| source.kind == SourceKind::Secret) {
@@ -117,6 +121,7 @@ impl Overlay<'_> {
     }
 }
 
+/// The object after `document` is applied.
 /// Labels and annotations that the file does not name stay, as they do under `kubectl apply`.
 fn applied(document: &Document, live: Option<&Object>) -> Result<Object, Error> {
     let written = document.metadata();

@@ -5,15 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use super::change::{Action, Change};
-use crate::{
-    cli::output::{Line, Tone},
-    view::wording::{counted, some_of},
-};
-
-const NAMES_SHOWN: usize = 8;
 
 /// What one set or Delivery would do in one member.
-pub struct Visit {
+pub struct MemberChanges {
     pub by: String,
     pub member: String,
     pub changes: Vec<Change>,
@@ -21,24 +15,27 @@ pub struct Visit {
 
 #[derive(Serialize)]
 pub struct Report {
-    changes: Vec<Group>,
+    /// Sorted by set or Delivery.
+    pub changes: Vec<Group>,
+    /// How many clusters were compared.
     #[serde(skip)]
-    compared: usize,
+    pub compared: usize,
 }
 
+/// One change, and the members in which it would happen.
 #[derive(Serialize)]
-struct Group {
-    by: String,
-    members: Vec<String>,
+pub struct Group {
+    /// The kind and name of the set or Delivery.
+    pub by: String,
+    pub members: Vec<String>,
     #[serde(flatten)]
-    change: Change,
+    pub change: Change,
 }
 
 impl Report {
-    /// `compared` is the number of clusters visited.
-    pub fn of(visits: Vec<Visit>, compared: usize) -> Self {
+    pub(super) fn of(entries: Vec<MemberChanges>, compared: usize) -> Self {
         let mut groups = BTreeMap::<_, BTreeSet<_>>::new();
-        for Visit { by, member, changes } in visits {
+        for MemberChanges { by, member, changes } in entries {
             for change in changes {
                 groups.entry((by.clone(), change)).or_default().insert(member.clone());
             }
@@ -49,63 +46,5 @@ impl Report {
 
     pub fn has(&self, wanted: impl Fn(Action) -> bool) -> bool {
         self.changes.iter().any(|group| wanted(group.change.action))
-    }
-
-    pub fn lines(&self, is_wide: bool) -> Vec<Line> {
-        let mut lines = Vec::new();
-        for groups in self.changes.chunk_by(|a, b| a.by == b.by) {
-            lines.push(Line::toned(Tone::Strong, &groups[0].by));
-            lines.extend(groups.iter().flat_map(|group| group.lines(is_wide)));
-            lines.push(Line::default());
-        }
-        lines.push(self.summary().into());
-        lines
-    }
-
-    fn summary(&self) -> String {
-        let mut counts = BTreeMap::<_, usize>::new();
-        self.changes.iter().for_each(|group| *counts.entry(group.change.action).or_default() += group.members.len());
-        let count = |(action, count)| match action {
-            Action::Fail => format!("{count} would fail"),
-            Action::Unknown => format!("{count} unknown"),
-            action => format!("{count} to {}", look(action).0),
-        };
-        let counts: Vec<_> = counts.into_iter().map(count).collect();
-        let counts = if counts.is_empty() { "No changes".into() } else { counts.join(", ") };
-        format!("{counts} in {}. Nothing was written.", counted(self.compared, "member"))
-    }
-}
-
-fn look(action: Action) -> (&'static str, Tone) {
-    match action {
-        Action::Create => ("create", Tone::Good),
-        Action::Change => ("change", Tone::Warn),
-        Action::Recreate => ("recreate", Tone::Bad),
-        Action::Prune => ("prune", Tone::Bad),
-        Action::Release => ("release", Tone::Plain),
-        Action::Skip => ("skip", Tone::Plain),
-        Action::Fail => ("fail", Tone::Bad),
-        Action::Unknown => ("unknown", Tone::Bad),
-    }
-}
-
-impl Group {
-    fn lines(&self, is_wide: bool) -> Vec<Line> {
-        let Change { action, object, note, diff } = &self.change;
-        let (word, tone) = look(*action);
-        let names = some_of(&self.members, if is_wide { usize::MAX } else { NAMES_SHOWN });
-        let object = object.as_ref().map(|object| format!(" {object}")).unwrap_or_default();
-        let place = format!(" in {}: {names}", counted(self.members.len(), "member"));
-        let heading = Line::from("  ").with(tone, word).with(Tone::Strong, object).plain(place);
-        let note = note.iter().map(|note| format!("    {note}").into());
-        let diff = diff.iter().flat_map(|diff| diff.split_terminator('\n')).map(|line| {
-            let tone = match line.chars().next() {
-                Some('+') => Tone::Good,
-                Some('-') => Tone::Bad,
-                _ => Tone::Faint,
-            };
-            Line::from("    ").with(tone, line)
-        });
-        [heading].into_iter().chain(note).chain(diff).collect()
     }
 }

@@ -22,6 +22,7 @@ use crate::{
     view::Error,
 };
 
+/// A set that the files affect, with its sources as they would be.
 pub struct Planned {
     pub title: String,
     set: ResourceSet,
@@ -33,7 +34,8 @@ pub struct Planned {
 pub async fn affected(overlay: &Overlay<'_>, scope: &SetScope) -> Result<Vec<Planned>, Error> {
     let mut planned = Vec::new();
     for Subject { live, object, is_in_files } in overlay.subjects(RESOURCE_SET).await? {
-        let (title, spec) = (format!("ClusterResourceSet {}", object.key()), object.spec::<ResourceSetSpec>()?);
+        let title = format!("ClusterResourceSet {}", object.key());
+        let spec = object.spec::<ResourceSetSpec>()?;
         if !is_in_files && !spec.resources.iter().any(|source| overlay.changes(source)) {
             continue;
         }
@@ -60,7 +62,7 @@ pub async fn affected(overlay: &Overlay<'_>, scope: &SetScope) -> Result<Vec<Pla
     Ok(planned)
 }
 
-/// With the finalizer that the webhook would add.
+/// The set as the hub would store it, with the finalizer that the webhook adds.
 fn admitted(set: &Object) -> Result<Object, Error> {
     let mut whole = set.decode::<serde_json::Value>()?;
     whole["metadata"] = json!(set.metadata);
@@ -87,15 +89,15 @@ impl Planned {
 
     pub async fn changes(
         &self,
-        reached: &Connected,
+        connected: &Connected,
         hub_name: &str,
         cluster: &Metadata,
         mut record: Binding,
     ) -> Vec<Change> {
-        record.set_cluster(cluster, reached.identity.as_deref());
+        record.set_cluster(cluster, connected.identity.as_deref());
         let due = plan::pending(&self.set, &self.sources, &record);
         let batch: Vec<&Desired> = due.iter().flat_map(|due| due.objects.unwrap_or_default()).collect();
-        let client = reached.client.with_field_manager(&self.set.field_manager(hub_name));
+        let client = connected.client.with_field_manager(&self.set.field_manager(hub_name));
         let past = record.past(self.set.metadata());
         let change = async |object: &Desired| {
             let preview = preview::of_set_object(&client, object, &batch, self.set.mode(), past).await;

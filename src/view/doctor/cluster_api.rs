@@ -3,9 +3,10 @@
 use k8s_openapi::api::{admissionregistration::v1::ValidatingWebhookConfiguration, apps::v1::Deployment};
 use serde_json::Value;
 
-use super::Context;
+use super::context::DoctorContext;
 use crate::{
     api::{Kind, Object, capi},
+    controllers::Controller,
     registration::stored_entries,
     rules::selector::Selector,
     runtime::{ApiError, WatchSpec},
@@ -39,23 +40,23 @@ impl Manager {
     }
 }
 
-pub async fn check(context: &Context<'_>) -> Result<Finding, ApiError> {
-    let (hub, scope) = (context.hub, context.flags.sets());
-    if !context.flags.runs("resource-sets") {
+pub async fn check(context: &DoctorContext<'_>) -> Result<Finding, ApiError> {
+    let hub = context.hub;
+    if !context.runs(Controller::ResourceSets) {
         return Ok(Level::Note.says("this installation serves no ClusterResourceSets"));
     }
     let sets = context.list(&capi::RESOURCE_SET).await?;
     let ours: Vec<_> =
-        sets.iter().map(|set| &set.metadata).filter(|it| scope.manages(it) && !it.is_deleting()).collect();
-    let bare = ours.iter().filter(|set| !set.annotations.contains_key(capi::PAUSED));
-    let bare: Vec<_> = bare.map(|set| set.key().to_string()).collect();
+        sets.iter().map(|set| &set.metadata).filter(|it| context.sets.manages(it) && !it.is_deleting()).collect();
+    let unannotated = ours.iter().filter(|set| !set.annotations.contains_key(capi::PAUSED));
+    let unannotated: Vec<_> = unannotated.map(|set| set.key().to_string()).collect();
     let labels = Selector::with_label("cluster.x-k8s.io/provider", "cluster-api");
     let managers = hub.list(&WatchSpec { labels, ..WatchSpec::all(Kind::of::<Deployment>()) }).await?;
     let Some(manager) = managers.iter().find_map(Manager::of) else {
         return Ok(Level::Fine.says("no Deployment of its manager is running"));
     };
     if manager.serves_sets {
-        return Ok(judge(manager.version, ours.len(), &bare, &context.logs()));
+        return Ok(assess_conflict(manager.version, ours.len(), &unannotated, &context.logs()));
     }
     let configurations = hub.list(&WatchSpec::all(Kind::of::<ValidatingWebhookConfiguration>())).await?;
     let refusing = configurations.iter().flat_map(|configuration| {
@@ -69,18 +70,20 @@ pub async fn check(context: &Context<'_>) -> Result<Finding, ApiError> {
     Ok(Level::Fine.says("its ClusterResourceSet feature gate is off").because(refusing))
 }
 
-/// For a manager that serves sets. `bare` are those of ours that lack the handover annotation.
-fn judge(version: Option<(u32, u32)>, ours: usize, bare: &[String], logs: &str) -> Finding {
+/// Whether a manager of this version, with its set controller on, would also apply hubtender's sets. `ours` counts
+/// those, and `unannotated` names the ones that lack the handover annotation.
+fn assess_conflict(version: Option<(u32, u32)>, ours: usize, unannotated: &[String], logs: &str) -> Finding {
     match version {
         Some((major, minor)) if (major, minor) < HONOURS_PAUSE => {
             let level = if ours == 0 { Level::Warning } else { Level::Problem };
-            let fight =
+            let conflict =
                 format!("{major}.{minor} ignores the handover annotation, and would apply hubtender's sets too");
-            level.says(fight).next("upgrade it to 1.9 or later, or turn its ClusterResourceSet feature gate off")
+            level.says(conflict).next("upgrade it to 1.9 or later, or turn its ClusterResourceSet feature gate off")
         }
-        _ if !bare.is_empty() => {
-            let fight = format!("it also applies {}, which the handover annotation is not on yet", some_of(bare, 4));
-            Level::Problem.says(fight).next(format!("see why hubtender has not added it: {logs}"))
+        _ if !unannotated.is_empty() => {
+            let conflict =
+                format!("it also applies {}, which the handover annotation is not on yet", some_of(unannotated, 4));
+            Level::Problem.says(conflict).next(format!("see why hubtender has not added it: {logs}"))
         }
         Some((major, minor)) => {
             Level::Fine.says(format!("{major}.{minor} leaves alone the {} that hubtender serves", counted(ours, "set")))
@@ -108,8 +111,8 @@ mod tests {
     }
 
     #[test]
-    fn a_set_without_the_annotation_is_fought_over_in_any_version() {
-        let finding = judge(Some((1, 13)), 2, &["a/b".into()], "");
+    fn a_set_without_the_annotation_is_a_conflict_in_any_version() {
+        let finding = assess_conflict(Some((1, 13)), 2, &["a/b".into()], "");
         assert!(finding.level == Level::Problem && finding.message.contains("a/b"));
     }
 }

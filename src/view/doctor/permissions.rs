@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::Context;
+use super::context::DoctorContext;
 use crate::{
     api::{Key, child_sync::CHILD_SYNC, cleanup_policy::CLEANUP_POLICY, non_empty},
     runtime::{
@@ -21,12 +21,15 @@ use crate::{
 /// The chart makes its roles from the same file.
 const RIGHTS: &str = include_str!("../../../manifests/chart/files/rights.yaml");
 const VERBS: [&str; 7] = ["get", "list", "watch", "create", "update", "patch", "delete"];
-const KEEP: [&str; 4] = ["get", "list", "watch", "patch"];
+const READ_AND_PATCH: [&str; 4] = ["get", "list", "watch", "patch"];
 
+/// One controller's entry in the chart's file of rights.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Grant {
+    /// The rights are limited to `--watch-namespace`, if that is set.
     splits: bool,
+    /// The controller's webhook creates SubjectAccessReviews.
     reviews: bool,
     rules: Vec<Rule>,
 }
@@ -45,7 +48,7 @@ fn grants() -> BTreeMap<String, Grant> {
     serde_saphyr::from_str(RIGHTS).unwrap_or_default()
 }
 
-fn needed(context: &Context<'_>) -> BTreeSet<Right> {
+fn needed(context: &DoctorContext<'_>) -> BTreeSet<Right> {
     let mut rights = BTreeSet::new();
     let mut add = |verbs: &[&'static str], group: &str, resource: &str, Key { namespace, name }: &Key| {
         let (group, resource) = (group.into(), resource.into());
@@ -58,31 +61,31 @@ fn needed(context: &Context<'_>) -> BTreeSet<Right> {
         };
         rights.extend(verbs.iter().map(|verb| Right { verb, ..right.clone() }));
     };
-    let (installation, everywhere) = (&context.installation, Key::default());
-    let at_home = Key::new(&installation.namespace, "");
-    add(&KEEP[..3], "apiextensions.k8s.io", "customresourcedefinitions", &everywhere);
-    add(&KEEP, "coordination.k8s.io", "leases", &installation.lease());
-    add(&["create"], "coordination.k8s.io", "leases", &at_home);
-    if context.deployed.is_none_or(|flags| flags.cert_dir.is_none()) {
-        add(&KEEP, "", "secrets", &installation.secret());
-        add(&["create"], "", "secrets", &at_home);
+    let installation = &context.installation;
+    let everywhere = Key::default();
+    let own_namespace = Key::new(&installation.namespace, "");
+    add(&READ_AND_PATCH[..3], "apiextensions.k8s.io", "customresourcedefinitions", &everywhere);
+    add(&READ_AND_PATCH, "coordination.k8s.io", "leases", &installation.lease());
+    add(&["create"], "coordination.k8s.io", "leases", &own_namespace);
+    if context.deployed.is_none_or(|flags| !flags.has_cert_dir) {
+        add(&READ_AND_PATCH, "", "secrets", &installation.secret());
+        add(&["create"], "", "secrets", &own_namespace);
     }
     for configuration in installation.configurations() {
-        add(&KEEP, configuration.kind.group(), &configuration.kind.plural, &configuration.key);
+        add(&READ_AND_PATCH, configuration.kind.group(), &configuration.kind.plural, &configuration.key);
     }
-    for (_, grant) in grants().into_iter().filter(|(controller, _)| context.flags.runs(controller)) {
-        let place = Key::new(
-            if grant.splits { context.flags.sets().watch.namespace.unwrap_or_default() } else { String::new() },
-            "",
-        );
-        add(&["get", "create"], "", "events", &place);
+    let grants = grants();
+    for grant in context.controllers.iter().filter_map(|controller| grants.get(controller.name())) {
+        let namespace = context.sets.watch.namespace.clone().filter(|_| grant.splits);
+        let scope = Key { namespace: namespace.unwrap_or_default(), ..Key::default() };
+        add(&["get", "create"], "", "events", &scope);
         if grant.reviews {
             add(&["create"], "authorization.k8s.io", "subjectaccessreviews", &everywhere);
         }
         for rule in &grant.rules {
             let verbs: Vec<_> = VERBS.into_iter().filter(|verb| rule.verbs.iter().any(|it| it == verb)).collect();
-            let named = rule.resource_names.iter().map(|name| Key::new(&place.namespace, name));
-            for key in named.chain(rule.resource_names.is_empty().then(|| place.clone())) {
+            let named = rule.resource_names.iter().map(|name| Key::new(&scope.namespace, name));
+            for key in named.chain(rule.resource_names.is_empty().then(|| scope.clone())) {
                 for group in &rule.api_groups {
                     rule.resources.iter().for_each(|resource| add(&verbs, group, resource, &key));
                 }
@@ -92,7 +95,7 @@ fn needed(context: &Context<'_>) -> BTreeSet<Right> {
     rights
 }
 
-/// With the groups that the API server would give it.
+/// The user of this name, with the groups that the API server would give it.
 fn user(name: &str) -> User {
     let mut groups = vec!["system:authenticated".into()];
     if let Some((namespace, _)) = name.strip_prefix("system:serviceaccount:").and_then(|rest| rest.split_once(':')) {
@@ -101,9 +104,9 @@ fn user(name: &str) -> User {
     User { username: name.into(), groups, ..User::default() }
 }
 
-pub async fn check(context: &Context<'_>, name: Option<&String>) -> Result<Finding, ApiError> {
+pub async fn check(context: &DoctorContext<'_>) -> Result<Finding, ApiError> {
     let reported = reported(context).await;
-    let Some(name) = name else {
+    let Some(name) = &context.service_user else {
         let unknown = Level::Warning.says("not checked: no Deployment tells which user the service is");
         return Ok(unknown.because(reported).next("name it with --service-user"));
     };
@@ -112,6 +115,7 @@ pub async fn check(context: &Context<'_>, name: Option<&String>) -> Result<Findi
     if missing.is_empty() {
         return Ok(Level::Fine.says(format!("{name} has all the rights that the chart grants")).because(reported));
     }
+    // Rights that differ only in their verb share a line. `Right` prints its verb first, so the key has none.
     let mut verbs = BTreeMap::<_, Vec<_>>::new();
     missing.iter().for_each(|it| verbs.entry(Right { verb: "", ..it.clone() }).or_default().push(it.verb));
     let lacks = verbs.into_iter().map(|(right, verbs)| Level::Problem.says(format!("{}{right}", verbs.join(", "))));
@@ -119,8 +123,8 @@ pub async fn check(context: &Context<'_>, name: Option<&String>) -> Result<Findi
     Ok(problem.because(lacks.chain(reported)).next("apply the roles and bindings of this version's chart"))
 }
 
-/// What the service itself says that it lacks, for the kinds that users name.
-async fn reported(context: &Context<'_>) -> Vec<Finding> {
+/// The missing rights that ChildSyncs and CleanupPolicies list in their status.
+async fn reported(context: &DoctorContext<'_>) -> Vec<Finding> {
     let mut findings = Vec::new();
     for kind in [CHILD_SYNC, CLEANUP_POLICY] {
         let Ok(objects) = context.list(&kind).await else {

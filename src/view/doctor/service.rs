@@ -5,9 +5,10 @@ use k8s_openapi::api::{coordination::v1::Lease, core::v1::Secret};
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use super::Context;
+use super::context::DoctorContext;
 use crate::{
     api::{CustomKind, Kind, Object, capi, delivery, member},
+    controllers::Controller,
     registration::stored_entries,
     runtime::{ApiError, election},
     tls,
@@ -28,8 +29,8 @@ fn probes() -> [(CustomKind, Value); 3] {
     ]
 }
 
-/// Has the API server call the webhook, by a dry run that it must deny. No other route shows what the hub can reach.
-pub async fn webhook(context: &Context<'_>) -> Result<Finding, ApiError> {
+/// Sends a dry run that the webhook must deny. Only a call from the API server shows that it can reach the webhook.
+pub async fn webhook(context: &DoctorContext<'_>) -> Result<Finding, ApiError> {
     let mut entries = Vec::new();
     for configuration in context.installation.configurations() {
         let Some(stored) = context.hub.get::<Object>(&configuration.kind, &configuration.key).await? else {
@@ -47,18 +48,19 @@ pub async fn webhook(context: &Context<'_>) -> Result<Finding, ApiError> {
             return probe(context, entry, &kind, spec).await;
         }
     }
-    Ok(if entries.is_empty() && context.flags.controllers().iter().any(|it| it.name() != "nested-readiness") {
+    Ok(if entries.is_empty() && context.controllers.iter().any(|it| *it != Controller::NestedReadiness) {
         Level::Problem.says("no replica has registered an entry").next(context.logs())
     } else {
         Level::Warning.says("not checked: it needs the members, deliveries or resource-sets controller, with its CRD")
     })
 }
 
-async fn probe(context: &Context<'_>, entry: &Value, kind: &Kind, spec: Value) -> Result<Finding, ApiError> {
+async fn probe(context: &DoctorContext<'_>, entry: &Value, kind: &Kind, spec: Value) -> Result<Finding, ApiError> {
     let namespace = entry["namespaceSelector"]["matchLabels"]["kubernetes.io/metadata.name"].as_str();
     let metadata = json!({"name": "hubtender-doctor", "labels": entry["objectSelector"]["matchLabels"]});
     let object = json!({"apiVersion": kind.api_version, "kind": kind.kind, "metadata": metadata, "spec": spec});
-    let (hub, namespace) = (context.hub.dry_run(), namespace.unwrap_or(&context.installation.namespace));
+    let hub = context.hub.dry_run();
+    let namespace = namespace.unwrap_or(&context.installation.namespace);
     let name = entry["name"].as_str().unwrap_or_default();
     let unreached = |cause: &dyn std::fmt::Display| {
         let step = format!("check that a replica is ready and that the API server may reach it: {}", context.logs());
@@ -73,13 +75,13 @@ async fn probe(context: &Context<'_>, entry: &Value, kind: &Kind, spec: Value) -
             Ok(Level::Fine.says("the API server reaches it"))
         }
         Err(error) if error.to_string().contains(&format!("failed calling webhook {name:?}")) => Ok(unreached(&error)),
-        // Dropped packets: the API server waits as long for the webhook as we wait for it.
+        // When packets to the webhook are dropped, our request times out no later than the API server's call.
         Err(error @ ApiError::Timeout(_)) => Ok(unreached(&format!("a dry run that calls it got {error}"))),
         Err(error) => Err(error),
     }
 }
 
-pub async fn certificate(context: &Context<'_>) -> Result<Finding, ApiError> {
+pub async fn certificate(context: &DoctorContext<'_>) -> Result<Finding, ApiError> {
     let key = context.installation.secret();
     let secret = context.hub.get::<Secret>(&Kind::of::<Secret>(), &key).await?;
     let Some(pem) = secret.and_then(|secret| secret.data?.remove("tls.crt")) else {
@@ -96,7 +98,7 @@ pub async fn certificate(context: &Context<'_>) -> Result<Finding, ApiError> {
     })
 }
 
-/// We and cert-manager both renew with a third of the life left, so a sixth is overdue.
+/// hubtender and cert-manager both renew with a third of the lifetime left, so with a sixth left renewal is overdue.
 fn expiry(from: i64, until: i64, now: Timestamp) -> Finding {
     let when = relative(Timestamp::from_second(until).unwrap_or(Timestamp::MAX), now);
     match until - now.as_second() {
@@ -108,7 +110,7 @@ fn expiry(from: i64, until: i64, now: Timestamp) -> Finding {
     }
 }
 
-pub async fn leader(context: &Context<'_>) -> Result<Finding, ApiError> {
+pub async fn leader(context: &DoctorContext<'_>) -> Result<Finding, ApiError> {
     let key = context.installation.lease();
     let lease = context.hub.get::<Object>(&Kind::of::<Lease>(), &key).await?;
     let problem = |message: String| Level::Problem.says(message).next(context.logs());

@@ -1,11 +1,16 @@
-//! The owners that are leaving, and when each one's finalizers go.
+//! Pending cleanups: each owner that is being deleted, and when a policy removes the finalizers that it left behind.
+//!
+//! A CleanupPolicy lists these in its status. The built-in Fleet policy has no object, so its cleanups are planned here.
 
 use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Resource, Snapshot, State, Status};
+use super::{
+    health::{Health, State, ViewReason},
+    snapshot::{Resource, Snapshot},
+};
 use crate::{
     api::{
         Key, Object, OwnerReference,
@@ -13,6 +18,7 @@ use crate::{
             CleanupEventReason, CleanupPolicySpec, CleanupPolicyStatus, PendingOwner, PolicyReason, Progress,
         },
         condition::whole_seconds,
+        non_empty,
     },
     rules::cleanup::{
         DEFAULT_FLEET_WAIT, Departure, FLEET, Planner, Rule, Scopes, fleet, messages::announced_deadline,
@@ -26,7 +32,7 @@ pub struct Cleanup {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub owner: Option<Owner>,
     #[serde(flatten)]
-    pub standing: Status,
+    pub health: Health,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub deadline: Option<String>,
 }
@@ -34,16 +40,20 @@ pub struct Cleanup {
 #[derive(Debug, PartialEq, Serialize)]
 pub struct Owner {
     pub kind: String,
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub namespace: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
     pub name: String,
-    /// The namespace that it left terminating, where it is known to be gone.
+    /// Set if the owner is already gone: the namespace that it left terminating.
     #[serde(skip)]
     pub left_behind: Option<String>,
 }
 
 impl Owner {
-    /// What to ask `why` about.
+    pub fn key(&self) -> Key {
+        Key::new(self.namespace.as_deref().unwrap_or_default(), &self.name)
+    }
+
+    /// The `KIND/NAME` argument for `why`.
     pub fn target(&self) -> String {
         match &self.left_behind {
             Some(namespace) => format!("namespace/{namespace}"),
@@ -52,10 +62,11 @@ impl Owner {
     }
 }
 
-pub(super) fn pending(seen: &Snapshot, now: Timestamp) -> Vec<Cleanup> {
-    let mut all: Vec<_> = seen.all(Resource::Policies).iter().flat_map(|policy| of_policy(policy)).collect();
-    if let Some((planner, is_assumed)) = built_in(seen) {
-        let (owners, namespaces) = (seen.by_key(Resource::MemberClusters), seen.by_key(Resource::Namespaces));
+pub(super) fn pending(snapshot: &Snapshot, now: Timestamp) -> Vec<Cleanup> {
+    let mut all: Vec<_> = snapshot.all(Resource::Policies).iter().flat_map(|policy| of_policy(policy)).collect();
+    if let Some((planner, is_assumed)) = built_in(snapshot) {
+        let owners = snapshot.by_key(Resource::MemberClusters);
+        let namespaces = snapshot.by_key(Resource::Namespaces);
         let present = owners.values().filter_map(|owner| {
             let namespace = Key::cluster_scoped(planner.rule.namespace_named_after(&owner.metadata.name)?);
             planner.departure(Some(&owner.metadata), namespaces.get(&namespace).map(|it| &it.metadata))
@@ -64,63 +75,71 @@ pub(super) fn pending(seen: &Snapshot, now: Timestamp) -> Vec<Cleanup> {
         let gone = gone.filter(|departure| !owners.contains_key(&departure.owner.key()));
         all.extend(present.chain(gone).map(|departure| of_departure(&planner, departure, is_assumed, now)));
     }
-    all.sort_by(|a, b| (a.standing.state, &a.deadline).cmp(&(b.standing.state, &b.deadline)));
+    all.sort_by(|a, b| (a.health.state, &a.deadline).cmp(&(b.health.state, &b.deadline)));
     all
 }
 
+/// The policy's own failure, if it has one, and then each owner in its status.
 pub fn of_policy(policy: &Object) -> Vec<Cleanup> {
-    let (spec, status): (CleanupPolicySpec, CleanupPolicyStatus) =
-        (policy.spec().unwrap_or_default(), policy.status().unwrap_or_default());
+    let spec: CleanupPolicySpec = policy.spec().unwrap_or_default();
+    let status: CleanupPolicyStatus = policy.status().unwrap_or_default();
     let name = || policy.metadata.name.clone();
-    let own = Some(Status::of_ready(policy, State::Failed));
-    let own = own.filter(|own| own.state != State::Ready && own.reason != PolicyReason::Blocked.to_string());
-    let entry = |PendingOwner { name: owner, namespace, deadline, state, message }| {
-        let (ours, default) = match state {
-            Progress::Blocked => (State::Failed, "blocked"),
-            Progress::Waiting => (State::Waiting, ""),
-            Progress::Releasing => (State::Progressing, "finalizers are being removed"),
-            Progress::Released => (State::Ready, "finalizers have been removed"),
-            Progress::DryRun => (State::Paused, "a dry run removes nothing"),
+    // A blocked owner has an entry of its own, so it is not repeated as the policy's failure.
+    let failure = Some(Health::of_ready(policy, State::Failed));
+    let failure = failure.filter(|health| health.state != State::Ready && !health.has_reason(PolicyReason::Blocked));
+    let entry = |PendingOwner { name: owner, namespace, deadline, state: progress, message }| {
+        let (state, default) = match progress {
+            Progress::Blocked => (State::Failed, Some("blocked")),
+            Progress::Waiting => (State::Waiting, None),
+            Progress::Releasing => (State::Progressing, Some("finalizers are being removed")),
+            Progress::Released => (State::Ready, Some("finalizers have been removed")),
+            Progress::DryRun => (State::Paused, Some("a dry run removes nothing")),
         };
-        let standing = Status::new(ours, state.to_string(), if message.is_empty() { default } else { &message });
+        let health = Health::with_optional_message(state, progress, non_empty(&message).or(default).map(Into::into));
+        let namespace = non_empty(&namespace).map(Into::into);
         let owner = Some(Owner { kind: spec.owner.kind.clone(), namespace, name: owner, left_behind: None });
-        Cleanup { policy: name(), owner, standing, deadline: Some(deadline) }
+        Cleanup { policy: name(), owner, health, deadline: Some(deadline) }
     };
-    let own = own.map(|standing| Cleanup { policy: name(), owner: None, standing, deadline: None });
-    own.into_iter().chain(status.pending.into_iter().map(entry)).collect()
+    let failure = failure.map(|health| Cleanup { policy: name(), owner: None, health, deadline: None });
+    failure.into_iter().chain(status.pending.into_iter().map(entry)).collect()
 }
 
 fn of_departure(planner: &Planner, departure: Departure, is_assumed: bool, now: Timestamp) -> Cleanup {
-    let standing = match (&departure.obstacle, departure.remaining(now)) {
-        (Some(obstacle), _) => Status::new(State::Failed, Progress::Blocked.to_string(), obstacle),
+    let health = match (&departure.obstacle, departure.remaining(now)) {
+        (Some(obstacle), _) => Health::new(State::Failed, Progress::Blocked, obstacle),
         (None, Some(_)) => {
-            Status::new(State::Waiting, Progress::Waiting.to_string(), if is_assumed { ASSUMED } else { "" })
+            Health::with_optional_message(State::Waiting, Progress::Waiting, is_assumed.then(|| ASSUMED.into()))
         }
-        (None, None) => Status::new(State::Attention, "Overdue", "its time is up, and it is still terminating"),
+        (None, None) => {
+            Health::new(State::Attention, ViewReason::Overdue, "its time is up, and it is still terminating")
+        }
     };
     let left_behind = departure.left_behind.map(|namespace| namespace.name);
-    let owner =
-        Owner { kind: planner.owner.kind.clone(), namespace: String::new(), name: departure.owner.name, left_behind };
-    Cleanup { policy: FLEET.into(), owner: Some(owner), standing, deadline: Some(whole_seconds(departure.deadline)) }
+    let owner = Owner { kind: planner.owner.kind.clone(), namespace: None, name: departure.owner.name, left_behind };
+    Cleanup { policy: FLEET.into(), owner: Some(owner), health, deadline: Some(whole_seconds(departure.deadline)) }
 }
 
+/// Added to a deadline that was computed without knowing the flag.
 pub const ASSUMED: &str = "if --force-delete-wait-time is at its default";
 
 /// The built-in Fleet policy unless a CleanupPolicy replaces it, and whether its wait had to be assumed.
-pub fn built_in(seen: &Snapshot) -> Option<(Planner, bool)> {
-    if !seen.knows(Resource::Policies)
-        || seen.all(Resource::Policies).iter().any(|policy| policy.metadata.name == FLEET)
+pub fn built_in(snapshot: &Snapshot) -> Option<(Planner, bool)> {
+    if !snapshot.is_known(Resource::Policies)
+        || snapshot.all(Resource::Policies).iter().any(|policy| policy.metadata.name == FLEET)
     {
         return None;
     }
-    let (members, imports, wait) = (seen.kind(Resource::MemberClusters)?, seen.imports.as_ref()?, announced_wait(seen));
+    let members = snapshot.kind(Resource::MemberClusters)?;
+    let imports = snapshot.import_kind.as_ref()?;
+    let wait = announced_wait(snapshot);
     let spec = fleet(members, imports, wait.or_else(|| humantime::parse_duration(DEFAULT_FLEET_WAIT).ok())?);
     let rule = Rule::compile(&spec, &Scopes::default()).ok()?;
     Some((Planner { rule, owner: members.clone(), targets: vec![imports.clone()] }, wait.is_none()))
 }
 
-/// The wait is a flag of the service, which shows on the hub only in the deadlines that it announces.
-fn announced_wait(seen: &Snapshot) -> Option<Duration> {
+/// The service's `--force-delete-wait-time`, worked out from the deadline in its latest Event. Nothing else on the
+/// hub shows that flag.
+fn announced_wait(snapshot: &Snapshot) -> Option<Duration> {
     #[derive(Default, Deserialize)]
     #[serde(rename_all = "camelCase", default)]
     struct Event {
@@ -128,7 +147,7 @@ fn announced_wait(seen: &Snapshot) -> Option<Duration> {
         message: String,
         involved_object: OwnerReference,
     }
-    let leaving = seen.all(Resource::MemberClusters).iter().chain(seen.all(Resource::Namespaces));
+    let leaving = snapshot.all(Resource::MemberClusters).iter().chain(snapshot.all(Resource::Namespaces));
     let leaving: Vec<_> = leaving.map(|it| &it.metadata).filter(|it| it.is_deleting()).collect();
     let wait = |object: &Object| {
         let event = object
@@ -140,5 +159,5 @@ fn announced_wait(seen: &Snapshot) -> Option<Duration> {
         let wait = Duration::try_from(deadline.duration_since(about.deletion_timestamp?)).ok()?;
         Some((object.metadata.creation_timestamp, wait))
     };
-    seen.all(Resource::Events).iter().filter_map(|event| wait(event)).max().map(|(_, wait)| wait)
+    snapshot.all(Resource::Events).iter().filter_map(|event| wait(event)).max().map(|(_, wait)| wait)
 }

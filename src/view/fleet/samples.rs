@@ -1,14 +1,14 @@
-//! Fleets for tests of what is shown. Of every 100 members the second is unreachable, and the third refuses an object.
+//! Sample fleets for tests. Of every 100 members the second is unreachable, and the third refuses an object.
 
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{Resource, Snapshot};
+use super::snapshot::{Resource, Snapshot};
 use crate::{
     api::{Kind, capi, condition::Condition, marks},
-    view::finding::Advice,
+    view::advice::Advice,
 };
 
 const DOWN: &str = "the API server is unreachable: no TLS handshake within 7 s";
@@ -22,9 +22,13 @@ pub fn advice() -> Advice {
     Advice { program: "hubtender", hub_flags: Vec::new() }
 }
 
-pub fn put(seen: &mut Snapshot, part: Resource, objects: impl IntoIterator<Item = Value>) {
+fn insert(snapshot: &mut Snapshot, resource: Resource, objects: impl IntoIterator<Item = Value>) {
     let kind = Kind { api_version: "x/v1beta2".into(), kind: String::new(), plural: String::new(), namespaced: true };
-    seen.put(part, &kind, objects.into_iter().map(|it| Arc::new(serde_json::from_value(it).unwrap())).collect());
+    snapshot.insert(
+        resource,
+        &kind,
+        objects.into_iter().map(|it| Arc::new(serde_json::from_value(it).unwrap())).collect(),
+    );
 }
 
 fn object(name: &str, spec: Value, status: Value) -> Value {
@@ -52,21 +56,31 @@ fn member(number: usize, deliveries: &[String]) -> Value {
     object(&format!("edge-{number}"), json!({"kubeconfigSecretRef": secret}), status)
 }
 
+/// A hub with this many members and Deliveries, and one set, one ChildSync and one CleanupPolicy.
 pub fn fleet(members: usize, deliveries: usize) -> Snapshot {
-    let (mut seen, europe) = (Snapshot::default(), json!({"matchLabels": {"region": "eu"}}));
+    let mut snapshot = Snapshot::default();
+    let europe = json!({"matchLabels": {"region": "eu"}});
     let names: Vec<_> = ["cni".into()].into_iter().chain((1..deliveries).map(|at| format!("app-{at}"))).collect();
-    put(&mut seen, Resource::Members, (1..=members).map(|number| member(number, &names)));
-    put(&mut seen, Resource::Clusters, (1..=members).map(|at| object(&format!("edge-{at}"), json!({}), json!({}))));
+    insert(&mut snapshot, Resource::Members, (1..=members).map(|number| member(number, &names)));
+    insert(
+        &mut snapshot,
+        Resource::Clusters,
+        (1..=members).map(|at| object(&format!("edge-{at}"), json!({}), json!({}))),
+    );
 
     let resources = json!([{"kind": "ConfigMap", "name": "baseline", "applied": true}]);
     let applied = json!({"bindings": [{"clusterResourceSetName": "baseline", "resources": resources}]});
     let bindings = (1..=members).filter(|at| at % 100 != 2);
-    put(&mut seen, Resource::Bindings, bindings.map(|at| object(&format!("edge-{at}"), applied.clone(), json!({}))));
-    let told = conditions("ResourcesApplied", false, "InternalError", &format!("Applied\n* edge-2: {DOWN}"));
+    insert(
+        &mut snapshot,
+        Resource::Bindings,
+        bindings.map(|at| object(&format!("edge-{at}"), applied.clone(), json!({}))),
+    );
+    let not_applied = conditions("ResourcesApplied", false, "InternalError", &format!("Applied\n* edge-2: {DOWN}"));
     let spec = json!({"clusterSelector": europe, "resources": resources});
-    let mut set = object("baseline", spec, json!({"conditions": told}));
+    let mut set = object("baseline", spec, json!({"conditions": not_applied}));
     set["metadata"]["annotations"] = json!({capi::PAUSED: marks::HANDOVER});
-    put(&mut seen, Resource::Sets, [set]);
+    insert(&mut snapshot, Resource::Sets, [set]);
 
     let delivery = |name: &String| {
         let mut status = json!({"revision": "b2", "conditions": conditions("Ready", true, "Healthy", "")});
@@ -76,13 +90,13 @@ pub fn fleet(members: usize, deliveries: usize) -> Snapshot {
         }
         object(name, json!({"memberSelector": europe, "sources": []}), status)
     };
-    put(&mut seen, Resource::Deliveries, names.iter().map(delivery));
+    insert(&mut snapshot, Resource::Deliveries, names.iter().map(delivery));
 
     let synced = json!({"synced": 42, "conditions": conditions("Ready", true, "Synced", "")});
-    put(&mut seen, Resource::Syncs, [object("databases", json!({}), synced)]);
+    insert(&mut snapshot, Resource::Syncs, [object("databases", json!({}), synced)]);
     let pending = json!([{"name": "edge-0", "deadline": "2030-01-01T12:12:00Z", "state": "Waiting"}]);
     let spec = json!({"owner": {"apiVersion": "x/v1", "kind": "ManagedCluster"}, "targets": []});
     let status = json!({"pending": pending, "conditions": conditions("Ready", true, "Active", "")});
-    put(&mut seen, Resource::Policies, [object("ocm-works", spec, status)]);
-    seen
+    insert(&mut snapshot, Resource::Policies, [object("ocm-works", spec, status)]);
+    snapshot
 }

@@ -1,5 +1,6 @@
-//! The objects that the fleet's picture is made from, listed once or watched. What cannot be read is said so, and is
-//! never taken for empty.
+//! A copy of the hub's objects that the fleet's view is computed from, made by one list or kept by watches.
+//!
+//! A kind that cannot be read is recorded as an error, and never mistaken for an empty list.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -11,9 +12,9 @@ use k8s_openapi::api::{
 
 use crate::{
     api::{Key, Kind, Object, capi, child_sync, cleanup_policy, delivery, fleet, member},
-    cli::{exit::Failure, installation::DEFAULT_NAME},
+    registration::DEFAULT_NAME,
     runtime::{ApiError, Client, Watch, WatchSpec},
-    view::lookup::served,
+    view::{Error, lookup::served},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -27,28 +28,36 @@ pub enum Resource {
     Policies,
     MemberClusters,
     Namespaces,
-    /// Those about cluster-scoped objects, which is where the built-in Fleet policy reports.
+    /// The Events in `default`, where the built-in Fleet cleanup policy reports on its cluster-scoped owners.
     Events,
     Leases,
 }
 
-/// What the hub serves of each part.
+impl Resource {
+    /// Whether it only adds detail. Few users may list these, so a failure to read one is not reported.
+    pub fn is_optional(self) -> bool {
+        matches!(self, Self::Leases | Self::Events)
+    }
+}
+
+/// The list request for each [`Resource`] that the hub serves.
 pub struct Queries {
     specs: Vec<(Resource, WatchSpec)>,
-    imports: Option<Kind>,
+    import_kind: Option<Kind>,
 }
 
 #[derive(Default)]
 pub struct Snapshot {
     pub lists: BTreeMap<Resource, (Kind, Vec<Arc<Object>>)>,
-    pub unread: BTreeMap<Resource, String>,
-    /// Fleet's EndpointSliceImport, without which there is no built-in policy.
-    pub imports: Option<Kind>,
+    /// A message for each resource that could not be read.
+    pub errors: BTreeMap<Resource, String>,
+    /// Fleet's EndpointSliceImport kind. The built-in cleanup policy exists only where the hub serves it.
+    pub import_kind: Option<Kind>,
 }
 
 impl Queries {
-    /// An empty namespace means all.
-    pub async fn find(hub: &Client, namespace: &str) -> Result<Self, Failure> {
+    /// With no namespace, the requests cover every namespace.
+    pub async fn discover(hub: &Client, namespace: Option<&str>) -> Result<Self, Error> {
         let custom = [
             (Resource::Members, member::MEMBER),
             (Resource::Clusters, capi::CLUSTER),
@@ -60,81 +69,80 @@ impl Queries {
             (Resource::MemberClusters, fleet::MEMBER_CLUSTER),
         ];
         let kinds = try_join_all(custom.iter().map(|(_, kind)| served(hub, kind)));
-        let (kinds, imports) = tokio::try_join!(kinds, served(hub, &fleet::ENDPOINT_SLICE_IMPORT))?;
-        let spec = |((part, _), kind): (&(Resource, _), Option<Kind>)| {
-            Some((*part, WatchSpec::all(kind?).in_namespace(namespace)))
+        let (kinds, import_kind) = tokio::try_join!(kinds, served(hub, &fleet::ENDPOINT_SLICE_IMPORT))?;
+        let spec = |((resource, _), kind): (&(Resource, _), Option<Kind>)| {
+            Some((*resource, WatchSpec::all(kind?).within(namespace)))
         };
         let mut specs: Vec<_> = custom.iter().zip(kinds).filter_map(spec).collect();
-        if imports.is_some() {
+        if import_kind.is_some() {
             specs.push((Resource::Namespaces, WatchSpec::all(Kind::of::<Namespace>()).metadata_only()));
             specs.push((Resource::Events, WatchSpec::all(Kind::of::<Event>()).in_namespace("default")));
         }
         specs.push((Resource::Leases, WatchSpec::one(Kind::of::<Lease>(), &Key::new("", DEFAULT_NAME))));
-        Ok(Self { specs, imports })
+        Ok(Self { specs, import_kind })
     }
 
-    /// A refusal leaves a gap in the picture. Any other failure is the command's.
-    pub async fn list(&self, hub: &Client) -> Result<Snapshot, Failure> {
-        let mut seen = Snapshot { imports: self.imports.clone(), ..Snapshot::default() };
+    /// A list that the user may not make is recorded in the snapshot. Any other failure is an error.
+    pub async fn list(&self, hub: &Client) -> Result<Snapshot, Error> {
+        let mut snapshot = Snapshot { import_kind: self.import_kind.clone(), ..Snapshot::default() };
         let lists = join_all(self.specs.iter().map(|(_, spec)| hub.list(spec))).await;
-        for ((part, spec), list) in self.specs.iter().zip(lists) {
+        for ((resource, spec), list) in self.specs.iter().zip(lists) {
             match list {
-                Ok(objects) => seen.put(*part, &spec.kind, objects.into_iter().map(Arc::new).collect()),
-                Err(error) if error.code() == Some(403) => seen.miss(*part, &spec.kind, &error),
-                Err(error) => return Err(Failure::Unable(format!("cannot list {}: {error}", spec.kind))),
+                Ok(objects) => snapshot.insert(*resource, &spec.kind, objects.into_iter().map(Arc::new).collect()),
+                Err(error) if error.code() == Some(403) => snapshot.record_error(*resource, &spec.kind, &error),
+                Err(source) => return Err(Error::List { what: spec.kind.to_string(), source }),
             }
         }
-        Ok(seen)
+        Ok(snapshot)
     }
 
     pub fn watch(&self, hub: &Client) -> Vec<(Resource, Watch)> {
-        self.specs.iter().map(|(part, spec)| (*part, hub.watch(spec.clone()))).collect()
+        self.specs.iter().map(|(resource, spec)| (*resource, hub.watch(spec.clone()))).collect()
     }
 
-    /// `None` until every watch has listed or failed. A broken one keeps its last copy, with a warning.
-    pub fn copy(&self, watches: &[(Resource, Watch)]) -> Option<Snapshot> {
-        let mut seen = Snapshot { imports: self.imports.clone(), ..Snapshot::default() };
-        for (part, watch) in watches {
+    /// `None` until every watch has listed or failed. A failed watch gives its last objects and an error.
+    pub fn read_watches(&self, watches: &[(Resource, Watch)]) -> Option<Snapshot> {
+        let mut snapshot = Snapshot { import_kind: self.import_kind.clone(), ..Snapshot::default() };
+        for (resource, watch) in watches {
             match watch.error() {
-                Some(error) => seen.miss(*part, watch.kind(), &error),
+                Some(error) => snapshot.record_error(*resource, watch.kind(), &error),
                 None if !watch.is_listed() => return None,
                 None => {}
             }
             if watch.is_listed() {
-                seen.put(*part, watch.kind(), watch.all());
+                snapshot.insert(*resource, watch.kind(), watch.all());
             }
         }
-        Some(seen)
+        Some(snapshot)
     }
 }
 
 impl Snapshot {
-    pub fn put(&mut self, part: Resource, kind: &Kind, objects: Vec<Arc<Object>>) {
-        self.lists.insert(part, (kind.clone(), objects));
+    pub fn insert(&mut self, resource: Resource, kind: &Kind, objects: Vec<Arc<Object>>) {
+        self.lists.insert(resource, (kind.clone(), objects));
     }
 
-    fn miss(&mut self, part: Resource, kind: &Kind, error: &ApiError) {
-        // These only add detail, and few users may list them.
-        if !matches!(part, Resource::Leases | Resource::Events) {
+    fn record_error(&mut self, resource: Resource, kind: &Kind, error: &ApiError) {
+        if !resource.is_optional() {
             let cause = if error.code() == Some(403) { "you may not list them".into() } else { error.to_string() };
-            self.unread.insert(part, format!("cannot read {kind}: {cause}"));
+            self.errors.insert(resource, format!("cannot read {kind}: {cause}"));
         }
     }
 
-    pub fn all(&self, part: Resource) -> &[Arc<Object>] {
-        self.lists.get(&part).map_or(&[], |(_, objects)| objects)
+    pub fn all(&self, resource: Resource) -> &[Arc<Object>] {
+        self.lists.get(&resource).map_or(&[], |(_, objects)| objects)
     }
 
-    pub fn kind(&self, part: Resource) -> Option<&Kind> {
-        self.lists.get(&part).map(|(kind, _)| kind)
+    pub fn kind(&self, resource: Resource) -> Option<&Kind> {
+        self.lists.get(&resource).map(|(kind, _)| kind)
     }
 
-    pub fn by_key(&self, part: Resource) -> BTreeMap<Key, &Arc<Object>> {
-        self.all(part).iter().map(|object| (object.key(), object)).collect()
+    pub fn by_key(&self, resource: Resource) -> BTreeMap<Key, &Arc<Object>> {
+        self.all(resource).iter().map(|object| (object.key(), object)).collect()
     }
 
-    /// Whether an object that is not in the list is known not to exist.
-    pub fn knows(&self, part: Resource) -> bool {
-        self.lists.contains_key(&part) || !self.unread.contains_key(&part)
+    /// Whether the resource was read, or is not served. If so, an object that is not listed does not exist.
+    pub fn is_known(&self, resource: Resource) -> bool {
+        self.lists.contains_key(&resource) || !self.errors.contains_key(&resource)
     }
 }

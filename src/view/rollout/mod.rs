@@ -1,4 +1,11 @@
 //! The progress and the history of one Delivery's rollout.
 
-pub mod history;
-pub mod status;
+mod handle;
+mod history;
+mod status;
+
+pub use self::{
+    handle::DeliveryHandle,
+    history::History,
+    status::{Phase, RolloutStatus, Stage},
+};

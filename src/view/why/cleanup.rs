@@ -1,11 +1,11 @@
-//! Which cleanup will act on what, and when, by the controller's own planner.
+//! Which cleanup policy will remove which finalizers, and when, according to the controller's own planner.
 
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::Namespace;
 use serde_json::json;
 
-use super::{Subject, parents::missing_rights};
+use super::{context::WhyContext, parents::missing_rights};
 use crate::{
     api::{
         Key, Kind, Metadata, Object,
@@ -18,14 +18,14 @@ use crate::{
     view::{
         finding::{Finding, Level},
         fleet::{
-            Resource, State,
+            Health, Resource, State, ViewReason,
             cleanups::{self, ASSUMED},
         },
         wording::relative,
     },
 };
 
-/// One policy's intent for one owner that is leaving.
+/// What one policy will do for one owner that is being deleted.
 pub struct PlannedCleanup {
     policy: String,
     planner: Arc<Planner>,
@@ -34,18 +34,21 @@ pub struct PlannedCleanup {
     is_wait_assumed: bool,
 }
 
-pub fn explain_policy(case: &Subject) -> Vec<Finding> {
-    let finding = |cleanups::Cleanup { owner, standing, deadline, .. }| {
-        let finding = |lead: String| {
-            let parts = [lead, standing.message.clone()];
-            standing.state.level().says(parts.into_iter().filter(|it| !it.is_empty()).collect::<Vec<_>>().join(": "))
+pub fn explain_policy(context: &WhyContext) -> Vec<Finding> {
+    let finding = |cleanups::Cleanup { owner, health, deadline, .. }| {
+        let level = health.state.level();
+        let Some((owner, deadline)) = owner.zip(deadline) else { return level.says(health.text()) };
+        let due = format!("{} {} is due at {deadline}", owner.kind, owner.key());
+        let message = match health.message {
+            Some(message) => format!("{due}: {message}"),
+            None => due,
         };
-        let Some((owner, deadline)) = owner.zip(deadline) else { return finding(String::new()) };
-        let step = case.advice.hubtender(&format!("why {}", owner.target()), &owner.namespace);
-        finding(format!("{} {} is due at {deadline}", owner.kind, Key::new(owner.namespace, owner.name))).next(step)
+        level
+            .says(message)
+            .next(context.advice.hubtender(&format!("why {}", owner.target()), owner.namespace.as_deref()))
     };
-    let mut findings: Vec<_> = cleanups::of_policy(&case.object).into_iter().map(finding).collect();
-    let status: CleanupPolicyStatus = case.object.status().unwrap_or_default();
+    let mut findings: Vec<_> = cleanups::of_policy(&context.object).into_iter().map(finding).collect();
+    let status: CleanupPolicyStatus = context.object.status().unwrap_or_default();
     findings.extend(missing_rights(&status.missing_permissions));
     if findings.is_empty() {
         findings.push(Level::Fine.says("it is in force, and no owner is leaving"));
@@ -53,57 +56,62 @@ pub fn explain_policy(case: &Subject) -> Vec<Finding> {
     findings
 }
 
-/// Every prospect that could touch the case, and the policies that could not be looked into.
-pub async fn prospects(hub: &Client, case: &Subject) -> (Vec<PlannedCleanup>, Vec<Finding>) {
-    let (mut prospects, mut gaps) = (Vec::new(), Vec::new());
-    let mut planners = Vec::from_iter(cleanups::built_in(&case.seen).map(|(it, assumed)| (FLEET, Ok(it), assumed)));
-    for policy in case.seen.all(Resource::Policies).iter().filter(|policy| !policy.metadata.is_deleting()) {
+/// Every planned cleanup that could concern the object, and a note for each policy that could not be evaluated.
+pub async fn planned_cleanups(hub: &Client, context: &WhyContext) -> (Vec<PlannedCleanup>, Vec<Finding>) {
+    let mut planned = Vec::new();
+    let mut notes = Vec::new();
+    let mut planners =
+        Vec::from_iter(cleanups::built_in(&context.snapshot).map(|(it, assumed)| (FLEET, Ok(it), assumed)));
+    for policy in context.snapshot.all(Resource::Policies).iter().filter(|policy| !policy.metadata.is_deleting()) {
         planners.push((&policy.metadata.name, planner(hub, policy).await, false));
     }
     for (policy, planner, is_wait_assumed) in planners {
-        let look = async {
+        let evaluate = async {
             let planner = Arc::new(planner?);
-            let prospect = |(departure, claim)| PlannedCleanup {
+            let to_planned = |(departure, claim)| PlannedCleanup {
                 policy: policy.into(),
                 planner: planner.clone(),
                 departure,
                 claim,
                 is_wait_assumed,
             };
-            Ok::<Vec<_>, Error>(departures(hub, case, &planner).await?.into_iter().map(prospect).collect())
+            Ok::<Vec<_>, Error>(departures(hub, context, &planner).await?.into_iter().map(to_planned).collect())
         };
-        match look.await {
-            Ok(found) => prospects.extend(found),
-            Err(error) => gaps.push(Level::Note.says(format!("cleanup policy {policy} was not looked into: {error}"))),
+        match evaluate.await {
+            Ok(found) => planned.extend(found),
+            Err(error) => notes.push(Level::Note.says(format!("cleanup policy {policy} was not looked into: {error}"))),
         }
     }
-    (prospects, gaps)
+    (planned, notes)
 }
 
+/// Only ever shown, in a note.
 type Error = Box<dyn std::error::Error>;
 
 async fn planner(hub: &Client, policy: &Object) -> Result<Planner, Error> {
     let spec: CleanupPolicySpec = policy.spec()?;
-    let (owner, mut targets) = (hub.discover(&spec.owner.api_version, &spec.owner.kind).await?, Vec::new());
+    let owner = hub.discover(&spec.owner.api_version, &spec.owner.kind).await?;
+    let mut targets = Vec::new();
     for target in &spec.targets {
         targets.push(hub.discover(&target.api_version, &target.kind).await?);
     }
     Ok(BLOCKING.run(move || Planner::compile(&spec, owner, targets)).await?)
 }
 
-async fn departures(hub: &Client, case: &Subject, planner: &Planner) -> Result<Vec<(Departure, Claim)>, Error> {
-    let subject = &case.object.metadata;
-    let here = if case.kind == Kind::of::<Namespace>() { &subject.name } else { &subject.namespace };
+async fn departures(hub: &Client, context: &WhyContext, planner: &Planner) -> Result<Vec<(Departure, Claim)>, Error> {
+    let subject = &context.object.metadata;
+    let here = if context.kind == Kind::of::<Namespace>() { &subject.name } else { &subject.namespace };
     let namespace = async |name: Option<&str>| match name {
         None => Ok(None),
         Some(name) => hub.get::<Object>(&Kind::of::<Namespace>(), &Key::cluster_scoped(name)).await,
     };
-    let (owners, mut found) = (hub.list(&WatchSpec::all(planner.owner.clone())).await?, Vec::new());
+    let owners = hub.list(&WatchSpec::all(planner.owner.clone())).await?;
+    let mut found = Vec::new();
     for owner in owners.iter().filter(|owner| owner.metadata.is_deleting()) {
         let Ok(claim) = planner.rule.claim(&owner.metadata, &owner.to_value(&planner.owner)) else { continue };
         if owner.metadata.uid == subject.uid
             || claim.namespace.as_deref() == non_empty(here)
-            || claim.covers(group_kind(&case.kind), subject)
+            || claim.covers(group_kind(&context.kind), subject)
         {
             let namespace = namespace(claim.namespace.as_deref()).await?.map(|it| it.metadata);
             found.extend(planner.departure(Some(&owner.metadata), namespace.as_ref()).map(|it| (it, claim)));
@@ -124,34 +132,36 @@ impl PlannedCleanup {
         &self.planner.targets
     }
 
+    /// Whether the policy will remove this finalizer from this object.
     pub fn releases(&self, kind: &Kind, object: &Metadata, finalizer: &str) -> bool {
         self.claim.releases(group_kind(kind), object).iter().any(|released| released == finalizer)
             && !self.planner.is_shared(&self.departure.owner, &[], kind, object)
     }
 
-    /// When it removes a finalizer that it [releases](Self::releases), or what keeps it from that.
-    pub fn timing(&self, case: &Subject) -> Finding {
+    /// When the policy will remove a finalizer that it [releases](Self::releases), or what blocks it.
+    pub fn timing(&self, context: &WhyContext) -> Finding {
         let Self { policy, departure, .. } = self;
-        let when = format!("{} ({})", whole_seconds(departure.deadline), relative(departure.deadline, case.now));
-        let is_about_it = |cleanup: &&cleanups::Cleanup| {
-            let is_owner = |it: &cleanups::Owner| Key::new(&it.namespace, &it.name) == departure.owner.key();
+        let when = format!("{} ({})", whole_seconds(departure.deadline), relative(departure.deadline, context.now));
+        let is_same_cleanup = |cleanup: &&cleanups::Cleanup| {
+            let is_owner = |it: &cleanups::Owner| it.key() == departure.owner.key();
             cleanup.policy == *policy && cleanup.owner.as_ref().is_none_or(is_owner)
         };
-        let reported = case.fleet.cleanups.iter().find(is_about_it).map(|cleanup| &cleanup.standing);
-        let blocked = reported.filter(|it| it.state == State::Failed).map(|it| &it.message);
-        if let Some(obstacle) = departure.obstacle.as_ref().or(blocked) {
+        let reported = context.fleet.cleanups.iter().find(is_same_cleanup).map(|cleanup| &cleanup.health);
+        let blocked = reported.filter(|it| it.state == State::Failed).map(Health::text);
+        if let Some(obstacle) = departure.obstacle.as_deref().or(blocked) {
             Level::Problem.says(format!("cleanup policy {policy} is blocked: {obstacle}"))
         } else if self.planner.rule.spec.dry_run {
-            let step = case.advice.kubectl(&format!("edit cleanuppolicy/{policy}"), "");
+            let step = context.advice.kubectl(&format!("edit cleanuppolicy/{policy}"), None);
             let dry = format!("cleanup policy {policy} would remove it at {when}, but is a dry run");
             Level::Warning.says(dry).next(format!("clear spec.dryRun: {step}"))
-        } else if departure.remaining(case.now).is_some() {
+        } else if departure.remaining(context.now).is_some() {
             let caveat = if self.is_wait_assumed { format!(", {ASSUMED}") } else { String::new() };
             Level::Waiting.says(format!("cleanup policy {policy} removes it at {when}{caveat}"))
         } else {
-            let said = reported.filter(|it| it.reason != "Overdue").map(|it| Level::Note.says(&it.message));
+            let messages =
+                reported.filter(|it| !it.has_reason(ViewReason::Overdue)).map(|it| Level::Note.says(it.text()));
             let late = Level::Warning.says(format!("cleanup policy {policy} was due to remove it at {when}"));
-            late.because(said).next(format!("if this lasts: {}", case.doctor()))
+            late.because(messages).next(format!("if this lasts: {}", context.doctor()))
         }
     }
 }

@@ -1,77 +1,91 @@
-//! Why a Delivery is not ready: what holds up the whole, and then its members by cause.
+//! Why a Delivery is not ready: first what holds up the whole rollout, and then its members, grouped by reason.
 
-use super::{Subject, payloads};
+use super::{context::WhyContext, payloads, selectors};
 use crate::{
     api::{
-        delivery::{APPROVE_STAGE, DeliverySpec, DeliveryStatus, RECREATE, RESTORED, ROLLBACK, Reason, SUSPEND},
+        Metadata,
+        delivery::{
+            APPROVE_STAGE, DeliverySpec, DeliveryStatus, RECREATE, RESTORED, ROLLBACK, ReadyReason, Reason, SUSPEND,
+        },
         member::MEMBER,
     },
     clusters::Member,
     view::{
         finding::{Finding, Level},
-        fleet::{PayloadKind, Resource, State, Status, deliveries},
+        fleet::{Health, PayloadKind, Resource, State, ViewReason, deliveries},
     },
 };
 
-pub fn explain(case: &Subject) -> Vec<Finding> {
-    let spec: DeliverySpec = case.object.spec().unwrap_or_default();
-    let status: DeliveryStatus = case.object.status().unwrap_or_default();
-    let mut findings = Vec::from_iter(deliveries::own(&case.object).map(|own| whole(case, &own, &status)));
-    if !case.seen.knows(Resource::Members) {
-        let told = status.problems.iter().map(|it| Level::Warning.says(format!("{}: {}", it.member, it.message)));
-        findings.extend(told.chain([Level::Note.says("its Members were not looked at")]));
+pub fn explain(context: &WhyContext) -> Vec<Finding> {
+    let spec: DeliverySpec = context.object.spec().unwrap_or_default();
+    let status: DeliveryStatus = context.object.status().unwrap_or_default();
+    let mut findings =
+        Vec::from_iter(deliveries::blocker(&context.object).map(|it| explain_blocker(context, &it, &status)));
+    if !context.snapshot.is_known(Resource::Members) {
+        let reported = status.problems.iter().map(|it| Level::Warning.says(format!("{}: {}", it.member, it.message)));
+        findings.extend(reported.chain([Level::Note.says("its Members were not looked at")]));
         return findings;
     }
-    if payloads::standings(case, PayloadKind::Delivery).next().is_none() && !case.object.metadata.is_deleting() {
-        let members = case.seen.all(Resource::Members).iter().filter_map(|member| Member::of(member.clone()).ok());
+    if payloads::member_health(context, PayloadKind::Delivery).next().is_none()
+        && !context.object.metadata.is_deleting()
+    {
+        let members =
+            context.snapshot.all(Resource::Members).iter().filter_map(|member| Member::of(member.clone()).ok());
         let labels = |it: &Member| it.labels().unwrap_or_else(|| it.metadata().labels.clone());
         let candidates = members.map(|member| (member.metadata().name.clone(), labels(&member))).collect();
-        findings.push(payloads::selector_miss(case, &spec.member_selector, MEMBER.kind, candidates));
+        findings.push(selectors::selector_miss(context, &spec.member_selector, MEMBER.kind, candidates));
     }
-    let standings = payloads::standings(case, PayloadKind::Delivery);
-    findings.extend(payloads::by_reason(case, standings, |cell| step(case, &spec, &status, cell)));
-    if status.revision != status.source_revision && case.object.metadata.annotations.contains_key(ROLLBACK) {
+    let member_health = payloads::member_health(context, PayloadKind::Delivery);
+    findings.extend(payloads::by_reason(context, member_health, |health| next_step(context, &spec, &status, health)));
+    if status.revision != status.source_revision && context.object.metadata.annotations.contains_key(ROLLBACK) {
         findings.push(Level::Note.says("it is rolled back until its sources change"));
     }
     findings
 }
 
-fn rollout(case: &Subject, verb: &str, flags: &str) -> String {
-    case.advice.hubtender(format!("rollout {verb} delivery/{} {flags}", case.name()).trim_end(), case.namespace())
+fn rollout_command(context: &WhyContext, verb: &str, flag: Option<&str>) -> String {
+    let target = PayloadKind::Delivery.target(context.name());
+    let words: Vec<_> = ["rollout", verb, &target].into_iter().chain(flag).collect();
+    context.advice.hubtender(&words.join(" "), context.namespace())
 }
 
-fn whole(case: &Subject, own: &Status, status: &DeliveryStatus) -> Finding {
-    let finding = own.state.level().says(&own.message);
-    match own.reason.as_str() {
-        "Paused" => payloads::paused(case),
-        "Unseen" => finding.next(format!("if this lasts: {}", case.doctor())),
-        "AwaitingApproval" => finding.next(rollout(case, "approve", "")),
-        "Soaking" => finding.next(rollout(case, "status", "")),
-        "Halted" if status.history.len() > 1 => {
-            finding.next(format!("mend the sources or that member, or go back: {}", rollout(case, "undo", "")))
+fn explain_blocker(context: &WhyContext, blocker: &Health, status: &DeliveryStatus) -> Finding {
+    let finding = blocker.state.level().says(blocker.text());
+    let Metadata { name, namespace, .. } = &context.object.metadata;
+    let step = match blocker.reason_as() {
+        Some(ReadyReason::Paused) => return payloads::paused(context),
+        Some(ReadyReason::AwaitingApproval) => rollout_command(context, "approve", None),
+        Some(ReadyReason::Soaking) => rollout_command(context, "status", None),
+        Some(ReadyReason::Halted) if status.history.len() > 1 => {
+            format!("mend the sources or that member, or go back: {}", rollout_command(context, "undo", None))
         }
-        "Halted" => finding.next("mend the sources or that member"),
-        "SourceUnusable" => {
-            finding.next(format!("create or mend it in namespace {}; members keep what they have", case.namespace()))
+        Some(ReadyReason::Halted) => "mend the sources or that member".into(),
+        Some(ReadyReason::SourceUnusable) => {
+            format!("create or mend it in namespace {namespace}; members keep what they have")
         }
-        "RollbackInvalid" => finding.next(case.kubectl(&format!("annotate delivery/{} {ROLLBACK}-", case.name()))),
-        _ if own.state == State::Failed => finding.next(case.kubectl(&format!("edit delivery/{}", case.name()))),
-        _ => finding,
-    }
+        Some(ReadyReason::RollbackInvalid) => context.kubectl(&format!("annotate delivery/{name} {ROLLBACK}-")),
+        _ if blocker.has_reason(ViewReason::Unseen) => format!("if this lasts: {}", context.doctor()),
+        _ if blocker.state == State::Failed => context.kubectl(&format!("edit delivery/{name}")),
+        _ => return finding,
+    };
+    finding.next(step)
 }
 
-fn step(case: &Subject, spec: &DeliverySpec, status: &DeliveryStatus, cell: &Status) -> Option<String> {
+/// What to do about a member with this health.
+fn next_step(context: &WhyContext, spec: &DeliverySpec, status: &DeliveryStatus, health: &Health) -> Option<String> {
     let revision = status.revision.as_deref().unwrap_or_default();
-    Some(match deliveries::reason(&cell.reason)? {
-        Reason::PruneHeld => format!("if they are meant to go: {}", rollout(case, "approve", "--prune")),
+    Some(match health.reason_as()? {
+        Reason::PruneHeld => {
+            format!("if they are meant to go: {}", rollout_command(context, "approve", Some("--prune")))
+        }
         Reason::AheadOfHub => {
             let approval = format!("{}={revision}/{RESTORED}", APPROVE_STAGE);
-            let overwrite = case.kubectl(&format!("annotate --overwrite delivery/{} {approval}", case.name()));
+            let overwrite = context.kubectl(&format!("annotate --overwrite delivery/{} {approval}", context.name()));
             format!("bring the sources up to date, or overwrite the member: {overwrite}")
         }
         Reason::Dependency => {
-            let is_named = |name: &&String| cell.message.split([' ', ',', ':']).any(|word| word == *name);
-            case.why(&PayloadKind::Delivery.target(spec.depends_on.iter().find(is_named)?))
+            let is_named = |name: &&String| health.text().split([' ', ',', ':']).any(|word| word == *name);
+            context.why(&PayloadKind::Delivery.target(spec.depends_on.iter().find(is_named)?))
         }
         Reason::ApplyFailed | Reason::InventoryFailed | Reason::PruneFailed => {
             "mend the source, or what refuses it in the member; it is tried again by itself".into()

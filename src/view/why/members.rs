@@ -1,8 +1,8 @@
-//! Why a member is not ready, and what passes it by.
+//! Why a Member or a Cluster is not ready, and which sets and Deliveries do not select it.
 
 use std::sync::Arc;
 
-use super::{Subject, payloads::mismatch};
+use super::{context::WhyContext, selectors::mismatch};
 use crate::{
     api::{
         Object,
@@ -18,69 +18,73 @@ use crate::{
     },
 };
 
-fn member_of(case: &Subject, name: &str) -> Option<Member> {
-    Member::of(case.seen.all(Resource::Members).iter().find(|member| member.metadata.name == name)?.clone()).ok()
+fn member_of(context: &WhyContext, name: &str) -> Option<Member> {
+    Member::of(context.snapshot.all(Resource::Members).iter().find(|member| member.metadata.name == name)?.clone()).ok()
 }
 
-pub fn unreachable_step(case: &Subject, row: &MemberSummary) -> Option<String> {
-    let secret = member_of(case, &row.name)?.spec.kubeconfig_secret_ref;
-    let place = format!("Secret {}, key {:?}", secret.name, secret.key);
-    Some(match MemberReason::parse(&row.own.reason) {
+/// What to do about an unreachable member.
+pub fn unreachable_step(context: &WhyContext, summary: &MemberSummary) -> Option<String> {
+    let secret = member_of(context, &summary.name)?.spec.kubeconfig_secret_ref;
+    let location = format!("Secret {}, key {:?}", secret.name, secret.key);
+    Some(match summary.connection.reason.as_deref().and_then(MemberReason::parse) {
         Some(MemberReason::NoKubeconfig | MemberReason::BadKubeconfig) => {
-            format!("put a kubeconfig with inline credentials in {place}")
+            format!("put a kubeconfig with inline credentials in {location}")
         }
-        Some(MemberReason::Unauthorized) => format!("put fresh credentials in {place}"),
-        _ => format!("check that the cluster is up, and that the hub can reach the server in {place}"),
+        Some(MemberReason::Unauthorized) => format!("put fresh credentials in {location}"),
+        _ => format!("check that the cluster is up, and that the hub can reach the server in {location}"),
     })
 }
 
-/// How the Member of this name stands by itself, if the picture holds it.
-pub fn reachability(case: &Subject, name: &str) -> Option<Finding> {
-    let (row, _) = case.fleet.members.iter().find(|row| row.name == name).zip(member_of(case, name))?;
-    let finding = row.own.state.level().says(&row.own.message);
-    Some(match row.own.state {
+/// Whether the Member of this name is reachable. `None` if there is no such Member.
+fn reachability(context: &WhyContext, name: &str) -> Option<Finding> {
+    let (summary, _) =
+        context.fleet.members.iter().find(|summary| summary.name == name).zip(member_of(context, name))?;
+    let finding = summary.connection.state.level().says(summary.connection.text());
+    Some(match summary.connection.state {
         State::Ready => {
-            Level::Fine.says(format!("it answers, with Kubernetes {}", row.version.as_deref().unwrap_or("?")))
+            Level::Fine.says(format!("it answers, with Kubernetes {}", summary.version.as_deref().unwrap_or("?")))
         }
-        State::Unreachable => Finding { next: unreachable_step(case, row), ..finding },
+        State::Unreachable => Finding { next: unreachable_step(context, summary), ..finding },
         State::Paused => finding.next("clear spec.paused, on its Cluster if it has one"),
-        _ => finding.next(format!("if this lasts: {}", case.doctor())),
+        _ => finding.next(format!("if this lasts: {}", context.doctor())),
     })
 }
 
-pub fn explain(case: &Subject) -> Vec<Finding> {
-    let Some(row) = case.fleet.members.iter().find(|row| row.name == case.name()) else { return Vec::new() };
-    let mut findings = Vec::from_iter(reachability(case, case.name()));
-    let member = member_of(case, case.name());
+pub fn explain(context: &WhyContext) -> Vec<Finding> {
+    let Some(summary) = context.fleet.members.iter().find(|summary| summary.name == context.name()) else {
+        return Vec::new();
+    };
+    let mut findings = Vec::from_iter(reachability(context, context.name()));
+    let member = member_of(context, context.name());
     let others = member.iter().flat_map(|member| &member.status.conditions).filter(|it| it.r#type != READY);
     findings.extend(
         others.filter(|it| it.status == "False").filter_map(|it| Some(Level::Warning.says(it.message.as_ref()?))),
     );
-    for (carrier, name, cell) in row.all_cells() {
-        let target = carrier.target(name);
-        findings.push(match cell.state {
+    for (payload, name, health) in summary.payloads() {
+        let target = payload.target(name);
+        findings.push(match health.state {
             State::Ready => Level::Fine.says(format!("{target} is up to date")),
             State::Unreachable => Level::Waiting.says(format!("{target} waits for it to answer")),
-            state => state.level().says(format!("{target}: {}", cell.message)).next(case.why(&target)),
+            state => state.level().says(format!("{target}: {}", health.text())).next(context.why(&target)),
         });
     }
-    findings.extend(passed_by(case, row, member.as_ref()));
+    findings.extend(not_selected_by(context, summary, member.as_ref()));
     findings
 }
 
 /// The sets and Deliveries of the namespace that do not select it.
-fn passed_by(case: &Subject, row: &MemberSummary, member: Option<&Member>) -> Vec<Finding> {
-    let cluster = case.seen.all(Resource::Clusters).iter().find(|cluster| cluster.metadata.name == row.name);
-    let sets = case.seen.all(Resource::Sets).iter().filter_map(|set| {
+fn not_selected_by(context: &WhyContext, summary: &MemberSummary, member: Option<&Member>) -> Vec<Finding> {
+    let cluster = context.snapshot.all(Resource::Clusters).iter().find(|cluster| cluster.metadata.name == summary.name);
+    let sets = context.snapshot.all(Resource::Sets).iter().filter_map(|set| {
         let selector = set.spec::<ResourceSetSpec>().ok()?.cluster_selector;
-        Some((PayloadKind::Set, set, capi::CLUSTER.kind, mismatch(&selector, &cluster?.metadata.labels)))
+        Some((PayloadKind::Set, set, capi::CLUSTER.kind, mismatch(&selector, &cluster?.metadata.labels)?))
     });
-    let deliveries = case.seen.all(Resource::Deliveries).iter().filter_map(|delivery| {
+    let deliveries = context.snapshot.all(Resource::Deliveries).iter().filter_map(|delivery| {
         let selector = delivery.spec::<DeliverySpec>().ok()?.member_selector;
-        Some((PayloadKind::Delivery, delivery, "Member", mismatch(&selector, &member?.labels()?)))
+        Some((PayloadKind::Delivery, delivery, "Member", mismatch(&selector, &member?.labels()?)?))
     });
-    let note = |(carrier, object, kind, cause): (PayloadKind, &Arc<Object>, _, String)| {
-        Level::Note.says(format!("{} does not select it: the {kind} {cause}", carrier.target(&object.metadata.name)))
+    let note = |(payload, object, kind, cause): (PayloadKind, &Arc<Object>, _, String)| {
+        Level::Note.says(format!("{} does not select it: the {kind} {cause}", payload.target(&object.metadata.name)))
     };
-    sets.chain(deliveries).filter(|(.., cause)| !cause.is_empty()).map(note).collect()
+    sets.chain(deliveries).map(note).collect()
 }

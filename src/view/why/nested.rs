@@ -1,6 +1,6 @@
-//! What a NestedCluster awaits, by the controller's own plan.
+//! Why a NestedCluster is not ready, according to the controller's own planner.
 
-use super::Subject;
+use super::context::WhyContext;
 use crate::{
     api::{
         CustomKind, Key, Object,
@@ -12,8 +12,8 @@ use crate::{
     view::finding::{Finding, Level},
 };
 
-pub async fn explain(hub: &Client, case: &Subject) -> Vec<Finding> {
-    let nested = &case.object;
+pub async fn explain(hub: &Client, context: &WhyContext) -> Vec<Finding> {
+    let nested = &context.object;
     if nested.metadata.is_deleting() {
         return Vec::new();
     }
@@ -23,19 +23,19 @@ pub async fn explain(hub: &Client, case: &Subject) -> Vec<Finding> {
         Level::Waiting.says(format!("the annotation {MANAGED_BY}={manager} leaves its readiness to someone else"))
     } else {
         let unread = |error| Level::Warning.says(format!("cannot read its Cluster or control plane: {error}"));
-        awaited(hub, case).await.unwrap_or_else(unread)
+        explain_wait(hub, context).await.unwrap_or_else(unread)
     }]
 }
 
-async fn awaited(hub: &Client, case: &Subject) -> Result<Finding, ApiError> {
-    let cluster = read(hub, &CLUSTER, owner_key(&case.object)).await?;
+async fn explain_wait(hub: &Client, context: &WhyContext) -> Result<Finding, ApiError> {
+    let cluster = read(hub, &CLUSTER, owner_key(&context.object)).await?;
     let plane = read(hub, &CONTROL_PLANE, cluster.as_ref().and_then(|cluster| control_plane_key(cluster).ok())).await?;
-    let plan = plan(&case.object, cluster.as_ref(), plane.as_ref());
+    let plan = plan(&context.object, cluster.as_ref(), plane.as_ref());
     let Some(Event { reason, message }) = plan.event.filter(|_| !plan.ready) else {
-        let late = Level::Waiting.says("its control plane is ready, and hubtender has not marked it yet");
-        return Ok(late.next(format!("if this lasts: {}", case.doctor())));
+        let pending = Level::Waiting.says("its control plane is ready, and hubtender has not marked it yet");
+        return Ok(pending.next(format!("if this lasts: {}", context.doctor())));
     };
-    let look = match (plane, cluster) {
+    let command = match (plane, cluster) {
         (Some(plane), _)
             if matches!(reason, NestedEventReason::WaitingForControlPlane | NestedEventReason::ControlPlaneFailed) =>
         {
@@ -45,7 +45,7 @@ async fn awaited(hub: &Client, case: &Subject) -> Result<Finding, ApiError> {
         (_, None) => format!("get {}", CLUSTER.crd_name()),
     };
     let level = if reason.is_warning() { Level::Problem } else { Level::Waiting };
-    Ok(level.says(message).next(case.kubectl(&look)))
+    Ok(level.says(message).next(context.kubectl(&command)))
 }
 
 async fn read(hub: &Client, kind: &CustomKind, key: Option<Key>) -> Result<Option<Object>, ApiError> {

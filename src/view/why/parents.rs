@@ -1,17 +1,18 @@
-//! A ChildSync, and a parent's child.
+//! Explains a ChildSync, and the children of an object that is a ChildSync's parent.
 //!
-//! The placement on a parent is only a hint, so the child is looked for where the ChildSync may put it, and is named
-//! as the parent's only if its own marks say so.
+//! The placement annotation on a parent is only a hint. So a child is looked for only where the ChildSync may put it,
+//! and counts as the parent's only if its own label says so.
 
 use k8s_openapi::api::core::v1::Event;
 use serde_json::Value;
 
-use super::Subject;
+use super::{context::WhyContext, selectors::mismatch};
 use crate::{
     api::{
         Key, Kind, Object,
         child_sync::{ChildSyncSpec, ChildSyncStatus, Location},
         member::MEMBER,
+        non_empty,
     },
     clusters::{Member, connect_once},
     rules::child_sync::{
@@ -22,18 +23,18 @@ use crate::{
     runtime::{Client, WatchSpec},
     view::{
         finding::{Finding, Level},
-        fleet::{Resource, State, Status, SyncSummary},
-        why::payloads::mismatch,
+        fleet::{Health, Resource, State, SyncSummary},
         wording::{counted, relative},
     },
 };
 
-pub fn explain_sync(case: &Subject) -> Vec<Finding> {
-    let (SyncSummary { standing, synced, .. }, status) = (SyncSummary::of(&case.object), status_of(&case.object));
-    let level = standing.state.level();
+pub fn explain_sync(context: &WhyContext) -> Vec<Finding> {
+    let SyncSummary { health, synced, .. } = SyncSummary::of(&context.object);
+    let status = status_of(&context.object);
+    let level = health.state.level();
     let mut findings: Vec<_> = status.problems.iter().map(|problem| level.min(Level::Waiting).says(problem)).collect();
-    if findings.is_empty() && standing.state != State::Ready {
-        findings.push(level.says(&standing.message));
+    if findings.is_empty() && health.state != State::Ready {
+        findings.push(level.says(health.text()));
     }
     findings.extend(missing_rights(&status.missing_permissions));
     findings.push(Level::Fine.says(format!("{} synced", counted(synced.unsigned_abs() as usize, "parent"))));
@@ -50,52 +51,57 @@ fn status_of(sync: &Object) -> ChildSyncStatus {
 }
 
 /// One finding for each ChildSync that has parents of the object's kind on the hub.
-pub async fn explain(hub: &Client, case: &Subject) -> Vec<Finding> {
-    let (parent, mut findings) = (&case.object.metadata, Vec::new());
-    for sync in case.seen.all(Resource::Syncs) {
+pub async fn explain(hub: &Client, context: &WhyContext) -> Vec<Finding> {
+    let parent = &context.object.metadata;
+    let mut findings = Vec::new();
+    for sync in context.snapshot.all(Resource::Syncs) {
         let Ok(spec) = sync.spec::<ChildSyncSpec>() else { continue };
-        let is_near = spec.parent.namespace.is_empty() || spec.parent.namespace == parent.namespace;
-        if spec.parent.location != Location::Hub || !spec.parent.is_kind(&case.kind.api_version, &case.kind.kind) {
+        let is_in_namespace = spec.parent.namespace.is_empty() || spec.parent.namespace == parent.namespace;
+        if spec.parent.location != Location::Hub || !spec.parent.is_kind(&context.kind.api_version, &context.kind.kind)
+        {
             continue;
         }
         let rule = Rule::new(&sync.metadata, spec, "");
         if wants_child(&rule.spec, parent) || rule.holds(parent) {
-            findings.push(family(hub, case, sync, &rule).await);
-        } else if is_near && !parent.is_deleting() {
-            let cause = mismatch(&rule.spec.parent.selector, &parent.labels);
+            findings.push(children(hub, context, sync, &rule).await);
+        } else if is_in_namespace && !parent.is_deleting() {
+            let cause = mismatch(&rule.spec.parent.selector, &parent.labels).unwrap_or_default();
             findings.push(Level::Note.says(format!("ChildSync {} does not select it: it {cause}", rule.name)));
         }
     }
     findings
 }
 
-async fn family(hub: &Client, case: &Subject, sync: &Object, rule: &Rule) -> Finding {
-    let (parent, status) = (&case.object.metadata, status_of(sync));
+/// What one ChildSync reports about this parent, and the state of each child that it has placed.
+async fn children(hub: &Client, context: &WhyContext, sync: &Object, rule: &Rule) -> Finding {
+    let parent = &context.object.metadata;
+    let status = status_of(sync);
     let about = format!("{}: ", Place::new("", parent.key()));
     let level = if status.failing > 0 { Level::Problem } else { Level::Waiting };
-    let told = status.problems.iter().filter_map(|problem| problem.strip_prefix(&about));
-    let mut causes: Vec<_> = told.map(|problem| level.says(problem)).collect();
-    let is_told = !causes.is_empty();
+    let reported = status.problems.iter().filter_map(|problem| problem.strip_prefix(&about));
+    let mut causes: Vec<_> = reported.map(|problem| level.says(problem)).collect();
+    let is_reported = !causes.is_empty();
     let places = marks::placement(parent, &rule.name).unwrap_or_default();
     for placed in &places {
-        causes.push(child(hub, case, rule, &placed.place).await);
+        causes.push(child(hub, context, rule, &placed.place).await);
     }
     if places.is_empty() {
         causes.push(Level::Waiting.says("no child has been placed"));
     }
-    // The status lists only the first few parents.
-    if !is_told && status.failing > 0 {
-        causes.extend(last_warning(hub, case, &rule.name).await);
+    // The status lists only the first few failing parents. The others' failures are in their Events.
+    if !is_reported && status.failing > 0 {
+        causes.extend(last_warning(hub, context, &rule.name).await);
     }
-    let family = Level::Fine.says(format!("its child by ChildSync {}", rule.name)).because(causes);
-    let step = case.advice.hubtender(&format!("why childsync/{}", rule.name), "");
-    if family.level < Level::Fine { family.next(step) } else { family }
+    let children = Level::Fine.says(format!("its child by ChildSync {}", rule.name)).because(causes);
+    let step = context.advice.hubtender(&format!("why childsync/{}", rule.name), None);
+    if children.level < Level::Fine { children.next(step) } else { children }
 }
 
-async fn child(hub: &Client, case: &Subject, rule: &Rule, place: &Place) -> Finding {
-    let (parent, subject) = (&case.object.metadata, format!("{} {place}", rule.spec.child.kind()));
+async fn child(hub: &Client, context: &WhyContext, rule: &Rule, place: &Place) -> Finding {
+    let parent = &context.object.metadata;
+    let subject = format!("{} {place}", rule.spec.child.kind());
     let read = async {
-        let cluster = cluster(hub, case, rule, &place.member).await?;
+        let cluster = cluster(hub, context, rule, &place.member).await?;
         let kind = cluster.discover(rule.spec.child.api_version(), rule.spec.child.kind()).await.map_err(unchecked)?;
         cluster.get::<Object>(&kind, &place.key()).await.map_err(unchecked)
     };
@@ -118,10 +124,11 @@ fn unchecked(error: impl std::fmt::Display) -> Finding {
     Level::Note.says(error.to_string())
 }
 
-/// The hub, or a member with the credentials that the user may read. Fails with the reason not to look.
-async fn cluster(hub: &Client, case: &Subject, rule: &Rule, member: &str) -> Result<Client, Finding> {
+/// A client for the child's cluster. A member's kubeconfig is read with the user's rights. The error says why the
+/// cluster was not looked at.
+async fn cluster(hub: &Client, context: &WhyContext, rule: &Rule, member: &str) -> Result<Client, Finding> {
     let Some(scope) = rule.spec.members.as_ref().filter(|_| !member.is_empty()) else { return Ok(hub.clone()) };
-    let kind = case.seen.kind(Resource::Members).cloned();
+    let kind = context.snapshot.kind(Resource::Members).cloned();
     let kind = match kind {
         Some(kind) => kind,
         None => {
@@ -131,10 +138,10 @@ async fn cluster(hub: &Client, case: &Subject, rule: &Rule, member: &str) -> Res
     let key = Key::new(&scope.namespace, member);
     let object = hub.get::<Object>(&kind, &key).await.map_err(unchecked)?;
     let object = object.ok_or_else(|| Level::Problem.says(format!("Member {key} does not exist")))?;
-    let standing = Status::of_ready(&object, State::Unreachable);
-    if standing.state == State::Unreachable {
-        let step = case.advice.hubtender(&format!("why member/{member}"), &scope.namespace);
-        return Err(Level::Problem.says(format!("Member {key}: {}", standing.message)).next(step));
+    let health = Health::of_ready(&object, State::Unreachable);
+    if health.state == State::Unreachable {
+        let step = context.advice.hubtender(&format!("why member/{member}"), non_empty(&scope.namespace));
+        return Err(Level::Problem.says(format!("Member {key}: {}", health.text())).next(step));
     }
     let member = Member::of(object.into()).map_err(unchecked)?;
     if member.matches(&scope.selector) != Some(true) {
@@ -143,15 +150,15 @@ async fn cluster(hub: &Client, case: &Subject, rule: &Rule, member: &str) -> Res
     Ok(connect_once(hub, &member.kubeconfig()).await.map_err(unchecked)?.client)
 }
 
-async fn last_warning(hub: &Client, case: &Subject, sync: &str) -> Option<Finding> {
-    let namespace = Some(case.namespace()).filter(|namespace| !namespace.is_empty()).unwrap_or("default");
+async fn last_warning(hub: &Client, context: &WhyContext, sync: &str) -> Option<Finding> {
+    let namespace = context.namespace().unwrap_or("default");
     let events = hub.list(&WatchSpec::all(Kind::of::<Event>()).in_namespace(namespace)).await.ok()?;
     let warning = |object: &Object| {
         let event = object.decode::<Value>().ok()?;
-        let is_ours = event["type"] == "Warning" && event["involvedObject"]["uid"] == case.object.metadata.uid;
+        let is_ours = event["type"] == "Warning" && event["involvedObject"]["uid"] == context.object.metadata.uid;
         let message = event["message"].as_str()?.strip_prefix(&format!("ChildSync {sync}: ")).filter(|_| is_ours)?;
         Some((object.metadata.creation_timestamp?, message.to_owned()))
     };
     let (at, message) = events.iter().filter_map(warning).max()?;
-    Some(Level::Warning.says(format!("its last warning, {}: {message}", relative(at, case.now))))
+    Some(Level::Warning.says(format!("its last warning, {}: {message}", relative(at, context.now))))
 }
