@@ -55,7 +55,8 @@ impl Condition {
         conditions.iter().find(|condition| condition.r#type == r#type)
     }
 
-    /// Puts this condition in the list. The transition time moves only if the status does.
+    /// Adds this condition to the list, or replaces the one of its type. The transition time changes only with the
+    /// status.
     pub fn set_in(mut self, conditions: &mut Vec<Self>, now: Timestamp) {
         let present = conditions.iter_mut().find(|present| present.r#type == self.r#type);
         let since = present.as_ref().filter(|present| present.status == self.status);
@@ -73,7 +74,7 @@ pub fn whole_seconds(time: Timestamp) -> String {
     format!("{time:.0}")
 }
 
-/// Cuts text to at most `limit` bytes, marking the cut.
+/// Truncates text to at most `limit` bytes, with `...` at the end if anything was cut.
 pub fn shortened(text: &str, limit: usize) -> String {
     if text.len() <= limit {
         return text.into();

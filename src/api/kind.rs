@@ -1,4 +1,4 @@
-//! Names for kinds of objects.
+//! Identifies kinds of objects, as needed to address them on an API server.
 
 use std::fmt;
 

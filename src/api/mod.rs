@@ -1,4 +1,4 @@
-//! Our resource types, and the fields we use of upstream's.
+//! Resource types: hubtender's own, and the fields that it uses of other projects'. No I/O.
 
 pub mod capi;
 pub mod child_sync;

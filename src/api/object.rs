@@ -8,7 +8,7 @@ use serde_json::{Value, json, value::RawValue};
 
 use super::{CustomKind, Kind, kind::group_of};
 
-/// Holds a copy of the whole object, a Secret's data included.
+/// This annotation holds a copy of the whole object, including a Secret's data, so it is never kept.
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// An object's namespace, empty if it is cluster-scoped, and its name.
@@ -51,7 +51,7 @@ pub struct OwnerReference {
 }
 
 impl OwnerReference {
-    /// A reference that neither controls nor blocks.
+    /// A reference with neither `controller` nor `blockOwnerDeletion`.
     pub fn plain(kind: &Kind, owner: &Metadata) -> Self {
         Self {
             api_version: kind.api_version.clone(),
@@ -140,7 +140,7 @@ fn without_last_applied<'de, D: Deserializer<'de>>(input: D) -> Result<BTreeMap<
     Ok(all.into_iter().filter(|(key, _)| key != LAST_APPLIED).collect())
 }
 
-/// An object whose fields outside `metadata` are decoded on demand, so that one odd object fails only its reader.
+/// An object whose fields outside `metadata` are decoded on demand, so a malformed field fails only its readers.
 #[derive(Clone)]
 pub struct Object {
     pub metadata: Metadata,
@@ -193,14 +193,14 @@ impl Object {
         conditions.into_iter().find(|condition| condition.r#type == r#type).map(|condition| condition.status)
     }
 
-    /// About how many bytes it takes in a watch's copy.
+    /// About how many bytes it takes in a watch's cache.
     pub fn footprint(&self) -> usize {
         const TEXT: usize = 64;
         let Metadata { name, namespace, uid, resource_version, labels, annotations, .. } = &self.metadata;
         let entries = labels.iter().chain(annotations).flat_map(<[_; 2]>::from);
         let owners =
             self.metadata.owner_references.iter().flat_map(|it| [&it.api_version, &it.kind, &it.name, &it.uid]);
-        // The key holds the name and namespace again.
+        // The name and namespace count twice, because the cache's key holds them too.
         let own = [name, name, namespace, namespace, uid, resource_version];
         let texts = own.into_iter().chain(entries).chain(owners).chain(&self.metadata.finalizers);
         size_of::<Self>() + self.body.len() + texts.map(|text| TEXT + text.len()).sum::<usize>()
@@ -225,7 +225,7 @@ impl Object {
             owner_references: Vec::new(),
             ..metadata
         };
-        // Copied to its exact size: shrinking the larger buffer in place would leave a hole beside each object.
+        // The text is copied at its exact size. Shrinking the buffer in place would fragment the heap.
         Self { metadata, body: body.to_string().as_str().into() }
     }
 
@@ -257,7 +257,7 @@ impl<'de> Deserialize<'de> for Object {
             Some(raw) => serde_json::from_str(raw.get()).map_err(|_| D::Error::custom("malformed metadata"))?,
             None => Metadata::default(),
         };
-        // The watch knows both, and list items of built-in kinds lack them anyway.
+        // A watch knows the type of its objects, and the items in a list of a built-in kind lack these fields anyway.
         fields.remove("apiVersion");
         fields.remove("kind");
         let body = serde_json::to_string(&fields).map_err(D::Error::custom)?.into_boxed_str();

@@ -1,4 +1,4 @@
-//! Reads bytes as choices that build well-formed input, which random edits of text seldom are.
+//! Builds well-formed input from random bytes, because random edits to text are seldom well-formed.
 
 use serde_json::{Value, json};
 
@@ -31,24 +31,24 @@ fn edit(tree: &mut Value, choices: &[u8]) {
         "101%", "é".repeat(300), "2030-01-01T00:00:00Z", [], {}, [null], [[]], [{}], {"": ""}, {"a": null},
     ]);
     for [high, low, what] in choices.as_chunks().0.iter().take(8).map(|bytes| bytes.map(usize::from)) {
-        let mut places = Vec::new();
-        list_places(tree, String::new(), &mut places);
-        let copy = || tree.pointer(&places[what % places.len()]).filter(|copy| copy.to_string().len() < 1000);
+        let mut pointers = Vec::new();
+        list_pointers(tree, String::new(), &mut pointers);
+        let copy = || tree.pointer(&pointers[what % pointers.len()]).filter(|copy| copy.to_string().len() < 1000);
         let new = odd.get(what).or_else(copy).cloned().unwrap_or_default();
-        if let Some(old) = tree.pointer_mut(&places[(high << 8 | low) % places.len()]) {
+        if let Some(old) = tree.pointer_mut(&pointers[(high << 8 | low) % pointers.len()]) {
             *old = new;
         }
     }
 }
 
-fn list_places(value: &Value, pointer: String, places: &mut Vec<String>) {
+fn list_pointers(value: &Value, pointer: String, pointers: &mut Vec<String>) {
     for (key, item) in value.as_object().into_iter().flatten() {
-        list_places(item, format!("{pointer}/{}", key.replace('~', "~0").replace('/', "~1")), places);
+        list_pointers(item, format!("{pointer}/{}", key.replace('~', "~0").replace('/', "~1")), pointers);
     }
     for (at, item) in value.as_array().into_iter().flatten().enumerate() {
-        list_places(item, format!("{pointer}/{at}"), places);
+        list_pointers(item, format!("{pointer}/{at}"), pointers);
     }
-    places.push(pointer);
+    pointers.push(pointer);
 }
 
 /// JSON on one line, with the edits that the bytes after that line choose. Anything else stays as it is.

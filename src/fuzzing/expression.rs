@@ -1,4 +1,4 @@
-//! The input is a string of a template or, if it is not text, [choices](super::choices) that build one.
+//! Fuzzes templates. The input is a template string or, if it is not UTF-8, [choices](super::choices) that build one.
 
 use serde_json::{Value, json};
 

@@ -1,9 +1,9 @@
-//! The input is a kubeconfig from a Secret, then [edits](edited_json) to it. No call is ever made with it.
+//! Fuzzes the kubeconfig reader. The input is a kubeconfig, then [edits](edited_json) to it. No request is ever sent.
 
 use kube::client::ConfigExt;
 use tower::{Layer, Service};
 
-use super::{PLANTED, RUNTIME, choices::edited_json};
+use super::{RUNTIME, SECRET_MARKER, choices::edited_json};
 use crate::{
     clusters::kubeconfig::parse,
     runtime::{Client, ClusterType},
@@ -15,7 +15,7 @@ pub fn check(input: &[u8]) -> bool {
     let mut config = match parse(&edited_json(input)) {
         Ok(config) => config,
         Err(error) => {
-            assert!(!format!("{error} {error:?}").contains(PLANTED), "{error}");
+            assert!(!format!("{error} {error:?}").contains(SECRET_MARKER), "{error}");
             return false;
         }
     };

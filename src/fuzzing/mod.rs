@@ -1,6 +1,6 @@
-//! What must hold for any input to the readers of outside data. Each target panics when a property is broken.
+//! Fuzz targets for the code that reads outside data. Each panics if a property that must hold for any input is broken.
 //!
-//! `make fuzz` drives them, and `make test` replays `fuzz/seeds`. No other build has this module.
+//! `make fuzz` runs them, and `make test` replays `fuzz/seeds`. No other build has this module.
 
 mod choices;
 mod expression;
@@ -12,8 +12,8 @@ use std::sync::LazyLock;
 
 use tokio::runtime::{Builder, Runtime};
 
-/// Seeds hold this where a secret would be.
-const PLANTED: &str = "hunter2";
+/// Seeds hold this text where a secret would be, so that a target can check that no message shows it.
+const SECRET_MARKER: &str = "hunter2";
 
 /// It has no I/O driver, so nothing on it can open a connection.
 static RUNTIME: LazyLock<Runtime> =

@@ -1,9 +1,9 @@
-//! The input is one value of a source, then [edits](edited_json) to it.
+//! Fuzzes the manifest parser and revisions. The input is one value of a source, then [edits](edited_json) to it.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 
-use super::{PLANTED, choices::edited_json};
+use super::{SECRET_MARKER, choices::edited_json};
 use crate::{
     api::{
         Metadata,
@@ -19,7 +19,8 @@ use crate::{
 
 pub fn check(input: &[u8]) -> bool {
     let input = &*edited_json(input);
-    let (outcome, text) = (parse(input), decode(input));
+    let outcome = parse(input);
+    let text = decode(input);
     if let Ok(text) = &text {
         let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
         assert_eq!(objects(&parse(windows.as_bytes())), objects(&outcome), "line endings change nothing");
@@ -36,7 +37,7 @@ pub fn check(input: &[u8]) -> bool {
             check_revision(input);
         }
         Err(errors) => errors.iter().for_each(|ParseError { line, message, .. }| {
-            assert!(!message.contains(PLANTED), "{message}");
+            assert!(!message.contains(SECRET_MARKER), "{message}");
             let last = text.as_ref().map_or(usize::MAX, |text| text.lines().count());
             assert!((1..=last).contains(line), "line {line} is not in the text: {message}");
         }),

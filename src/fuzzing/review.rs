@@ -1,5 +1,6 @@
-//! The input is a route on one line, then a request's body, then [edits](edited_json) to it. The real router
-//! answers, with a hub that is a function.
+//! Fuzzes admission through the real router, with a function in place of the hub.
+//!
+//! The input is a route on one line, then a request's body, then [edits](edited_json) to that body.
 
 use std::{convert::Infallible, sync::LazyLock, time::Duration};
 
@@ -13,37 +14,39 @@ use json_patch::{Patch, PatchOperation};
 use serde_json::{Value, json};
 use tower::ServiceExt;
 
-use super::{PLANTED, RUNTIME, choices::edited_json};
+use super::{RUNTIME, SECRET_MARKER, choices::edited_json};
 use crate::{
     admission::{Lookups, hooks, router},
     api::{Kind, child_sync::FINALIZER},
     controllers::{Controller, Settings},
     rules::source::SECRET_TYPE,
-    runtime::{Client, WatchSpec},
+    runtime::{Client, ClusterType, WatchSpec, transport::Transport},
 };
 
 static ROUTER: LazyLock<Router> = LazyLock::new(|| RUNTIME.block_on(start()));
 
 pub fn check(input: &[u8]) -> bool {
     let Some(end) = input.iter().position(|byte| *byte == b'\n') else { return false };
-    let (route, body) = (String::from_utf8_lossy(&input[..end]), &*edited_json(&input[end + 1..]));
-    let Some(response) = ask(&route, body) else { return false };
-    // What no handler reads may be too deep for this.
+    let route = String::from_utf8_lossy(&input[..end]);
+    let body = &*edited_json(&input[end + 1..]);
+    let Some(response) = post(&route, body) else { return false };
+    // A field that no handler reads may be nested too deeply to parse here.
     let Ok(mut review @ Value::Object(_)) = serde_json::from_slice(body) else { return true };
     let Some(request) = review["request"].as_object().cloned().map(Value::Object) else { return true };
     assert_eq!(response["uid"], request["uid"]);
     assert_eq!(response["allowed"] == false, response["status"]["message"].as_str().is_some_and(|it| !it.is_empty()));
-    let is_told = without_secrets(request.clone()).to_string().contains(PLANTED);
-    assert!(is_told || !response.to_string().contains(PLANTED), "{response}");
+    let is_outside_secret_data = without_secrets(request.clone()).to_string().contains(SECRET_MARKER);
+    assert!(is_outside_secret_data || !response.to_string().contains(SECRET_MARKER), "{response}");
     if let Some(patch) = response["patch"].as_str() {
         assert!(route.starts_with("/mutate/") && response["allowed"] == true && response["patchType"] == "JSONPatch");
         let patch: Patch = serde_json::from_slice(&BASE64_STANDARD.decode(patch).expect("base64")).expect("a patch");
         assert!(patch.iter().all(|operation| matches!(operation, PatchOperation::Add(_))), "{patch}");
         let object = &mut review["request"]["object"];
         json_patch::patch(object, &patch).expect("the patch applies");
-        let (before, after) = (&request["object"]["metadata"], &object["metadata"]);
+        let before = &request["object"]["metadata"];
+        let after = &object["metadata"];
         assert!(before["deletionTimestamp"].is_null() || before["finalizers"] == after["finalizers"], "{patch}");
-        let again = ask(&route, review.to_string().as_bytes()).expect("the patched object is answered");
+        let again = post(&route, review.to_string().as_bytes()).expect("the patched object is answered");
         assert!(again["allowed"] == true && again["patch"].is_null(), "patched twice: {patch}, then {again}");
     }
     response["allowed"] == true
@@ -57,23 +60,21 @@ fn without_secrets(mut request: Value) -> Value {
     request
 }
 
-fn ask(route: &str, body: &[u8]) -> Option<Value> {
-    let (router, request) = (ROUTER.clone(), Request::post(route).body(axum::body::Body::from(body.to_vec())).ok()?);
+fn post(route: &str, body: &[u8]) -> Option<Value> {
+    let router = ROUTER.clone();
+    let request = Request::post(route).body(axum::body::Body::from(body.to_vec())).ok()?;
     let (head, answer) = RUNTIME.block_on(router.oneshot(request)).expect("an answer").into_parts();
     let answer = RUNTIME.block_on(answer.collect()).expect("a body").to_bytes();
     if head.status == StatusCode::OK {
         return Some(serde_json::from_slice::<Value>(&answer).expect("JSON")["response"].take());
     }
     let reason = String::from_utf8_lossy(&answer);
-    assert!(head.status.is_client_error() && !reason.contains(PLANTED), "{}: {reason}", head.status);
+    assert!(head.status.is_client_error() && !reason.contains(SECRET_MARKER), "{}: {reason}", head.status);
     None
 }
 
 async fn start() -> Router {
-    let hub = Client::over(
-        crate::runtime::transport::Transport::of(tower::service_fn(hub)),
-        crate::runtime::ClusterType::Hub,
-    );
+    let hub = Client::over(Transport::of(tower::service_fn(hub)), ClusterType::Hub);
     let settings = Settings {
         enabled: Controller::value_variants().to_vec(),
         force_delete_wait: Duration::ZERO,
@@ -91,7 +92,7 @@ async fn start() -> Router {
     router(hooks(&settings), &Lookups::with_watches(&hub, &settings, clusters, syncs))
 }
 
-/// Has one object of every kind and name, and lets only `admin` do anything.
+/// A fake hub. It returns the same object for every kind and name, and authorizes only `admin`.
 async fn hub(request: Request<kube::client::Body>) -> Result<Response<axum::body::Body>, Infallible> {
     let (head, body) = request.into_parts();
     let query = head.uri.query().unwrap_or_default();
@@ -101,7 +102,7 @@ async fn hub(request: Request<kube::client::Body>) -> Result<Response<axum::body
     let object = json!({
         "metadata": {"name": "edge", "namespace": "ns", "uid": "1", "labels": {"a": "b"}, "finalizers": [FINALIZER]},
         "type": SECRET_TYPE,
-        "stringData": {"key": format!("a: *{PLANTED}")},
+        "stringData": {"key": format!("a: *{SECRET_MARKER}")},
         "data": {"key": "e2tpbmQ6IExpc3QsIGl0ZW1zOiBbXX0="},
         "spec": {
             "dependsOn": ["app"],

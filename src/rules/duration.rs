@@ -1,10 +1,10 @@
-//! Durations in resource fields.
+//! Parses the durations in resources' fields.
 
 use std::time::Duration;
 
 use super::cause::Cause;
 
-/// Far enough for any real use, and near enough that adding it to a time cannot overflow.
+/// Long enough for any real use, and short enough that adding it to a time cannot overflow.
 const LONGEST: Duration = Duration::from_hours(24 * 3650);
 
 /// Reads text such as `90s`, `15m` or `1h30m`.

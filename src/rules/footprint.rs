@@ -1,14 +1,15 @@
-//! About how many bytes JSON takes once it is parsed. Five bytes of text can take over 600, so a limit on the text
-//! is no limit on memory.
+//! Estimates how many bytes JSON takes once it is parsed.
+//!
+//! Five bytes of text can take over 600 as values, so a limit on the text alone does not limit memory.
 
 use std::{cell::Cell, fmt};
 
 use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
 
-/// Any key or value, besides its text.
+/// The size of any key or value, in addition to its text.
 pub const NODE: usize = 64;
-/// A map has room for eleven entries from its first, and a list for four items.
+/// A map allocates room for eleven entries with its first, and a list for four items.
 pub const MAP: usize = NODE + 512;
 pub const LIST: usize = NODE + 96;
 /// The most that one byte of JSON can become, as in `{"":{"":0}}`.
@@ -16,7 +17,7 @@ pub const WORST_PER_BYTE: usize = (MAP + NODE) / 5;
 /// `serde_json` replaces a map that starts with this key by what the string under it parses to.
 pub const REPARSED_KEY: &str = "$serde_json::private::RawValue";
 
-/// What a value takes.
+/// About how many bytes `value` takes.
 pub fn of(value: &Value) -> usize {
     match value {
         Value::String(text) => NODE + text.len(),
@@ -33,26 +34,27 @@ pub fn exceeds(json: &[u8], limit: usize) -> bool {
     if json.len() < limit / WORST_PER_BYTE {
         return false;
     }
-    let room = Cell::new(Some(limit));
+    let remaining = Cell::new(Some(limit));
     let mut input = serde_json::Deserializer::from_slice(json);
-    while (Scale { room: &room, per_byte: 1 }).deserialize(&mut input).is_ok() {}
-    room.get().is_none()
+    while (SizeCounter { remaining: &remaining, per_byte: 1 }).deserialize(&mut input).is_ok() {}
+    remaining.get().is_none()
 }
 
+/// Reads JSON without building it, and subtracts the size of each value from `remaining`.
 #[derive(Clone, Copy)]
-struct Scale<'a> {
-    room: &'a Cell<Option<usize>>,
+struct SizeCounter<'a> {
+    remaining: &'a Cell<Option<usize>>,
     per_byte: usize,
 }
 
-impl Scale<'_> {
+impl SizeCounter<'_> {
     fn add<E: Error>(self, bytes: usize) -> Result<bool, E> {
-        self.room.set(self.room.get().and_then(|room| room.checked_sub(bytes)));
-        self.room.get().map(|_| false).ok_or_else(|| E::custom("over the limit"))
+        self.remaining.set(self.remaining.get().and_then(|remaining| remaining.checked_sub(bytes)));
+        self.remaining.get().map(|_| false).ok_or_else(|| E::custom("over the limit"))
     }
 }
 
-impl<'de> DeserializeSeed<'de> for Scale<'_> {
+impl<'de> DeserializeSeed<'de> for SizeCounter<'_> {
     /// Whether it is [`REPARSED_KEY`].
     type Value = bool;
 
@@ -61,7 +63,7 @@ impl<'de> DeserializeSeed<'de> for Scale<'_> {
     }
 }
 
-impl<'de> Visitor<'de> for Scale<'_> {
+impl<'de> Visitor<'de> for SizeCounter<'_> {
     type Value = bool;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -114,7 +116,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn text_weighs_what_its_value_does() {
+    fn text_and_its_parsed_value_have_the_same_size() {
         let value = json!(vec![json!({"": {"": [1, -1, 0.5, null, true, {}, "\"{"]}}); 9]);
         let text = value.to_string();
         assert!(exceeds(text.as_bytes(), of(&value) - 1) && !exceeds(text.as_bytes(), of(&value)));

@@ -11,7 +11,7 @@ pub fn source_hash(data: &BTreeMap<String, Vec<u8>>) -> String {
     format!("sha256:{}", hex(digest))
 }
 
-/// A digest for our own names. Each part follows its length, so moving a boundary changes the result.
+/// The digest in names that hubtender makes. Each part is prefixed with its length, so moving a boundary changes it.
 pub fn sha256_hex(parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> String {
     let mut digest = Context::new(&SHA256);
     for part in parts {

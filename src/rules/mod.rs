@@ -1,6 +1,6 @@
-//! The rules that the webhook, the controllers and the CLI share.
+//! The rules that admission, the controllers and the CLI share.
 //!
-//! Nothing here does I/O, so one input gives one answer wherever it is asked.
+//! Nothing here does I/O or keeps state, so the same input gives the same result in all three.
 
 pub mod addon;
 pub mod cause;

@@ -3,7 +3,7 @@
 use json_patch::{AddOperation, Patch, PatchOperation, jsonptr::PointerBuf};
 use serde_json::{Value, json};
 
-/// Builds a mutating webhook's JSON patch, which only adds. Asking for what is there already adds nothing.
+/// Builds a mutating webhook's JSON patch, which has only `add` operations. Setting a value that is present adds none.
 pub struct Additions {
     /// The object with the patch so far applied.
     object: Value,

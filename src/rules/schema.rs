@@ -1,5 +1,7 @@
-//! What an API server checks before any webhook is asked, for when there is no server: types, required and unknown
-//! fields, choices and bounds. No cause quotes a value.
+//! Checks an object against its OpenAPI schema, as an API server does before it calls any webhook.
+//!
+//! It covers types, required and unknown fields, enums and bounds, for commands that run without a cluster. No cause
+//! quotes a value.
 
 use serde_json::{Map, Value};
 

@@ -9,7 +9,8 @@ use serde_json::Value;
 
 use crate::api::secret::{InvalidBase64, Secret, string_entries};
 
-/// The type by which a Secret consents to being copied into other clusters.
+/// The type that a Secret must have to be a source. It shows that its owner agrees to its being copied to other
+/// clusters.
 pub const SECRET_TYPE: &str = "addons.cluster.x-k8s.io/resource-set";
 
 /// What a ConfigMap or Secret holds.

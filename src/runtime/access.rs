@@ -1,16 +1,12 @@
-//! Asks a cluster what a user, or this process, may do.
+//! Users, their rights, and the access reviews that ask a cluster about them.
 
 use std::{collections::BTreeMap, fmt};
 
-use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::authorization::v1::{SelfSubjectAccessReview, SubjectAccessReview};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{ApiError, Client};
 use crate::api::{Kind, non_empty, object::null_as_default};
-
-const CONCURRENCY: usize = 8;
 
 /// Who made an admission request.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -43,6 +39,24 @@ impl Right {
         Self { verb, group: kind.group().into(), resource: kind.plural.clone(), namespace, name: None }
     }
 
+    /// The kind and body of the review that asks whether `user` has this right. With no user, it asks about the caller.
+    pub(super) fn access_review(&self, user: Option<&User>) -> (Kind, Value) {
+        let (kind, mut spec) = match user {
+            None => (Kind::of::<SelfSubjectAccessReview>(), json!({})),
+            Some(User { username, uid, groups, extra }) => (
+                Kind::of::<SubjectAccessReview>(),
+                json!({"user": username, "uid": uid, "groups": groups, "extra": extra}),
+            ),
+        };
+        let (resource, subresource) = self.resource.split_once('/').unwrap_or((&self.resource, ""));
+        spec["resourceAttributes"] = json!({
+            "verb": self.verb, "group": self.group, "resource": resource, "subresource": subresource,
+            "namespace": self.namespace.as_deref().unwrap_or_default(),
+            "name": self.name.as_deref().unwrap_or_default(),
+        });
+        (kind, json!({"spec": spec}))
+    }
+
     /// The RBAC rule that grants it.
     pub fn rule(&self) -> String {
         format!("{{apiGroups: [{:?}], resources: [{}], verbs: [{}]}}", self.group, self.resource, self.verb)
@@ -62,33 +76,5 @@ impl fmt::Display for Right {
             write!(f, " in namespace {namespace}")?;
         }
         Ok(())
-    }
-}
-
-impl Client {
-    /// Those of `rights` that `user` lacks, or that this client lacks if there is no user.
-    pub async fn missing_rights(&self, user: Option<&User>, rights: Vec<Right>) -> Result<Vec<Right>, ApiError> {
-        let check =
-            |right: Right| async move { Ok::<_, ApiError>((!self.allows(user, &right).await?).then_some(right)) };
-        let checked: Vec<_> = stream::iter(rights).map(check).buffered(CONCURRENCY).try_collect::<Vec<_>>().await?;
-        Ok(checked.into_iter().flatten().collect())
-    }
-
-    async fn allows(&self, user: Option<&User>, right: &Right) -> Result<bool, ApiError> {
-        let (resource, subresource) = right.resource.split_once('/').unwrap_or((&right.resource, ""));
-        let (kind, mut spec) = match user {
-            None => (Kind::of::<SelfSubjectAccessReview>(), json!({})),
-            Some(User { username, uid, groups, extra }) => (
-                Kind::of::<SubjectAccessReview>(),
-                json!({"user": username, "uid": uid, "groups": groups, "extra": extra}),
-            ),
-        };
-        spec["resourceAttributes"] = json!({
-            "verb": right.verb, "group": right.group, "resource": resource, "subresource": subresource,
-            "namespace": right.namespace.as_deref().unwrap_or_default(),
-            "name": right.name.as_deref().unwrap_or_default(),
-        });
-        let review: Value = self.create(&kind, "", &json!({"spec": spec})).await?;
-        Ok(review["status"]["allowed"] == true)
     }
 }

@@ -10,7 +10,7 @@ use tokio::sync::Semaphore;
 /// The pool of the controllers and commands. Work that must not wait behind theirs has a pool of its own.
 pub static BLOCKING: LazyLock<BlockingPool> = LazyLock::new(|| BlockingPool::new(4));
 
-/// Bounds how many pieces of work run at once, and with that the memory that outside data can take.
+/// Limits how many pieces of work run at once, and with that the memory that outside data can take.
 pub struct BlockingPool(Arc<Semaphore>);
 
 /// The work panicked.

@@ -1,7 +1,7 @@
-//! Which CRDs the hub has, so that work starts when they appear and stops when they go.
+//! Tracks which CRDs the hub has, so that a controller starts when its CRDs appear and stops when they are deleted.
 //!
-//! Only CRD metadata is watched. A definition is fetched when someone asks for it, and a failed fetch is never taken
-//! for an absent CRD.
+//! Only the CRDs' metadata is watched. A definition is fetched when it is needed, and a failed fetch never counts as a
+//! missing CRD.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -19,13 +19,13 @@ use crate::api::{CustomKind, Key, Kind, Metadata, condition::Condition, object::
 
 const RETRY: Duration = Duration::from_secs(2);
 
-/// An established CRD, at the version that the hub stores. No conversion webhook stands in the way of that version.
+/// An established CRD, at its storage version. Reading and writing that version needs no conversion webhook.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Served {
     pub kind: Kind,
     /// The fields of `status` that the schema names.
     pub status_fields: Vec<String>,
-    /// Tells a CRD from an earlier one of its name.
+    /// Distinguishes a CRD from a deleted one of the same name.
     crd_uid: String,
 }
 
@@ -47,14 +47,15 @@ impl Catalog {
         Self { hub: hub.clone(), crds, fetched: Arc::default() }
     }
 
-    /// Runs `work` with what the hub serves of `wanted`, and starts it afresh whenever that changes.
+    /// Runs `work` with those of the `wanted` kinds that the hub serves, and restarts it whenever they change.
     pub async fn follow<const N: usize, F: Future<Output = ()>>(
         &self,
         wanted: [CustomKind; N],
         work: impl Fn([Option<Served>; N]) -> F,
     ) -> Infallible {
         let changed = Arc::new(Notify::new());
-        let (names, notify) = (wanted.map(|kind| kind.crd_name()), changed.clone());
+        let names = wanted.map(|kind| kind.crd_name());
+        let notify = changed.clone();
         let _subscription = self.crds.on_change(move |change| {
             if names.contains(&change.key.name) {
                 notify.notify_one();
@@ -80,7 +81,7 @@ impl Catalog {
         }
     }
 
-    /// Calls back when a CRD comes, goes or changes, for those who look up kinds that users name. Discovery can lag.
+    /// Calls back when a CRD is created, changed or deleted. Discovery can still give the old answer at that moment.
     pub fn on_change(&self, callback: impl Fn() + Send + Sync + 'static) -> Subscription {
         self.crds.on_event(move |_| callback())
     }
@@ -99,7 +100,8 @@ impl Catalog {
         all
     }
 
-    /// A kind that a user named, at the version that the hub stores: a write through another can drop fields.
+    /// Converts a kind that a user named to its storage version, because a write through another version can drop
+    /// fields.
     pub async fn stored_version(&self, named: Kind) -> Result<Kind, ApiError> {
         Ok(self.resolve(named.group(), &named.kind, &named.plural).await?.map_or(named, |served| served.kind))
     }
@@ -120,9 +122,10 @@ impl Catalog {
     }
 }
 
-/// One live look, for a command that does not stay to watch.
+/// The kind at its storage version, from one live read. It is for commands, which keep no watch.
 pub async fn served_now(hub: &Client, kind: &CustomKind) -> Result<Option<Kind>, ApiError> {
-    let (crds, key) = (Kind::of::<CustomResourceDefinition>(), Key::cluster_scoped(kind.crd_name()));
+    let crds = Kind::of::<CustomResourceDefinition>();
+    let key = Key::cluster_scoped(kind.crd_name());
     Ok(hub
         .get::<Definition>(&crds, &key)
         .await?

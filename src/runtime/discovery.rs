@@ -11,12 +11,15 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 
 use super::{
-    ApiError, Client,
-    client::{escape, version_path},
+    error::ApiError,
+    paths::{escape, version_path},
+    rest::RestClient,
 };
 use crate::api::{Kind, object::null_as_default};
 
-/// Stable kinds that fill most payloads. Knowing them saves a round trip for each group and cluster.
+const CONCURRENT_GROUP_VERSIONS: usize = 16;
+
+/// Stable built-in kinds that most payloads use. Knowing them saves a request for each group and cluster.
 static COMMON: LazyLock<Vec<Kind>> = LazyLock::new(|| {
     vec![
         Kind::of::<core::v1::ConfigMap>(),
@@ -39,9 +42,9 @@ static COMMON: LazyLock<Vec<Kind>> = LazyLock::new(|| {
     ]
 });
 
-/// The kinds that were asked for and found, by `apiVersion` and `kind`.
+/// The kinds that have been discovered, by `apiVersion` and `kind`.
 #[derive(Default)]
-pub(super) struct KnownKinds(Mutex<HashMap<(String, String), Kind>>);
+pub(super) struct KindCache(Mutex<HashMap<(String, String), Kind>>);
 
 #[derive(Deserialize)]
 struct ResourceList {
@@ -76,6 +79,7 @@ pub struct Discovered {
 }
 
 impl Discovered {
+    /// Whether `word` is its kind, its plural or one of its short names, as kubectl accepts them.
     pub fn is_called(&self, word: &str) -> bool {
         [&self.kind.kind, &self.kind.plural]
             .into_iter()
@@ -101,38 +105,72 @@ struct GroupVersion {
     group_version: String,
 }
 
-impl Client {
-    /// One request for each group version, so only for commands that a person waits on.
-    pub async fn discover_all(&self) -> Result<AllKinds, ApiError> {
-        let groups = self.get_path::<Groups>("/apis".into()).await?.groups;
-        let versions = groups.into_iter().flat_map(|group| group.versions).map(|version| version.group_version);
-        let ask = |version: String| async move {
-            (async { self.get_path::<ResourceList>(version_path(&version)?).await }.await, version)
-        };
-        let mut lists = stream::iter(["v1".into()].into_iter().chain(versions)).map(ask).buffered(16);
-        let (mut all, mut known) = (AllKinds::default(), HashSet::new());
-        while let Some((list, api_version)) = lists.next().await {
-            let list = list.map_err(|error| all.failed.push(format!("{api_version} does not answer: {error}")));
-            let resources = list.into_iter().flat_map(|list| list.resources);
-            for Resource { name, kind, namespaced, short_names, verbs } in resources {
-                let is_stored = ["list", "delete"].iter().all(|verb| verbs.iter().any(|it| it == verb));
-                let kind = Kind { api_version: api_version.clone(), kind, plural: name, namespaced };
-                if !kind.plural.contains('/') && known.insert(kind.to_string()) {
-                    all.kinds.push(Discovered { kind, is_stored, short_names });
-                }
+pub(super) async fn all_kinds(rest: &RestClient) -> Result<AllKinds, ApiError> {
+    let groups = rest.get::<Groups>("/apis".into()).await?.groups;
+    let versions = groups.into_iter().flat_map(|group| group.versions).map(|version| version.group_version);
+    let fetch = |version: String| async move { (resources_in(rest, &version).await, version) };
+    let mut lists =
+        stream::iter(["v1".into()].into_iter().chain(versions)).map(fetch).buffered(CONCURRENT_GROUP_VERSIONS);
+    let mut all = AllKinds::default();
+    let mut known = HashSet::new();
+    while let Some((resources, api_version)) = lists.next().await {
+        let resources = resources.unwrap_or_else(|error| {
+            all.failed.push(format!("{api_version} does not answer: {error}"));
+            Vec::new()
+        });
+        for Resource { name, kind, namespaced, short_names, verbs } in resources {
+            let is_stored = ["list", "delete"].iter().all(|verb| verbs.iter().any(|it| it == verb));
+            let kind = Kind { api_version: api_version.clone(), kind, plural: name, namespaced };
+            if known.insert(kind.to_string()) {
+                all.kinds.push(Discovered { kind, is_stored, short_names });
             }
         }
-        Ok(all)
+    }
+    Ok(all)
+}
+
+/// The resources of one group version, without subresources.
+async fn resources_in(rest: &RestClient, api_version: &str) -> Result<Vec<Resource>, ApiError> {
+    let mut resources = rest.get::<ResourceList>(version_path(api_version)?).await?.resources;
+    resources.retain(|resource| !resource.name.contains('/'));
+    Ok(resources)
+}
+
+impl KindCache {
+    /// Looks up a kind. A miss is not cached, because its CRD may be about to be installed.
+    pub async fn discover(&self, rest: &RestClient, api_version: &str, kind: &str) -> Result<Kind, ApiError> {
+        if let Some(common) = COMMON.iter().find(|common| common.kind == kind && common.api_version == api_version) {
+            return Ok(common.clone());
+        }
+        let name = (api_version.to_owned(), kind.to_owned());
+        if let Some(known) = self.0.lock().get(&name) {
+            return Ok(known.clone());
+        }
+        let resources = match resources_in(rest, api_version).await {
+            Err(error) if error.code() == Some(404) => Vec::new(),
+            resources => resources?,
+        };
+        let (api_version, kind) = name.clone();
+        let Some(resource) = resources.into_iter().find(|resource| resource.kind == kind) else {
+            return Err(ApiError::UnknownKind { api_version, kind });
+        };
+        let found = Kind { api_version, kind, plural: resource.name, namespaced: resource.namespaced };
+        self.0.lock().insert(name, found.clone());
+        Ok(found)
     }
 
-    /// Looks a kind up in the most preferred version of its group that has it.
-    pub async fn discover_in_group(&self, group: &str, kind: &str) -> Result<Option<Kind>, ApiError> {
-        let versions = match self.get_path::<Group>(format!("/apis/{}", escape(group))).await {
+    pub async fn discover_in_group(
+        &self,
+        rest: &RestClient,
+        group: &str,
+        kind: &str,
+    ) -> Result<Option<Kind>, ApiError> {
+        let versions = match rest.get::<Group>(format!("/apis/{}", escape(group))).await {
             Err(error) if error.code() == Some(404) => return Ok(None),
             group => group?.versions,
         };
         for version in versions {
-            match self.discover(&version.group_version, kind).await {
+            match self.discover(rest, &version.group_version, kind).await {
                 Err(ApiError::UnknownKind { .. }) => {}
                 found => return found.map(Some),
             }
@@ -140,30 +178,7 @@ impl Client {
         Ok(None)
     }
 
-    /// Looks a kind up. A miss is never remembered, since its CRD may be on the way.
-    pub async fn discover(&self, api_version: &str, kind: &str) -> Result<Kind, ApiError> {
-        if let Some(common) = COMMON.iter().find(|common| common.kind == kind && common.api_version == api_version) {
-            return Ok(common.clone());
-        }
-        let name = (api_version.to_owned(), kind.to_owned());
-        if let Some(known) = self.known_kinds().0.lock().get(&name) {
-            return Ok(known.clone());
-        }
-        let resources = match self.get_path::<ResourceList>(version_path(api_version)?).await {
-            Err(error) if error.code() == Some(404) => Vec::new(),
-            list => list?.resources,
-        };
-        let (api_version, kind) = name.clone();
-        let Some(resource) = resources.into_iter().find(|found| found.kind == kind && !found.name.contains('/')) else {
-            return Err(ApiError::UnknownKind { api_version, kind });
-        };
-        let found = Kind { api_version, kind, plural: resource.name, namespaced: resource.namespaced };
-        self.known_kinds().0.lock().insert(name, found.clone());
-        Ok(found)
-    }
-
-    /// Drops what is known of a kind that the cluster has stopped serving.
-    pub fn forget_kind(&self, kind: &Kind) {
-        self.known_kinds().0.lock().remove(&(kind.api_version.clone(), kind.kind.clone()));
+    pub fn forget(&self, kind: &Kind) {
+        self.0.lock().remove(&(kind.api_version.clone(), kind.kind.clone()));
     }
 }

@@ -1,8 +1,8 @@
-//! Picks one replica to work, through a Lease.
+//! Leader election through a Lease.
 //!
-//! No decision reads another machine's clock. A candidate waits out the Lease on its own monotonic clock, from when it
-//! saw the record change; the leader stops a third of that time earlier, counted from when it sent its last accepted
-//! renewal. Every write is conditional. Nobody leads while the Lease carries [`UNINSTALLED`].
+//! No decision uses another machine's clock. A candidate waits for the Lease's duration on its own monotonic clock, from
+//! when it last saw the Lease change. The leader stops after two thirds of that duration, counted from when it sent its
+//! last accepted renewal. Every write is conditional. No replica leads while the Lease has the [`UNINSTALLED`] annotation.
 
 use std::{
     convert::Infallible,
@@ -27,6 +27,7 @@ use super::{
 use crate::api::{
     Key, Kind, Object,
     marks::{FORMAT, UNINSTALLED},
+    non_empty,
 };
 
 const RETRY: Duration = Duration::from_millis(500);
@@ -37,15 +38,19 @@ static LEADER: LazyLock<Gauge> =
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-struct Record {
+struct LeaseSpec {
     holder_identity: String,
     lease_duration_seconds: u32,
     lease_transitions: i32,
 }
 
-impl Record {
+impl LeaseSpec {
     fn of(lease: &Object) -> Self {
         lease.spec().unwrap_or_default()
+    }
+
+    fn holder(&self) -> Option<&str> {
+        non_empty(&self.holder_identity)
     }
 
     fn duration(&self) -> Duration {
@@ -53,35 +58,40 @@ impl Record {
     }
 }
 
-/// What a candidate has seen of the Lease.
+/// What a candidate last observed of the Lease.
 #[derive(Default)]
-struct Sighting {
-    version: String,
+struct ObservedLease {
+    resource_version: Option<String>,
     /// Until when another replica may be working.
-    taken_until: Option<Instant>,
+    held_until: Option<Instant>,
 }
 
-impl Sighting {
+impl ObservedLease {
     fn update(&mut self, lease: Option<&Object>, identity: &str, now: Instant) {
-        // A deleted Lease changes nothing: its holder has yet to notice.
-        let Some(lease) = lease.filter(|lease| lease.metadata.resource_version != self.version) else { return };
-        let record = Record::of(lease);
-        let is_taken = !record.holder_identity.is_empty() && record.holder_identity != identity;
-        self.version.clone_from(&lease.metadata.resource_version);
-        self.taken_until = is_taken.then(|| now + record.duration());
+        // Deleting the Lease does not free it, because its holder may not have noticed yet.
+        let Some(lease) =
+            lease.filter(|lease| Some(&lease.metadata.resource_version) != self.resource_version.as_ref())
+        else {
+            return;
+        };
+        let spec = LeaseSpec::of(lease);
+        let is_held_by_other = spec.holder().is_some_and(|holder| holder != identity);
+        self.resource_version = Some(lease.metadata.resource_version.clone());
+        self.held_until = is_held_by_other.then(|| now + spec.duration());
     }
 }
 
-/// The watched Lease.
-struct Observer {
+/// A watch on the Lease that wakes a waiter on each event.
+struct LeaseWatch {
     watch: Watch,
     changed: Arc<Notify>,
     _subscription: Subscription,
 }
 
-impl Observer {
+impl LeaseWatch {
     async fn start(hub: &Client, key: &Key) -> Self {
-        let (watch, changed) = (hub.watch(WatchSpec::one(Kind::of::<Lease>(), key)), Arc::new(Notify::new()));
+        let watch = hub.watch(WatchSpec::one(Kind::of::<Lease>(), key));
+        let changed = Arc::new(Notify::new());
         let notify = changed.clone();
         let subscription = watch.on_event(move |_| notify.notify_one());
         watch.listed().await;
@@ -99,20 +109,20 @@ pub fn is_uninstalled(lease: &Object) -> bool {
     lease.metadata.annotations.contains_key(UNINSTALLED)
 }
 
-/// Who seems to lead, for people to read. It compares two machines' clocks, so no election may rest on it.
+/// The replica that seems to lead, for display only. It compares two machines' clocks, so the election must not use it.
 pub fn apparent_leader(lease: &Object, now: jiff::Timestamp) -> Option<String> {
-    const SKEW: Duration = Duration::from_secs(30);
-    let record = Record::of(lease);
+    const MAX_CLOCK_SKEW: Duration = Duration::from_secs(30);
+    let spec = LeaseSpec::of(lease);
     let renewed: jiff::Timestamp = lease.spec::<Value>().ok()?["renewTime"].as_str()?.parse().ok()?;
-    let is_fresh = renewed.checked_add(record.duration() + SKEW).is_ok_and(|until| now < until);
-    Some(record.holder_identity).filter(|holder| is_fresh && !holder.is_empty())
+    let is_fresh = renewed.checked_add(spec.duration() + MAX_CLOCK_SKEW).is_ok_and(|until| now < until);
+    spec.holder().filter(|_| is_fresh).map(Into::into)
 }
 
 pub struct Election {
     hub: Client,
     key: Key,
     identity: String,
-    /// `None` holds no election: this replica leads until it is uninstalled.
+    /// The Lease's duration. With `None` there is no election, and this replica leads until it is uninstalled.
     duration: Option<Duration>,
     has_other_leader: watch::Sender<bool>,
 }
@@ -120,7 +130,7 @@ pub struct Election {
 impl Election {
     pub fn new(hub: &Client, key: Key, duration: Option<Duration>) -> Self {
         LazyLock::force(&LEADER);
-        // The random part tells a restarted container from the one before it.
+        // The random part distinguishes a restarted container from its predecessor.
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "hubtender".into());
         let identity = format!("{host}_{:016x}", fastrand::u64(..));
         Self { hub: hub.clone(), key, identity, duration, has_other_leader: watch::Sender::default() }
@@ -128,12 +138,12 @@ impl Election {
 
     /// Runs `work` during each term as leader, and drops it when the term ends.
     pub async fn lead<F: Future<Output = ()>>(&self, work: impl Fn() -> F) -> Infallible {
-        let observer = Observer::start(&self.hub, &self.key).await;
+        let lease_watch = LeaseWatch::start(&self.hub, &self.key).await;
         loop {
-            let term = self.acquire(&observer).await;
-            let holding = async {
+            let term = self.acquire(&lease_watch).await;
+            let renewing = async {
                 match term {
-                    Some((lease, sent)) => self.hold(lease, sent).await,
+                    Some((lease, sent)) => self.keep_renewing(lease, sent).await,
                     None => std::future::pending().await,
                 }
             };
@@ -145,8 +155,8 @@ impl Election {
             };
             let reason = tokio::select! {
                 biased;
-                () = observer.until_uninstalled_is(&self.key, true) => "hubtender is being uninstalled",
-                reason = holding => reason,
+                () = lease_watch.until_uninstalled_is(&self.key, true) => "hubtender is being uninstalled",
+                reason = renewing => reason,
                 never = working => never,
             };
             tracing::warn!(reason, "stopped leading");
@@ -154,12 +164,12 @@ impl Election {
         }
     }
 
-    /// Waits until another replica is seen to hold the Lease.
+    /// Waits until this replica has observed another one holding the Lease.
     pub async fn other_leader_observed(&self) {
         let _ = self.has_other_leader.subscribe().wait_for(|has_other_leader| *has_other_leader).await;
     }
 
-    /// Lets another replica start at once. Call it only after [`Election::lead`] has been dropped.
+    /// Releases the Lease, so that another replica can lead at once. Call it only after [`Election::lead`] is dropped.
     pub async fn release(&self) {
         if self.duration.is_none() {
             return;
@@ -183,31 +193,33 @@ impl Election {
         }
     }
 
-    /// Returns the Lease as we wrote it, and when we sent it; nothing if there is no election.
-    async fn acquire(&self, observer: &Observer) -> Option<(Object, Instant)> {
-        let (mut sighting, mut last_error) = (Sighting::default(), None);
+    /// Waits until this replica holds the Lease. Returns it with the time of the write, or `None` with no election.
+    async fn acquire(&self, lease_watch: &LeaseWatch) -> Option<(Object, Instant)> {
+        let mut observed = ObservedLease::default();
+        let mut last_error = None;
         loop {
-            observer.until_uninstalled_is(&self.key, false).await;
+            lease_watch.until_uninstalled_is(&self.key, false).await;
             let duration = self.duration?;
-            let (lease, now) = (observer.watch.get(&self.key), Instant::now());
-            sighting.update(lease.as_deref(), &self.identity, now);
-            if let Some(until) = sighting.taken_until.filter(|until| *until > now) {
+            let lease = lease_watch.watch.get(&self.key);
+            let now = Instant::now();
+            observed.update(lease.as_deref(), &self.identity, now);
+            if let Some(until) = observed.held_until.filter(|until| *until > now) {
                 self.has_other_leader.send_replace(true);
-                let _ = timeout_at(until, observer.changed.notified()).await;
+                let _ = timeout_at(until, lease_watch.changed.notified()).await;
                 continue;
             }
-            match self.claim(lease.as_deref(), duration).await {
+            match self.write_as_holder(lease.as_deref(), duration).await {
                 Ok(Some(written)) => return Some((written, now)),
                 Ok(None) => {}
                 Err(error) if error.is_conflict() || last_error.as_ref() == Some(&error) => {}
                 Err(error) => tracing::warn!(error = %last_error.insert(error), "cannot take the Lease; retrying"),
             }
-            let _ = timeout(RETRY, observer.changed.notified()).await;
+            let _ = timeout(RETRY, lease_watch.changed.notified()).await;
         }
     }
 
-    /// Renews until that fails for too long or the Lease is another's, and says which.
-    async fn hold(&self, mut lease: Object, mut sent: Instant) -> &'static str {
+    /// Renews the Lease until that fails for too long or another replica takes it, and returns the reason for the log.
+    async fn keep_renewing(&self, mut lease: Object, mut sent: Instant) -> &'static str {
         let duration = self.duration.unwrap_or_default();
         loop {
             let renewing = async {
@@ -226,7 +238,7 @@ impl Election {
         let mut known = Some(lease.clone());
         loop {
             let sent = Instant::now();
-            let error = match self.claim(known.as_ref(), duration).await {
+            let error = match self.write_as_holder(known.as_ref(), duration).await {
                 Ok(written) => return written.map(|written| (written, sent)),
                 Err(error) => error,
             };
@@ -245,22 +257,23 @@ impl Election {
         }
     }
 
-    /// Writes this replica in as the holder, unless the Lease has changed since it was `seen` or forbids leaders.
-    async fn claim(&self, seen: Option<&Object>, duration: Duration) -> Result<Option<Object>, ApiError> {
-        if seen.is_some_and(is_uninstalled) {
+    /// Writes this replica as the holder, with a conflict if the Lease is no longer `current`. `None` if uninstalled.
+    async fn write_as_holder(&self, current: Option<&Object>, duration: Duration) -> Result<Option<Object>, ApiError> {
+        if current.is_some_and(is_uninstalled) {
             return Ok(None);
         }
-        let (kind, now) = (Kind::of::<Lease>(), jiff::Timestamp::now().strftime("%Y-%m-%dT%H:%M:%S%.6fZ").to_string());
+        let kind = Kind::of::<Lease>();
+        let now = jiff::Timestamp::now().strftime("%Y-%m-%dT%H:%M:%S%.6fZ").to_string();
         let seconds = duration.as_millis().div_ceil(1000);
         let mut spec = json!({"holderIdentity": self.identity, "leaseDurationSeconds": seconds, "renewTime": now});
-        if !seen.is_some_and(|lease| self.holds(lease)) {
+        if !current.is_some_and(|lease| self.holds(lease)) {
             spec["acquireTime"] = now.into();
             spec["leaseTransitions"] =
-                seen.map_or(0, |lease| Record::of(lease).lease_transitions.saturating_add(1)).into();
+                current.map_or(0, |lease| LeaseSpec::of(lease).lease_transitions.saturating_add(1)).into();
         }
         let body = json!({"metadata": {"name": self.key.name}, "spec": spec});
         let writing = async {
-            match seen {
+            match current {
                 Some(lease) => self.hub.patch(&kind, &lease.metadata, body).await,
                 None => self.hub.create_with_namespace(&kind, &self.key.namespace, &body).await,
             }
@@ -271,7 +284,7 @@ impl Election {
     }
 
     fn holds(&self, lease: &Object) -> bool {
-        Record::of(lease).holder_identity == self.identity
+        LeaseSpec::of(lease).holder_identity == self.identity
     }
 
     async fn read(&self) -> Result<Option<Object>, ApiError> {
@@ -279,7 +292,7 @@ impl Election {
     }
 }
 
-/// Sets [`UNINSTALLED`] to `mark`, and waits until the leader has let go or its time has run out.
+/// Sets [`UNINSTALLED`] to `mark`, and waits until the leader has released the Lease or it has expired.
 pub async fn stop_leaders(hub: &Client, key: &Key, mark: &str) -> Result<(), ApiError> {
     let kind = Kind::of::<Lease>();
     let body: Value = json!({"metadata": {"name": key.name, "annotations": {UNINSTALLED: mark, FORMAT: "1"}}});
@@ -290,17 +303,17 @@ pub async fn stop_leaders(hub: &Client, key: &Key, mark: &str) -> Result<(), Api
         };
         match written {
             Err(error) if error.is_conflict() => {}
-            written => break Record::of(&written?),
+            written => break LeaseSpec::of(&written?),
         }
     };
-    if !marked.holder_identity.is_empty() {
+    if marked.holder().is_some() {
         let released = async {
-            let observer = Observer::start(hub, key).await;
-            while observer.watch.get(key).is_none_or(|lease| !Record::of(&lease).holder_identity.is_empty()) {
-                observer.changed.notified().await;
+            let lease_watch = LeaseWatch::start(hub, key).await;
+            while lease_watch.watch.get(key).is_none_or(|lease| LeaseSpec::of(&lease).holder().is_some()) {
+                lease_watch.changed.notified().await;
             }
         };
-        // No renewal can follow the mark.
+        // A marked Lease is never renewed, so the leader stops within one duration.
         let _ = timeout(marked.duration(), released).await;
     }
     Ok(())
@@ -320,24 +333,26 @@ mod tests {
     #[test]
     fn a_term_is_timed_from_the_last_change_seen_whatever_the_holders_clock_says() {
         for renewed in ["1999-01-01T00:00:00.000000Z", "2999-01-01T00:00:00.000000Z"] {
-            let (mut sighting, start) = (Sighting::default(), Instant::now());
-            sighting.update(Some(&lease("1", "other", renewed)), "me", start);
-            sighting.update(Some(&lease("1", "other", renewed)), "me", start + TERM / 2);
-            assert_eq!(sighting.taken_until, Some(start + TERM));
-            sighting.update(Some(&lease("2", "other", renewed)), "me", start + TERM / 2);
-            assert_eq!(sighting.taken_until, Some(start + TERM / 2 + TERM));
+            let mut observed = ObservedLease::default();
+            let start = Instant::now();
+            observed.update(Some(&lease("1", "other", renewed)), "me", start);
+            observed.update(Some(&lease("1", "other", renewed)), "me", start + TERM / 2);
+            assert_eq!(observed.held_until, Some(start + TERM));
+            observed.update(Some(&lease("2", "other", renewed)), "me", start + TERM / 2);
+            assert_eq!(observed.held_until, Some(start + TERM / 2 + TERM));
         }
     }
 
     #[test]
     fn a_release_frees_the_lease_and_a_deletion_does_not() {
-        let (mut sighting, start) = (Sighting::default(), Instant::now());
-        sighting.update(Some(&lease("1", "other", "")), "me", start);
-        sighting.update(None, "me", start);
-        assert_eq!(sighting.taken_until, Some(start + TERM));
+        let mut observed = ObservedLease::default();
+        let start = Instant::now();
+        observed.update(Some(&lease("1", "other", "")), "me", start);
+        observed.update(None, "me", start);
+        assert_eq!(observed.held_until, Some(start + TERM));
         for (version, holder) in [("2", ""), ("3", "me")] {
-            sighting.update(Some(&lease(version, holder, "")), "me", start);
-            assert_eq!(sighting.taken_until, None);
+            observed.update(Some(&lease(version, holder, "")), "me", start);
+            assert_eq!(observed.held_until, None);
         }
     }
 }

@@ -35,7 +35,7 @@ pub enum ApiError {
     UnknownKind { api_version: String, kind: String },
 }
 
-/// An API server's refusal.
+/// The `Status` object with which an API server refuses a call.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(default)]
 pub struct Status {
@@ -99,7 +99,7 @@ impl ApiError {
         self.code() == Some(409)
     }
 
-    /// A create passed every other check, and found an object of its name. Other conflicts say nothing of either.
+    /// A create failed only because an object of that name exists. Other conflicts do not show that.
     pub fn is_name_taken(&self) -> bool {
         self.status().is_some_and(|status| status.reason == "AlreadyExists")
     }
@@ -115,7 +115,7 @@ impl ApiError {
         causes.any(|cause| cause.reason == "NamespaceTerminating")
     }
 
-    /// A write lost a race: the object of this name has changed or gone since it was read.
+    /// A write failed because the object of this name has been changed or deleted since it was read.
     #[doc(alias = "is_overtaken")]
     pub fn is_stale_write(&self, name: &str) -> bool {
         self.is_conflict() || self.is_absent(name)
@@ -126,7 +126,7 @@ impl ApiError {
             || self.status().is_some_and(|status| status.code == 404 && status.details.name.is_empty())
     }
 
-    /// The cluster, rather than one object, may be at fault.
+    /// The error suggests that the whole cluster is unreachable, and not that one object is wrong.
     pub fn suggests_outage(&self) -> bool {
         matches!(self, Self::Transport(_) | Self::Timeout(_)) || self.code() == Some(401)
     }
@@ -136,7 +136,7 @@ impl ApiError {
         matches!(self.code(), Some(429 | 500..))
     }
 
-    /// The same error, rebuilt from parts that cannot quote the request: validation and webhooks echo values.
+    /// The same error without the server's message, since validation errors and webhooks can quote the request.
     pub fn without_values(self) -> Self {
         let Some(status) = self.status() else { return self };
         let is_rbac = status.code == 403 && status.message.contains(" is forbidden: User \"");

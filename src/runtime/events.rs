@@ -1,6 +1,6 @@
-//! Kubernetes Events. The same words about the same object give one Event, across passes and restarts.
+//! Publishes Kubernetes Events. One object, reason and message give one Event, even across reconciles and restarts.
 //!
-//! Publishing never waits and never fails a pass. Past a full backlog, Events go to the log only.
+//! Publishing never waits and never fails a reconcile. When the backlog is full, an Event is only logged.
 
 use std::{collections::HashMap, fmt::Display, sync::Arc, time::Duration};
 
@@ -41,14 +41,16 @@ pub struct Events {
 }
 
 impl Events {
-    /// Starts the sender, which ends with the last clone.
+    /// Starts the task that sends Events. It ends when the last clone is dropped.
     pub fn new(hub: &Client) -> Self {
         let (backlog, mut pending) = mpsc::channel::<(Key, Value)>(BACKLOG);
-        let (hub, published) = (hub.clone(), Arc::<Mutex<HashMap<Key, Instant>>>::default());
+        let hub = hub.clone();
+        let published = Arc::<Mutex<HashMap<Key, Instant>>>::default();
         let events = Self { backlog, published: published.clone() };
         tokio::spawn(async move {
             let pending = futures::stream::poll_fn(|context| pending.poll_recv(context));
-            let (hub, published) = (&hub, &published);
+            let hub = &hub;
+            let published = &published;
             let send = |(key, event)| async move {
                 if let Err(error) = create_once(hub, &key, &event).await {
                     tracing::warn!(event = %key, %error, "cannot publish an Event");
@@ -98,7 +100,7 @@ impl Events {
             return false;
         }
         if published.len() >= REMEMBERED_LIMIT {
-            // Forgetting costs a read, not a second Event.
+            // This causes no duplicates: an Event's name is its digest, and the sender checks whether that name exists.
             published.clear();
         }
         published.insert(key.clone(), Instant::now());

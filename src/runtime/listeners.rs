@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 
 type Callback<E> = dyn Fn(&E) + Send + Sync;
 
-/// Callbacks run on the notifier's task in the order they were added, so they must be quick: enqueue and return.
+/// Callbacks run on the notifier's task in the order in which they were added, so each should only enqueue and return.
 pub struct Listeners<E>(Mutex<Vec<Weak<Callback<E>>>>);
 
 #[must_use = "the callback is removed when this is dropped"]

@@ -20,8 +20,10 @@ pub type Timings = LazyLock<Family<Labels<1>, Histogram>>;
 
 static REGISTRY: LazyLock<Mutex<Registry>> = LazyLock::new(|| Mutex::new(Registry::with_prefix("hubtender")));
 
-pub(super) static PASSES: Counters<2> = LazyLock::new(|| register("passes", "Passes, by runner and result"));
-pub(super) static PASS_SECONDS: Timings = LazyLock::new(|| timings("pass_duration_seconds", "Time taken by a pass"));
+// The exported names call a reconcile a "pass". Dashboards depend on them.
+pub(super) static RECONCILES: Counters<2> = LazyLock::new(|| register("passes", "Passes, by runner and result"));
+pub(super) static RECONCILE_SECONDS: Timings =
+    LazyLock::new(|| timings("pass_duration_seconds", "Time taken by a pass"));
 pub(super) static QUEUE_DEPTH: Gauges<1> = LazyLock::new(|| register("queue_depth", "Keys that wait for a pass"));
 pub(super) static WATCH_FAILURES: Counters<1, String> =
     LazyLock::new(|| register("watch_failures", "Lists and watches that failed"));
@@ -61,7 +63,7 @@ pub fn render() -> String {
     text
 }
 
-/// Holds a gauge one higher for as long as it lives.
+/// Adds one to a gauge, and subtracts it on drop.
 pub struct GaugeGuard(Gauge);
 
 impl GaugeGuard {

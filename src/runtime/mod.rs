@@ -1,30 +1,37 @@
-//! What every controller stands on: a bounded client, shared watches, the runner, discovery, events and metrics.
+//! What every controller is built on: a client, shared watches, a work queue and its runner, Events and metrics.
 //!
-//! Everything here stops when its handle or future is dropped, so dropping a controller ends its work.
+//! Everything here stops when its handle or future is dropped, so dropping a controller ends all its work.
 
 pub mod access;
 pub mod blocking;
-mod bounds;
 pub mod catalog;
 pub mod client;
 pub mod discovery;
 pub mod election;
 pub mod error;
 pub mod events;
+mod limits;
 pub mod listeners;
 pub mod metrics;
+mod paths;
 pub mod queue;
+mod reflector;
+mod rest;
 pub mod runner;
 mod status;
 mod store;
-mod sync;
 pub mod transport;
 pub mod watch;
+mod watch_spec;
 
 pub use catalog::{Catalog, Served};
-pub use client::{Client, ClusterType};
+pub use client::Client;
 pub use error::ApiError;
 pub use queue::Queue;
+pub use reflector::WatchEvent;
+pub use rest::ClusterType;
 pub use runner::{Backoff, Outcome, Runner};
 pub use status::write_status;
-pub use watch::{Change, Watch, WatchEvent, WatchSpec};
+pub use store::Change;
+pub use watch::Watch;
+pub use watch_spec::WatchSpec;

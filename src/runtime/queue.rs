@@ -1,4 +1,4 @@
-//! Keys that need a pass. A key is queued at most once, and is never handed out twice at the same time.
+//! The work queue. A key is queued at most once, and is never given to two reconciles at the same time.
 
 use std::{
     collections::{BTreeSet, HashMap, HashSet},
@@ -11,7 +11,8 @@ use std::{
 use parking_lot::Mutex;
 use tokio::{sync::Notify, time::Instant};
 
-/// Delays are cut to this, so that a far deadline cannot overflow the clock. The pass then asks again.
+/// Delays are capped at this, so that a distant deadline cannot overflow the clock. The reconcile then requeues its
+/// key.
 const LONGEST_DELAY: Duration = Duration::from_hours(24);
 
 pub trait WorkKey: Clone + Ord + Hash + Display + Send + Sync + 'static {}
@@ -50,8 +51,8 @@ impl<K: WorkKey> Queue<K> {
         self.add_after(key, Duration::ZERO);
     }
 
-    /// Queues a key for no later than `delay` from now. The earliest request wins, so a burst becomes one pass and a
-    /// busy key cannot starve.
+    /// Queues a key for no later than `delay` from now. The earliest request wins, so a burst of changes causes one
+    /// reconcile and cannot postpone it for ever.
     pub fn add_after(&self, key: K, delay: Duration) {
         let at = Instant::now() + delay.min(LONGEST_DELAY);
         let mut state = self.0.state.lock();
@@ -78,6 +79,7 @@ impl<K: WorkKey> Queue<K> {
         }
     }
 
+    /// Takes a key that is due. Otherwise the error is when the next one will be, if any is waiting.
     fn take_due(&self) -> Result<K, Option<Instant>> {
         let mut state = self.0.state.lock();
         let at = state.waiting.first().ok_or(None)?.0;
@@ -98,7 +100,7 @@ impl<K: WorkKey> Queue<K> {
         }
     }
 
-    /// How many keys wait, for their turn or for their time.
+    /// How many keys are queued, whether or not they are due yet.
     pub(super) fn depth(&self) -> usize {
         self.0.state.lock().due.len()
     }

@@ -1,4 +1,4 @@
-//! Runs passes over a [`Queue`]. Concurrency, deadlines, backoff, panics, metrics and the failure log live here only.
+//! Reconciles the keys in a [`Queue`]. Concurrency, deadlines, backoff, panics, metrics and failure logs are all here.
 
 use std::{collections::HashMap, convert::Infallible, fmt::Display, panic::AssertUnwindSafe, time::Duration};
 
@@ -10,19 +10,20 @@ use super::{
     queue::{Queue, WorkKey},
 };
 
-/// How a pass ended. An `Err` from the pass is logged and retried with backoff.
+/// How a reconcile ended. An `Err` from the reconcile is logged and retried with backoff.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outcome {
     /// Nothing more to do until something changes.
     Done,
-    /// Come back after this long, or sooner if something changes.
+    /// Requeue after this long, or sooner if something changes.
     After(Duration),
-    /// Retry with backoff. The pass has reported the cause itself, or lost a routine race.
+    /// Retry with backoff and log nothing. The reconcile has reported the cause itself, or lost a routine race.
     Retry,
 }
 
 impl Outcome {
-    /// For a pass that ends with a write: a conflict, or an object that has gone meanwhile, is retried without a log line.
+    /// The outcome of a reconcile that ends with a write. A conflict, or an object that was deleted meanwhile, is
+    /// retried without a log line.
     pub fn of_write(result: Result<(), ApiError>) -> Result<Self, ApiError> {
         match result {
             Ok(()) => Ok(Self::Done),
@@ -42,7 +43,7 @@ pub struct Backoff {
 }
 
 impl Backoff {
-    /// The wait after `earlier_failures` failures in a row and one more.
+    /// The delay after a failure that follows `earlier_failures` others in a row.
     pub fn delay(&self, earlier_failures: u32) -> Duration {
         let full = self.first.saturating_mul(1 << earlier_failures.min(20)).min(self.cap);
         full.mul_f64(1.0 - fastrand::f64() / 5.0)
@@ -59,29 +60,29 @@ pub struct Runner {
 }
 
 impl Runner {
-    /// Settings for passes that make a few calls to the hub.
+    /// Settings for reconciles that make a few calls to the hub.
     pub const fn new(name: &'static str) -> Self {
         let backoff = Backoff { first: Duration::from_millis(100), cap: Duration::from_secs(30) };
         Self { name, concurrency: 16, deadline: Duration::from_secs(60), backoff }
     }
 
-    /// Runs `pass` for each key that comes due. Dropping the future aborts the passes under way.
-    pub async fn run<K, F, E>(self, queue: &Queue<K>, pass: impl Fn(K) -> F) -> Infallible
+    /// Runs `reconcile` for each key that comes due. Dropping the future aborts the reconciles under way.
+    pub async fn run<K, F, E>(self, queue: &Queue<K>, reconcile: impl Fn(K) -> F) -> Infallible
     where
         K: WorkKey,
         F: Future<Output = Result<Outcome, E>> + Send + 'static,
         E: Display + 'static,
     {
-        let mut passes = JoinSet::new();
+        let mut reconciles = JoinSet::new();
         let mut failures = HashMap::<K, u32>::new();
         let depth = metrics::QUEUE_DEPTH.get_or_create_owned(&[("runner", self.name)]);
         loop {
             depth.set(i64::try_from(queue.depth()).unwrap_or(i64::MAX));
             tokio::select! {
-                key = queue.next(), if passes.len() < self.concurrency => {
-                    passes.spawn(self.guard(key.clone(), pass(key)));
+                key = queue.next(), if reconciles.len() < self.concurrency => {
+                    reconciles.spawn(self.supervise(key.clone(), reconcile(key)));
                 }
-                Some(Ok((key, outcome))) = passes.join_next() => {
+                Some(Ok((key, outcome))) = reconciles.join_next() => {
                     queue.finish(&key);
                     let earlier = failures.remove(&key).unwrap_or(0);
                     match outcome {
@@ -97,25 +98,27 @@ impl Runner {
         }
     }
 
-    async fn guard<K: WorkKey, E: Display>(
+    /// Runs one reconcile within the deadline, catches a panic, and records the result.
+    async fn supervise<K: WorkKey, E: Display>(
         self,
         key: K,
-        pass: impl Future<Output = Result<Outcome, E>>,
+        reconcile: impl Future<Output = Result<Outcome, E>>,
     ) -> (K, Outcome) {
         let started = Instant::now();
         let failed = |result, error: &dyn Display| {
             tracing::warn!(runner = self.name, %key, error = error.to_string(), "pass failed; retrying");
             (result, Outcome::Retry)
         };
-        let (result, outcome) = match tokio::time::timeout(self.deadline, AssertUnwindSafe(pass).catch_unwind()).await {
-            Ok(Ok(Ok(Outcome::Retry))) => ("retry", Outcome::Retry),
-            Ok(Ok(Ok(outcome))) => ("success", outcome),
-            Ok(Ok(Err(error))) => failed("error", &error),
-            Ok(Err(_)) => failed("panic", &"it panicked"),
-            Err(_) => failed("timeout", &"it ran past its deadline"),
-        };
-        metrics::PASSES.get_or_create(&[("runner", self.name), ("result", result)]).inc();
-        metrics::PASS_SECONDS.get_or_create(&[("runner", self.name)]).observe(started.elapsed().as_secs_f64());
+        let (result, outcome) =
+            match tokio::time::timeout(self.deadline, AssertUnwindSafe(reconcile).catch_unwind()).await {
+                Ok(Ok(Ok(Outcome::Retry))) => ("retry", Outcome::Retry),
+                Ok(Ok(Ok(outcome))) => ("success", outcome),
+                Ok(Ok(Err(error))) => failed("error", &error),
+                Ok(Err(_)) => failed("panic", &"it panicked"),
+                Err(_) => failed("timeout", &"it ran past its deadline"),
+            };
+        metrics::RECONCILES.get_or_create(&[("runner", self.name), ("result", result)]).inc();
+        metrics::RECONCILE_SECONDS.get_or_create(&[("runner", self.name)]).observe(started.elapsed().as_secs_f64());
         (key, outcome)
     }
 }
@@ -137,15 +140,19 @@ mod tests {
         backoff: Backoff { first: SECOND, cap: Duration::from_secs(8) },
     };
 
-    /// Runs for a simulated minute, and returns each pass's key and start.
-    async fn starts<F>(queue: &Queue<&'static str>, pass: impl Fn(&'static str) -> F) -> Vec<(&'static str, Duration)>
+    /// Runs for a simulated minute, and returns each reconcile's key and start.
+    async fn starts<F>(
+        queue: &Queue<&'static str>,
+        reconcile: impl Fn(&'static str) -> F,
+    ) -> Vec<(&'static str, Duration)>
     where
         F: Future<Output = Result<Outcome, &'static str>> + Send + 'static,
     {
-        let (log, zero) = (Arc::new(Mutex::new(Vec::new())), Instant::now());
+        let log = Arc::new(Mutex::new(Vec::new()));
+        let zero = Instant::now();
         let running = RUNNER.run(queue, |key| {
             log.lock().push((key, zero.elapsed()));
-            pass(key)
+            reconcile(key)
         });
         let _ = tokio::time::timeout(60 * SECOND, running).await;
         log.lock().clone()
@@ -159,26 +166,27 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn concurrency_is_bounded_and_a_key_is_queued_once() {
-        let passes = starts(&queue_of(&["a", "b", "c", "a"]), |_| sleep(SECOND).map(|()| Ok(Outcome::Done))).await;
-        assert_eq!(passes, [("a", Duration::ZERO), ("b", Duration::ZERO), ("c", SECOND)]);
+        let reconciles = starts(&queue_of(&["a", "b", "c", "a"]), |_| sleep(SECOND).map(|()| Ok(Outcome::Done))).await;
+        assert_eq!(reconciles, [("a", Duration::ZERO), ("b", Duration::ZERO), ("c", SECOND)]);
     }
 
     #[tokio::test(start_paused = true)]
-    async fn a_key_added_during_its_pass_runs_again_after_it() {
-        let (queue, zero) = (queue_of(&["a"]), Instant::now());
-        let passes = starts(&queue, |key| {
+    async fn a_key_added_during_its_reconcile_runs_again_after_it() {
+        let queue = queue_of(&["a"]);
+        let zero = Instant::now();
+        let reconciles = starts(&queue, |key| {
             if zero.elapsed().is_zero() {
                 queue.add(key);
             }
             sleep(SECOND).map(|()| Ok(Outcome::Done))
         });
-        assert_eq!(passes.await, [("a", Duration::ZERO), ("a", SECOND)]);
+        assert_eq!(reconciles.await, [("a", Duration::ZERO), ("a", SECOND)]);
     }
 
     #[tokio::test(start_paused = true)]
     async fn retries_slow_down_to_the_cap() {
-        let passes = starts(&queue_of(&["a"]), |_| async { Err("refused") }).await;
-        let gaps: Vec<f64> = passes.windows(2).map(|pair| (pair[1].1 - pair[0].1).as_secs_f64()).collect();
+        let reconciles = starts(&queue_of(&["a"]), |_| async { Err("refused") }).await;
+        let gaps: Vec<f64> = reconciles.windows(2).map(|pair| (pair[1].1 - pair[0].1).as_secs_f64()).collect();
         assert!(gaps.len() >= 6, "{gaps:?}");
         for (gap, full) in gaps.iter().zip([1.0, 2.0, 4.0, 8.0, 8.0, 8.0]) {
             assert!((0.8 * full..=full + 0.01).contains(gap), "{gaps:?}");
@@ -188,16 +196,16 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_panic_or_a_hang_is_retried_and_stops_no_other_key() {
         let queue = queue_of(&["hangs", "panics", "works"]);
-        let passes = starts(&queue, |key| async move {
+        let reconciles = starts(&queue, |key| async move {
             match key {
                 "hangs" => std::future::pending().await,
                 "panics" => panic!("on purpose"),
                 _ => Ok(Outcome::Done),
             }
         });
-        let passes = passes.await;
-        let count = |key| passes.iter().filter(|pass| pass.0 == key).count();
-        assert!(count("hangs") > 1 && count("panics") > 1, "{passes:?}");
+        let reconciles = reconciles.await;
+        let count = |key| reconciles.iter().filter(|reconcile| reconcile.0 == key).count();
+        assert!(count("hangs") > 1 && count("panics") > 1, "{reconciles:?}");
         assert_eq!(count("works"), 1);
     }
 }

@@ -17,7 +17,8 @@ pub async fn write_status(
     before: &impl Serialize,
     after: &impl Serialize,
 ) -> Result<bool, ApiError> {
-    let (before, after) = (json!(before), json!(after));
+    let before = json!(before);
+    let after = json!(after);
     if before == after {
         return Ok(false);
     }

@@ -1,10 +1,11 @@
-//! A watch's copy of its objects. It only moves forward, whether it learns from the watch or from our own writes.
+//! The objects in a watch's cache. An object never goes back to an older version, whether it comes from the watch or
+//! from the reply to our own write.
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use crate::api::{Key, Object};
 
-/// One object's step from one state to the next. `None` is absent.
+/// A change to one object. `None` means that it did not exist before, or does not exist now.
 #[derive(Clone, Debug)]
 pub struct Change {
     pub key: Key,
@@ -18,7 +19,7 @@ impl Change {
         self.old.iter().chain(&self.new)
     }
 
-    /// Whether the object came, went, was replaced, or differs in what `view` picks from it.
+    /// Whether the object was created, deleted or replaced, or the part that `view` picks from it has changed.
     #[doc(alias = "alters")]
     pub fn affects<'a, T: PartialEq>(&'a self, view: impl Fn(&'a Object) -> T) -> bool {
         match (&self.old, &self.new) {
@@ -39,8 +40,8 @@ pub(super) struct Store {
     pub(super) objects: BTreeMap<Key, Arc<Object>>,
     /// About how many bytes they take.
     pub(super) footprint: usize,
-    /// How far the watch has come; `None` before the first list.
-    position: Option<u64>,
+    /// The resource version that the watch has reached. `None` before the first list.
+    resource_version: Option<u64>,
     pub(super) deletion_count: u64,
 }
 
@@ -49,16 +50,16 @@ fn version(object: &Object) -> Option<u64> {
 }
 
 impl Store {
-    /// Takes a watch event. `keep` is false for an object that is announced but not stored.
+    /// Applies an ADDED or MODIFIED event. With `keep` false, the change is reported and the object is not stored.
     pub(super) fn apply(&mut self, object: Object, keep: bool) -> Option<Change> {
-        if self.advance(&object, |held, arriving| held >= arriving) {
+        if self.advance(&object, |cached, arriving| cached >= arriving) {
             return None;
         }
         Some(self.put(object, keep))
     }
 
     pub(super) fn remove(&mut self, object: Object) -> Option<Change> {
-        if self.advance(&object, |held, arriving| held > arriving) {
+        if self.advance(&object, |cached, arriving| cached > arriving) {
             return None;
         }
         let key = object.key();
@@ -67,16 +68,16 @@ impl Store {
         Some(Change { key, old: Some(Arc::new(object)), new: None })
     }
 
-    /// Takes the reply to a write, unless the watch has passed it and may already have seen the object go.
+    /// Stores the reply to a write, unless the watch is already past that version and may have seen the object deleted.
     pub(super) fn record_write(&mut self, object: Object, keep: bool) -> Option<Change> {
         let newest_known =
-            self.position?.max(self.objects.get(&object.key()).and_then(|held| version(held)).unwrap_or(0));
+            self.resource_version?.max(self.objects.get(&object.key()).and_then(|cached| version(cached)).unwrap_or(0));
         (version(&object)? > newest_known).then(|| self.put(object, keep))
     }
 
-    /// Takes a complete list, and returns what the watch missed.
-    pub(super) fn replace(&mut self, mut listed: BTreeMap<Key, Arc<Object>>, position: &str) -> Vec<Change> {
-        self.position = position.parse().ok();
+    /// Replaces the content with a complete list, and returns the changes that the watch missed.
+    pub(super) fn replace(&mut self, mut listed: BTreeMap<Key, Arc<Object>>, resource_version: &str) -> Vec<Change> {
+        self.resource_version = resource_version.parse().ok();
         self.deletion_count += 1;
         let mut missed = Vec::new();
         for (key, new) in &mut listed {
@@ -91,15 +92,16 @@ impl Store {
         missed
     }
 
-    /// Moves the position to an event, and says whether a noted write has overtaken it.
-    fn advance(&mut self, event: &Object, overtakes: fn(u64, u64) -> bool) -> bool {
-        self.position = version(event);
-        let held = self.objects.get(&event.key()).and_then(|held| version(held));
-        held.zip(self.position).is_some_and(|(held, arriving)| overtakes(held, arriving))
+    /// Records an event's version, and returns whether the cache holds a newer object from one of our own writes.
+    fn advance(&mut self, event: &Object, is_newer: fn(u64, u64) -> bool) -> bool {
+        self.resource_version = version(event);
+        let cached = self.objects.get(&event.key()).and_then(|cached| version(cached));
+        cached.zip(self.resource_version).is_some_and(|(cached, arriving)| is_newer(cached, arriving))
     }
 
     fn put(&mut self, object: Object, keep: bool) -> Change {
-        let (key, new) = (object.key(), Arc::new(object));
+        let key = object.key();
+        let new = Arc::new(object);
         let old = if keep { self.objects.insert(key.clone(), new.clone()) } else { self.objects.remove(&key) };
         self.footprint += if keep { new.footprint() } else { 0 };
         self.footprint -= old.as_ref().map_or(0, |old| old.footprint());
@@ -122,7 +124,7 @@ mod tests {
     }
 
     #[test]
-    fn a_noted_write_is_not_undone_by_older_events() {
+    fn a_recorded_write_is_not_undone_by_older_events() {
         let mut store = Store::default();
         store.replace(listed([]), "1");
         assert!(store.record_write(object("a", 5), true).is_some());

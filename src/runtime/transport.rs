@@ -15,7 +15,7 @@ use kube::client::{Body, ConfigExt};
 use rustls::{client::Resumption, crypto::CryptoProvider, pki_types::ServerName};
 use tower::{BoxError, Service, ServiceBuilder, ServiceExt};
 
-/// Covers TCP and the TLS handshake, and is shorter than a call's limit so that a silent server is named as such.
+/// Covers TCP and the TLS handshake. It is shorter than a call's timeout, so that the error names the handshake.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(7);
 /// An unanswered ping closes the connection, which ends its watches.
 const PING_INTERVAL: Duration = Duration::from_secs(15);
@@ -29,7 +29,7 @@ pub enum TransportError {
     ServerName,
 }
 
-/// The one place that picks the cryptography.
+/// The TLS cryptography for the whole process.
 #[expect(deprecated, reason = "ring lacks only post-quantum key exchange, and builds without cmake")]
 pub fn crypto_provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
@@ -74,7 +74,7 @@ pub(super) fn connect(mut config: kube::Config) -> Result<Transport, TransportEr
     tcp.set_nodelay(true);
     tcp.set_keepalive(Some(PING_INTERVAL));
     let mut trust = config.rustls_client_config()?;
-    // A connection lasts, and the empty session cache would take 14 KiB for each member.
+    // Connections are long-lived, so resumption gains little, and its cache would take 14 KiB for each member.
     trust.resumption = Resumption::disabled();
     let mut tls = HttpsConnectorBuilder::new().with_tls_config(trust).https_or_http();
     if let Some(name) = config.tls_server_name.clone() {

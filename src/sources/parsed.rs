@@ -89,7 +89,7 @@ impl ParsedSource {
                 CompiledObject::compile(&mut compiler, object, &text, origin.clone()).err().into_iter().flatten(),
             );
             objects.push((origin, text));
-            if compiler.is_spent() || faults.len() >= FAULT_LIMIT {
+            if compiler.is_over_limit() || faults.len() >= FAULT_LIMIT {
                 break;
             }
         }

@@ -133,7 +133,8 @@ mod tests {
         let now = OffsetDateTime::now_utc();
         let day = std::time::Duration::from_hours(24);
         let issue = || Pair::issue(&["here".into()], now, day).unwrap().1;
-        let (pair, refusal) = (issue(), |pair: &Pair, host, now| pair.load(host, now).err().unwrap().to_string());
+        let pair = issue();
+        let refusal = |pair: &Pair, host, now| pair.load(host, now).err().unwrap().to_string();
         assert!(pair.load("here", now).is_ok());
         assert!(refusal(&pair, "there", now).contains("not for there"));
         assert!(refusal(&pair, "here", now + day).contains("expired"));

@@ -1,4 +1,4 @@
-//! Between JSON and CEL values. Errors name types, never content.
+//! Converts between JSON and CEL values. An error names a type and never shows a value.
 
 use std::collections::HashMap;
 
@@ -11,7 +11,8 @@ use serde_json::{Map, Value};
 
 use super::library::ENV;
 
-/// Borrows the strings. Integers become `int`, as in Kubernetes; by way of serde, most would be `uint`.
+/// Converts without copying strings. Integers become `int` as in Kubernetes, where serde would make most of them
+/// `uint`.
 pub(super) fn to_cel<'v>(value: &'v Value) -> Box<dyn Val + 'v> {
     match value {
         Value::Null => Box::new(CelNull),
@@ -30,14 +31,14 @@ pub(super) fn to_cel<'v>(value: &'v Value) -> Box<dyn Val + 'v> {
     }
 }
 
-/// `None` stands for an empty optional; inside a list or a map, one is left out.
+/// Returns `None` for an empty optional. Inside a list or a map, an empty optional is left out.
 pub(super) fn to_json(value: &dyn Val) -> Result<Option<Value>, String> {
     if let Some(optional) = value.downcast_ref::<CelOptional>() {
         optional.option().map_or(Ok(None), to_json)
     } else if let Some(list) = value.downcast_ref::<CelList>() {
         list.inner().iter().filter_map(|item| to_json(item.as_ref()).transpose()).collect::<Result<_, _>>().map(Some)
     } else if let Some(map) = value.downcast_ref::<CelMap>() {
-        // In order, so that the same entry fails every time.
+        // The entries are sorted, so that the same one fails every time.
         let mut entries: Vec<_> = map.inner().iter().collect();
         entries.sort_unstable_by_key(|(key, _)| *key);
         let mut object = Map::new();
@@ -74,7 +75,8 @@ fn scalar(value: &dyn Val) -> Result<Value, String> {
     converted.ok_or_else(|| format!("JSON cannot hold a result of type {kind}; use string() or base64.encode()"))
 }
 
-/// The API server stores `3.0` as `3`, and the two would compare as a change on every pass.
+/// Writes a whole number as an integer. The API server stores `3.0` as `3`, which would look like drift on every
+/// reconcile.
 fn number(double: f64) -> Result<Value, String> {
     if !double.is_finite() {
         Err("JSON cannot hold infinity or NaN; check for a division by zero".into())
@@ -85,7 +87,7 @@ fn number(double: f64) -> Result<Value, String> {
     }
 }
 
-/// A result as part of a string.
+/// Converts a result to text, for use inside a string.
 pub(super) fn to_text(value: Value) -> Result<String, String> {
     let problem = match value {
         Value::String(text) => return Ok(text),

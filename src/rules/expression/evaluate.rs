@@ -1,13 +1,13 @@
-//! Runs compiled expressions, and words their failures without the values that the interpreter's errors carry.
+//! Runs compiled expressions. It rewords the interpreter's errors, which can quote a variable's value.
 
 use std::sync::Arc;
 
 use cel::{Context, ExecutionError};
 use serde_json::Value;
 
-use super::allowance::Spent;
-use super::compile::Expression;
+use super::instrument::Expression;
 use super::meter::Meter;
+use super::usage::Spent;
 use super::{convert, library, stack};
 
 /// The variables and the budget of one render.
@@ -30,14 +30,14 @@ impl<'v> Evaluator<'v> {
         self.meter.spent()
     }
 
-    /// `None` stands for an empty optional.
+    /// Returns `None` for an empty optional.
     pub fn run(&self, expression: &Expression) -> Result<Option<Value>, String> {
         let work = || {
             let outcome = self.meter.spend(expression.steps, 0);
             let outcome = outcome.and_then(|()| cel::Value::resolve_val(&expression.tree, &self.context));
             let outcome = outcome.and_then(|value| self.meter.spend_result(value.as_ref()).map(|()| value));
-            if let Some(refusal) = self.meter.refusal() {
-                return Err(refusal.clone());
+            if let Some(exceeded) = self.meter.exceeded() {
+                return Err(exceeded.clone());
             }
             convert::to_json(outcome.map_err(|error| describe(&error, expression))?.as_ref())
         };

@@ -1,7 +1,7 @@
 //! The budget of one render, and the hidden functions through which compiled expressions charge it.
 //!
-//! A budget that has run out stays so, and every later charge fails at once. `||` and `exists` can discard such a
-//! failure, so the evaluator asks the meter itself afterwards.
+//! Once a limit is exceeded, every later charge fails at once. `||` and `exists` can discard such an error, so the
+//! evaluator also checks the meter after each expression.
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
@@ -11,36 +11,36 @@ use cel::common::types::{CelBytes, CelInt, CelList, CelMap, CelOptional, CelStri
 use cel::common::value::{CowVal, Val};
 use cel::{Context, ExecutionError, FunctionContext, IdedExpr};
 
-use super::{allowance::Spent, pattern};
+use super::{pattern, usage::Spent};
 use crate::rules::footprint;
 
 const MAX_STEPS: usize = 500_000;
 const MAX_SIZE: usize = 32 << 20;
-/// For results as JSON values, where a small map takes many times what it counts for above.
+/// The limit on results as JSON values, in which a small map takes many times its size as a CEL value.
 const MAX_RESULTS: usize = 32 << 20;
 /// Room for an object of the greatest depth inside an expression of the greatest depth.
 const MAX_VALUE_DEPTH: usize = 160;
-/// What a value counts for besides its text.
+/// The size charged for any value, in addition to its text.
 const NODE_SIZE: usize = 32;
 /// How many bytes can be compared or copied for one step.
 pub(super) const BYTES_PER_STEP: usize = 64;
 
 // No identifier starts with `@`, so an expression cannot call these itself.
-/// `(value)`: pays for its size.
-pub(super) const WEIGH: &str = "@weigh";
-/// `(value)`: fails if the budget is gone.
+/// `(value)`: charges for its size, and returns it.
+pub(super) const CHARGE_SIZE: &str = "@weigh";
+/// `(value)`: fails if the budget is used up, and otherwise returns it.
 pub(super) const CHECK: &str = "@check";
-/// `(collection, steps per turn)`: pays for a loop, and puts a map's keys in order.
+/// `(collection, steps per iteration)`: charges for a loop, and sorts a map's keys.
 pub(super) const RANGE: &str = "@range";
-/// `(method, target, arguments...)`: pays for the worst case, then calls the method.
-pub(super) const PAY_AHEAD: &str = "@payAhead";
+/// `(method, target, arguments...)`: charges for the worst case, then calls the method.
+pub(super) const CHARGE_AHEAD: &str = "@payAhead";
 
 type Outcome<'c, 'v> = Result<CowVal<'c, 'v>, ExecutionError>;
 type Hook = for<'c, 'v> fn(&Meter, &mut FunctionContext<'c, 'v>) -> Outcome<'c, 'v>;
 type Function = Box<dyn for<'c, 'v> Fn(&mut FunctionContext<'c, 'v>) -> Outcome<'c, 'v> + Send + Sync>;
 
 /// Whether a function's time or result can be far larger than its arguments.
-pub(super) fn pays_ahead(name: &str) -> bool {
+pub(super) fn is_charged_ahead(name: &str) -> bool {
     matches!(name, "replace" | "join" | "split" | "indexOf" | "lastIndexOf" | "distinct" | "matches")
 }
 
@@ -49,14 +49,15 @@ pub(super) struct Meter {
     steps: AtomicUsize,
     size: AtomicUsize,
     results: AtomicUsize,
-    refusal: OnceLock<String>,
+    exceeded: OnceLock<String>,
 }
 
 impl Meter {
     /// Adds the hidden functions to `context`, all charging one new meter.
     pub fn install(context: &mut Context<'_, '_>) -> Arc<Self> {
         let meter = Arc::new(Self::default());
-        let hooks: [(&str, Hook); 4] = [(WEIGH, weigh), (CHECK, check), (RANGE, range), (PAY_AHEAD, pay_ahead)];
+        let hooks: [(&str, Hook); 4] =
+            [(CHARGE_SIZE, charge_size), (CHECK, check), (RANGE, range), (CHARGE_AHEAD, charge_ahead)];
         for (name, hook) in hooks {
             let meter = Arc::clone(&meter);
             let function: Function = Box::new(move |call| meter.spend(0, 0).and_then(|()| hook(&meter, call)));
@@ -65,9 +66,9 @@ impl Meter {
         meter
     }
 
-    /// The limit that was passed, if one was.
-    pub fn refusal(&self) -> Option<&String> {
-        self.refusal.get()
+    /// The message for the limit that was exceeded, if one was.
+    pub fn exceeded(&self) -> Option<&String> {
+        self.exceeded.get()
     }
 
     pub fn spent(&self) -> Spent {
@@ -75,54 +76,54 @@ impl Meter {
         Spent { steps, size, results, ..Spent::default() }
     }
 
-    /// Pays for a result before it is converted.
+    /// Charges for a result before it is converted to JSON.
     pub fn spend_result(&self, value: &dyn Val) -> Result<(), ExecutionError> {
         let size = self.measure(value, &AS_JSON)?;
         if self.results.fetch_add(size, Relaxed) + size <= MAX_RESULTS {
             return Ok(());
         }
-        self.refuse(format!("the template's results are over the limit of {} MiB; build less", MAX_RESULTS >> 20))
+        self.exceed(format!("the template's results are over the limit of {} MiB; build less", MAX_RESULTS >> 20))
     }
 
     pub fn spend(&self, steps: usize, size: usize) -> Result<(), ExecutionError> {
-        let passes = |spent: &AtomicUsize, more: usize, limit: usize| {
+        let exceeds = |spent: &AtomicUsize, more: usize, limit: usize| {
             more > limit || spent.fetch_add(more, Relaxed) + more > limit
         };
-        if self.refusal().is_some() {
+        if self.exceeded().is_some() {
             Err(stop())
-        } else if passes(&self.steps, steps, MAX_STEPS) {
-            self.refuse(format!("the template needs more than the limit of {MAX_STEPS} steps; loop or match over less"))
-        } else if passes(&self.size, size, MAX_SIZE) {
+        } else if exceeds(&self.steps, steps, MAX_STEPS) {
+            self.exceed(format!("the template needs more than the limit of {MAX_STEPS} steps; loop or match over less"))
+        } else if exceeds(&self.size, size, MAX_SIZE) {
             let limit = MAX_SIZE >> 20;
-            self.refuse(format!("the template reads and builds more than the limit of {limit} MiB; use smaller values"))
+            self.exceed(format!("the template reads and builds more than the limit of {limit} MiB; use smaller values"))
         } else {
             Ok(())
         }
     }
 
-    fn refuse<T>(&self, message: String) -> Result<T, ExecutionError> {
-        self.refusal.get_or_init(|| message);
+    fn exceed<T>(&self, message: String) -> Result<T, ExecutionError> {
+        self.exceeded.get_or_init(|| message);
         Err(stop())
     }
 
-    /// Pays for a value.
-    fn weigh(&self, value: &dyn Val) -> Result<(), ExecutionError> {
+    fn charge_size(&self, value: &dyn Val) -> Result<(), ExecutionError> {
         self.spend(0, self.measure(value, &AS_CEL)?)
     }
 
     fn measure(&self, value: &dyn Val, sizes: &Sizes) -> Result<usize, ExecutionError> {
         match size_of(value, sizes, 0) {
             Some(size) => Ok(size),
-            None => self.refuse(format!("a value is nested past the limit of {MAX_VALUE_DEPTH} levels; flatten it")),
+            None => self.exceed(format!("a value is nested past the limit of {MAX_VALUE_DEPTH} levels; flatten it")),
         }
     }
 }
 
+/// An error that only ends the evaluation. The message for the user is in [`Meter::exceeded`].
 fn stop() -> ExecutionError {
     ExecutionError::InternalError(String::new())
 }
 
-/// What values count for besides their content.
+/// The sizes charged for values, in addition to their content.
 struct Sizes {
     node: usize,
     list: usize,
@@ -155,16 +156,16 @@ fn check<'c, 'v>(_: &Meter, call: &mut FunctionContext<'c, 'v>) -> Outcome<'c, '
     call.args.pop().ok_or_else(stop)
 }
 
-fn weigh<'c, 'v>(meter: &Meter, call: &mut FunctionContext<'c, 'v>) -> Outcome<'c, 'v> {
+fn charge_size<'c, 'v>(meter: &Meter, call: &mut FunctionContext<'c, 'v>) -> Outcome<'c, 'v> {
     let value = call.args.pop().ok_or_else(stop)?;
-    meter.weigh(value.as_ref())?;
+    meter.charge_size(value.as_ref())?;
     Ok(value)
 }
 
 fn range<'c, 'v>(meter: &Meter, call: &mut FunctionContext<'c, 'v>) -> Outcome<'c, 'v> {
-    let per_turn = call.args.pop().and_then(|steps| steps.downcast_ref::<CelInt>().map(|steps| *steps.inner()));
-    let (per_turn, mut items) = per_turn.zip(call.args.pop()).ok_or_else(stop)?;
-    meter.spend(length(items.as_ref()).saturating_mul(per_turn as usize), 0)?;
+    let per_iteration = call.args.pop().and_then(|steps| steps.downcast_ref::<CelInt>().map(|steps| *steps.inner()));
+    let (per_iteration, mut items) = per_iteration.zip(call.args.pop()).ok_or_else(stop)?;
+    meter.spend(length(items.as_ref()).saturating_mul(per_iteration as usize), 0)?;
     // Hash order would differ from run to run, and with it every list made from a map.
     if let Some(map) = items.downcast_ref::<CelMap>() {
         let mut keys: Vec<_> = map.inner().keys().collect();
@@ -172,7 +173,7 @@ fn range<'c, 'v>(meter: &Meter, call: &mut FunctionContext<'c, 'v>) -> Outcome<'
         let keys: Vec<_> = keys.into_iter().map(|key| key.inner().clone_as_boxed()).collect();
         items = CowVal::owned(CelList::from(keys));
     }
-    meter.weigh(items.as_ref())?;
+    meter.charge_size(items.as_ref())?;
     Ok(items)
 }
 
@@ -180,10 +181,11 @@ fn length(value: &dyn Val) -> usize {
     value.as_sizer().map_or(0, |sizer| *sizer.size().inner() as usize)
 }
 
-fn pay_ahead<'c, 'v>(meter: &Meter, call: &mut FunctionContext<'c, 'v>) -> Outcome<'c, 'v> {
+fn charge_ahead<'c, 'v>(meter: &Meter, call: &mut FunctionContext<'c, 'v>) -> Outcome<'c, 'v> {
     let mut args = std::mem::take(&mut call.args).into_iter();
     let method = args.next().and_then(|name| Some(name.downcast_ref::<CelString>()?.inner().to_owned()));
-    let (method, args) = (method.ok_or_else(stop)?, args.collect::<Vec<_>>());
+    let method = method.ok_or_else(stop)?;
+    let args = args.collect::<Vec<_>>();
     let (steps, size) = worst_case(&method, &args);
     meter.spend(steps, size)?;
 

@@ -1,9 +1,9 @@
-//! What a regular expression may cost, judged from its text. `matches` compiles it on every call.
+//! Estimates the cost of a regular expression from its text. `matches` compiles its pattern on every call.
 
-/// Ignoring case in a class visits each of its characters, and there can be a million.
+/// The steps for case-folding one class, which visits each of up to a million characters.
 const FOLD_STEPS: usize = 40_000;
 
-/// `states` is the pattern's [`unrolled_length`].
+/// The steps that compiling `pattern` may take. `states` is its [`unrolled_length`].
 pub(super) fn compile_steps(pattern: &str, states: usize) -> usize {
     let count = |parts: &[&str]| parts.iter().map(|part| pattern.matches(part).count()).sum::<usize>();
     let ignores_case = has_flag(pattern, 'i');
@@ -19,8 +19,9 @@ fn has_flag(pattern: &str, flag: char) -> bool {
 
 /// Whether a class can hold much of Unicode when it is folded. A plain `[^a]` is folded before it is negated.
 fn may_be_wide(pattern: &str) -> bool {
-    // `None` outside a class. A `]` that comes first in one is a member.
-    let (mut characters, mut has_members) = (pattern.chars(), None);
+    // `has_members` is `None` outside a class. A `]` that comes first in a class is a member of it.
+    let mut characters = pattern.chars();
+    let mut has_members = None;
     while let Some(character) = characters.next() {
         has_members = match (character, has_members) {
             ('\\', _) => match (characters.next(), has_members) {
@@ -40,7 +41,8 @@ fn may_be_wide(pattern: &str) -> bool {
 
 /// An upper bound on a pattern's length with every `{n}` and `{m,n}` written out.
 pub(super) fn unrolled_length(pattern: &str) -> usize {
-    let (mut flat, mut nested) = (1, 1_usize);
+    let mut flat = 1;
+    let mut nested = 1_usize;
     let commented = pattern.contains('#') && pattern.contains("(?");
     for (at, _) in pattern.match_indices('{') {
         let bounds = pattern[at + 1..].split(['{', '}']).next().unwrap_or_default().split(',');
@@ -60,14 +62,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_a_wide_class_that_ignores_case_pays_for_folding() {
-        let pays = |pattern| compile_steps(pattern, 1) > FOLD_STEPS;
+    fn only_a_wide_class_that_ignores_case_is_charged_for_folding() {
+        let is_charged = |pattern| compile_steps(pattern, 1) > FOLD_STEPS;
         for pattern in [r"(?i)[\x00-\x{10FFFF}]", r"(?si:[\s\S])", r"(?i)\p{Any}", "(?i)[]a[^b]]", "(?i)[ -\u{10ffff}]"]
         {
-            assert!(pays(pattern), "{pattern}");
+            assert!(is_charged(pattern), "{pattern}");
         }
         for pattern in [r"[\s\S]", r"(?i)^[^/]+/[\w.-]+\S$", r"(?i)\[[a-zé]\]"] {
-            assert!(!pays(pattern), "{pattern}");
+            assert!(!is_charged(pattern), "{pattern}");
         }
     }
 }

@@ -26,7 +26,8 @@ pub(super) fn pieces(mut text: &str) -> impl Iterator<Item = Result<Piece<'_>, &
 }
 
 fn closing_brace(bytes: &[u8]) -> Option<usize> {
-    let (mut at, mut depth) = (0, 0);
+    let mut at = 0;
+    let mut depth = 0;
     loop {
         match bytes.get(at)? {
             b'}' if depth == 0 => return Some(at),

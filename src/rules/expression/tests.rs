@@ -1,9 +1,12 @@
+//! Tests of templates as a whole: compiling, rendering, errors and limits.
+
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::*;
+use crate::rules::cause::Cause;
 
 fn parent() -> Value {
     json!({
@@ -199,7 +202,8 @@ fn work_outside_loops_takes_steps_too() {
 #[test]
 fn templates_have_a_budget_together() {
     let template = Template::compile(&json!(vec!["${p.big}"; 200]), "t", &["p"]).unwrap();
-    let (mut spent, parent) = (Spent::default(), parent());
+    let mut spent = Spent::default();
+    let parent = parent();
     let faults: Vec<_> = (0..4).map(|_| template.render_with(&mut spent, &[("p", &parent)]).err()).collect();
     assert_eq!(faults[..3], [None, None, None]);
     assert!(faults[3].as_ref().is_some_and(|cause| cause.message.contains("64 MiB of results")), "{faults:?}");

@@ -3,13 +3,14 @@
 //! A wrong operator, key or value still decodes, so that it can be reported and cannot fail a whole list. It never
 //! widens a selection: a selector with an invalid requirement matches nothing.
 
+mod labels;
 mod parse;
 
 use std::collections::BTreeMap;
 
 use super::cause::Cause;
-use super::names::{check_label_key, check_label_value};
 pub use crate::api::selector::{Requirement, Selector};
+use labels::{key_cause, shorten, value_cause};
 
 impl Selector {
     /// Selects objects whose label `key` is `value`.
@@ -42,11 +43,15 @@ impl Selector {
         causes
     }
 
+    pub fn is_valid(&self) -> bool {
+        self.validate("selector").is_empty()
+    }
+
     /// Whether an object with these labels is selected.
     pub fn matches(&self, labels: &BTreeMap<String, String>) -> bool {
         self.match_labels.iter().all(|(key, value)| labels.get(key) == Some(value))
             && self.match_expressions.iter().all(|requirement| requirement.holds(labels))
-            && self.validate("").is_empty()
+            && self.is_valid()
     }
 
     /// Each requirement that these labels fail: its key, and its text.
@@ -61,7 +66,7 @@ impl Selector {
     ///
     /// The syntax has no escapes, so an invalid selector becomes a contradiction, which selects nothing.
     pub fn to_query(&self) -> String {
-        if !self.validate("").is_empty() {
+        if !self.is_valid() {
             return "invalid,!invalid".into();
         }
         let labels = self.match_labels.iter().map(|(key, value)| format!("{key}={value}"));
@@ -113,21 +118,6 @@ impl Requirement {
             _ => format!("{key} {} ({})", operator.to_lowercase(), values.join(",")),
         }
     }
-}
-
-fn key_cause(field: &str, key: &str) -> Option<Cause> {
-    let rule = check_label_key(key).err()?;
-    Some(Cause::new(field, format!("{:?} is not a label key: {rule}", shorten(key))))
-}
-
-fn value_cause(field: &str, value: &str) -> Option<Cause> {
-    let rule = check_label_value(value).err()?;
-    Some(Cause::new(field, format!("{:?} is not a label value: {rule}", shorten(value))))
-}
-
-/// Keeps a huge key or value from making a huge message.
-fn shorten(text: &str) -> String {
-    text.char_indices().nth(100).map_or_else(|| text.to_owned(), |(end, _)| format!("{}...", &text[..end]))
 }
 
 #[cfg(test)]

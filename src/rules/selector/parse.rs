@@ -2,7 +2,8 @@
 
 use std::str::FromStr;
 
-use super::{Requirement, Selector, key_cause, value_cause};
+use super::labels::{key_cause, value_cause};
+use crate::api::selector::{Requirement, Selector};
 
 impl FromStr for Selector {
     type Err = String;
@@ -16,7 +17,8 @@ impl FromStr for Selector {
             in_list = (in_list || c == '(') && c != ')';
             c == ',' && !in_list
         });
-        // Expressions throughout, since a map would let the second half of `a=1,a=2` replace the first.
+        // Every term becomes an expression, because in `matchLabels` the second half of `a=1,a=2` would replace the
+        // first.
         Ok(Self { match_expressions: terms.map(requirement).collect::<Result<_, _>>()?, ..Self::default() })
     }
 }
@@ -40,7 +42,7 @@ fn requirement(term: &str) -> Result<Requirement, String> {
         (term, "Exists", Vec::new())
     };
     let (key, values): (_, Vec<String>) = (key.trim(), values.into_iter().map(|value| value.trim().into()).collect());
-    match key_cause("", key).or_else(|| values.iter().find_map(|value| value_cause("", value))) {
+    match key_cause("key", key).or_else(|| values.iter().find_map(|value| value_cause("values", value))) {
         Some(cause) => Err(cause.message),
         None => Ok(Requirement { key: key.into(), operator: operator.into(), values }),
     }
@@ -64,7 +66,7 @@ mod tests {
     }
 
     #[test]
-    fn a_slip_is_refused_and_never_widens_the_selection() {
+    fn a_mistake_is_refused_and_never_widens_the_selection() {
         for (text, reason) in [
             ("a=1,", "not a label key"),
             ("a in (1", "must end with ')'"),

@@ -1,3 +1,5 @@
+//! Tests of validating, matching and printing selectors.
+
 use proptest::collection::{btree_map, vec};
 use proptest::prelude::*;
 use proptest::sample::select;

@@ -1,8 +1,9 @@
-//! Parses one expression, checks its names, and weaves in the calls that charge the budget.
+//! Parses one expression, checks its names, and inserts calls that charge its cost to the `meter`.
 //!
-//! The interpreter has no cost limit, so the syntax tree carries it. A loop pays for all its turns before the first.
-//! A value pays its size when it is read from a variable and when a function returns it, which covers all work that
-//! is linear in its operands. The few functions that can do more pay before they run.
+//! The CEL interpreter has no cost limit, so the limit is built into the syntax tree. A loop is charged for all its
+//! iterations before the first. A value is charged for its size when it is read from a variable and when a function
+//! returns it, which covers all work that is linear in its operands. The few functions that can do more work than that
+//! are charged before they run.
 
 use std::collections::BTreeSet;
 use std::mem::take;
@@ -14,24 +15,24 @@ use super::{library, meter, stack};
 
 const MAX_SOURCE_BYTES: usize = 4096;
 const MAX_DEPTH: u16 = 32;
-/// Up to here, which covers most expressions, running one takes under 1 MiB of stack even in a debug build.
+/// An expression up to this depth, as most are, needs under 1 MiB of stack even in a debug build.
 const SHALLOW: u16 = 6;
-/// What starting a thread with a large stack counts for.
+/// The steps charged for starting a thread with a large stack.
 const THREAD_STEPS: usize = 50;
-/// Where macros gather their results. The interpreter's fast paths need the expressions around it left as they are.
+/// The variable in which macros collect results. The interpreter's fast paths need expressions on it left unchanged.
 const ACCUMULATOR: &str = "@result";
 
 /// An expression that is ready to run.
 pub(super) struct Expression {
     pub source: String,
     pub tree: IdedExpr,
-    /// Whether it looks up a key that it computed, which an error then must not show.
+    /// Whether it looks up a computed key. Such a key may hold a secret, so an error must not show it.
     pub computes_keys: bool,
     /// Whether it needs a large stack to run.
     pub is_deep: bool,
     /// The variables that it reads.
     pub used: BTreeSet<String>,
-    /// What a run costs besides its loops.
+    /// The steps that one run costs, apart from its loops.
     pub steps: usize,
 }
 
@@ -46,11 +47,19 @@ impl Expression {
 
     /// Compiles a `source` whose length has been checked.
     pub fn compile(source: &str, variables: &[&str]) -> Result<Self, Vec<String>> {
-        let (mut tree, used) = (parse(source).map_err(|problem| vec![problem])?, BTreeSet::new());
-        let mut weaver =
-            Weaver { variables, used, locals: vec![], problems: vec![], steps: 0, deepest: 0, computes_keys: false };
-        weaver.value(&mut tree, 0);
-        let Weaver { problems, computes_keys, deepest, used, steps, .. } = weaver;
+        let mut tree = parse(source).map_err(|problem| vec![problem])?;
+        let used = BTreeSet::new();
+        let mut instrumenter = Instrumenter {
+            variables,
+            used,
+            locals: vec![],
+            problems: vec![],
+            steps: 0,
+            deepest: 0,
+            computes_keys: false,
+        };
+        instrumenter.value(&mut tree, 0);
+        let Instrumenter { problems, computes_keys, deepest, used, steps, .. } = instrumenter;
         if !problems.is_empty() {
             return Err(problems);
         }
@@ -78,49 +87,50 @@ fn too_deep() -> String {
     format!("the expression is nested past the limit of {MAX_DEPTH} levels; simplify it")
 }
 
-struct Weaver<'a> {
+/// Walks the syntax tree, checks each name, and wraps the values that must be charged.
+struct Instrumenter<'a> {
     variables: &'a [&'a str],
     used: BTreeSet<String>,
     /// The names that the enclosing macros bind.
     locals: Vec<String>,
     problems: Vec<String>,
-    /// The cost of one pass over everything visited so far.
+    /// The steps that it costs to evaluate once everything visited so far.
     steps: usize,
     deepest: u16,
     computes_keys: bool,
 }
 
-/// What an expression's value still has to pay.
+/// What must still be charged for an expression's value.
 #[derive(PartialEq)]
-enum Debt {
-    /// Nothing: it is small, or made of values that have paid.
-    Paid,
-    /// Its size, unless it is only looked into: it is a part of a template variable, and no copy exists yet.
-    Borrowed,
+enum Charge {
+    /// Nothing. The value is small, or is built from values that were already charged.
+    None,
+    /// Its size, but only if it is used whole. It is part of a template variable, and has not been copied.
+    IfCopied,
     /// Its size.
-    Owed,
+    Due,
 }
 
-impl Weaver<'_> {
+impl Instrumenter<'_> {
     /// Visits an expression whose whole value is used.
     fn value(&mut self, expr: &mut IdedExpr, depth: u16) {
-        if self.visit(expr, depth) != Debt::Paid {
-            wrap(expr, meter::WEIGH, None);
+        if self.visit(expr, depth) != Charge::None {
+            wrap(expr, meter::CHARGE_SIZE, None);
         }
     }
 
-    /// Visits an expression that is only looked into, so that `parent.spec.size` does not pay for all of `parent`.
-    fn operand(&mut self, expr: &mut IdedExpr, depth: u16) -> Debt {
+    /// Visits an expression that is only indexed or compared, so `parent.spec.size` is not charged for all of `parent`.
+    fn operand(&mut self, expr: &mut IdedExpr, depth: u16) -> Charge {
         match self.visit(expr, depth) {
-            Debt::Owed => {
-                wrap(expr, meter::WEIGH, None);
-                Debt::Paid
+            Charge::Due => {
+                wrap(expr, meter::CHARGE_SIZE, None);
+                Charge::None
             }
-            debt => debt,
+            charge => charge,
         }
     }
 
-    fn visit(&mut self, expr: &mut IdedExpr, depth: u16) -> Debt {
+    fn visit(&mut self, expr: &mut IdedExpr, depth: u16) -> Charge {
         if depth > MAX_DEPTH {
             return self.report(too_deep());
         }
@@ -149,54 +159,54 @@ impl Weaver<'_> {
             Expr::Literal(_) => {}
             Expr::Struct(_) | Expr::Unspecified => return self.report("there are no message types; use a map".into()),
         }
-        Debt::Paid
+        Charge::None
     }
 
-    fn name(&mut self, name: &str) -> Debt {
+    fn name(&mut self, name: &str) -> Charge {
         if name == ACCUMULATOR {
-            Debt::Paid
+            Charge::None
         } else if self.locals.iter().any(|local| local == name) {
-            Debt::Owed
+            Charge::Due
         } else if self.variables.contains(&name) {
             self.used.insert(name.into());
-            Debt::Borrowed
+            Charge::IfCopied
         } else if library::is_type(name) {
-            Debt::Paid
+            Charge::None
         } else {
             let known = if self.variables.is_empty() { "none".into() } else { self.variables.join(", ") };
             self.report(format!("unknown variable {name} (available here: {known}); write $${{ for a literal ${{"))
         }
     }
 
-    fn call(&mut self, call: &mut CallExpr, depth: u16) -> Debt {
+    fn call(&mut self, call: &mut CallExpr, depth: u16) -> Charge {
         let is_literal = |expr: &IdedExpr| matches!(expr.expr, Expr::Literal(_));
         match (call.func_name.as_str(), call.args.as_mut_slice()) {
             (name @ (operators::INDEX | operators::OPT_INDEX | operators::OPT_SELECT), [from, key]) => {
                 self.computes_keys |= !is_literal(key);
-                let debt = self.operand(from, depth);
+                let charge = self.operand(from, depth);
                 self.value(key, depth);
-                if name == operators::INDEX || debt == Debt::Paid {
-                    return debt;
+                if name == operators::INDEX || charge == Charge::None {
+                    return charge;
                 }
-                // An optional holds a copy, which must not be made once the budget is gone.
+                // An optional holds a copy, which must not be made once the budget is used up.
                 wrap(from, meter::CHECK, None);
-                Debt::Owed
+                Charge::Due
             }
             (operators::EQUALS | operators::NOT_EQUALS, [left, right]) if is_literal(left) || is_literal(right) => {
                 self.operand(left, depth);
                 self.operand(right, depth);
-                Debt::Paid
+                Charge::None
             }
             (name, args) if call.target.is_none() && is_operator(name) => {
                 let gathers = matches!(args, [IdedExpr { expr: Expr::Ident(first), .. }, ..] if first == ACCUMULATOR);
                 args.iter_mut().for_each(|arg| self.value(arg, depth));
-                if name == operators::ADD && !gathers { Debt::Owed } else { Debt::Paid }
+                if name == operators::ADD && !gathers { Charge::Due } else { Charge::None }
             }
             _ => self.function(call, depth),
         }
     }
 
-    fn function(&mut self, call: &mut CallExpr, depth: u16) -> Debt {
+    fn function(&mut self, call: &mut CallExpr, depth: u16) -> Charge {
         let name = call.func_name.clone();
         let (known, full_name) = match call.target.as_deref_mut() {
             Some(IdedExpr { expr: Expr::Ident(space), .. })
@@ -215,12 +225,12 @@ impl Weaver<'_> {
         if !known {
             return self.report(format!("unknown function {full_name}(); check its spelling and its arguments"));
         }
-        if meter::pays_ahead(&name) {
+        if meter::is_charged_ahead(&name) {
             let target = call.target.take().map(|target| *target);
             call.args.splice(..0, [literal(LiteralValue::String(name.into()))].into_iter().chain(target));
-            call.func_name = meter::PAY_AHEAD.into();
+            call.func_name = meter::CHARGE_AHEAD.into();
         }
-        Debt::Owed
+        Charge::Due
     }
 
     fn comprehension(&mut self, it: &mut ComprehensionExpr, depth: u16) {
@@ -230,18 +240,18 @@ impl Weaver<'_> {
         let before = self.steps;
         self.value(&mut it.loop_cond, depth);
         self.value(&mut it.loop_step, depth);
-        let per_turn = (self.steps - before) as i64;
+        let per_iteration = (self.steps - before) as i64;
         self.locals.pop();
         self.value(&mut it.result, depth);
         self.locals.pop();
-        wrap(&mut it.iter_range, meter::RANGE, Some(literal(LiteralValue::Int(per_turn.into()))));
+        wrap(&mut it.iter_range, meter::RANGE, Some(literal(LiteralValue::Int(per_iteration.into()))));
     }
 
-    fn report(&mut self, problem: String) -> Debt {
+    fn report(&mut self, problem: String) -> Charge {
         if !self.problems.contains(&problem) {
             self.problems.push(problem);
         }
-        Debt::Paid
+        Charge::None
     }
 }
 
