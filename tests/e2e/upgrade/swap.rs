@@ -125,7 +125,7 @@ fn wait_until_reconciled(fleet: &Fleet, before: &Snapshot) {
     wait_for_children(fleet);
 
     // One reconcile serves all of a cluster's sets. This set has no objects, and comes last by name and by age.
-    fleet.apply(&config_map("zz-sentinel", json!({})));
+    fleet.apply(&config_map("zz-sentinel", json!({"payload": "# no objects"})));
     fleet.apply(&fleet.capi.set(NAMESPACE, "zz-sentinel", &json!({"fleet": "all"}), &["zz-sentinel"]));
     fleet.wait_applied("zz-sentinel", 2);
 }
