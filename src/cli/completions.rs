@@ -1,4 +1,4 @@
-//! `hubtender completions`
+//! `hubtender completions`: prints a shell's completion script.
 
 use clap_complete::Shell;
 

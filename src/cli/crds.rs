@@ -1,4 +1,4 @@
-//! `hubtender crds`
+//! `hubtender crds`: prints hubtender's CustomResourceDefinitions as YAML.
 
 use super::{
     exit::{Exit, Outcome},

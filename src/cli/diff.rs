@@ -77,8 +77,8 @@ async fn validate(files: &Files, sets: &SetScope) -> Result<(), Failure> {
         let first = firsts.entry((&document.manifest.kind, &document.key)).or_insert(document);
         if first.object() != document.object() {
             let title = document.title();
-            let first = first.place();
-            let second = document.place();
+            let first = first.location();
+            let second = document.location();
             return Err(Failure::Unable(format!("{first} and {second} define {title} differently; pass only one")));
         }
     }

@@ -1,4 +1,4 @@
-//! `-f`: the objects in a user's files, each with its place. Reading goes on past a document that does not parse.
+//! The `-f` flag: finds and reads the user's files.
 
 use std::{
     collections::HashSet,
@@ -26,12 +26,14 @@ pub struct FileArgs {
 impl FileArgs {
     /// Fails if a path cannot be read, or if there is nothing at all, as when the command before a pipe has failed.
     pub fn read(&self, default_namespace: &str) -> Result<Files, Failure> {
-        let (mut found, mut seen, mut files) = (Vec::new(), HashSet::new(), Files::default());
+        let mut found = Vec::new();
+        let mut visited = HashSet::new();
+        let mut files = Files::default();
         for path in &self.paths {
-            collect(path, false, &mut seen, &mut found).map_err(|(path, error)| unreadable(&path, &error))?;
+            collect(path, false, &mut visited, &mut found).map_err(|(path, error)| unreadable(&path, &error))?;
         }
-        for (path, is_mixed) in found {
-            files.add(&name_of(&path), &read_bytes(&path)?, is_mixed, default_namespace);
+        for (path, is_in_directory) in found {
+            files.add(&name_of(&path), &read_bytes(&path)?, is_in_directory, default_namespace);
         }
         if files.documents.is_empty() && files.errors.is_empty() {
             let hint = "in a directory, only .yaml, .yml and .json files are read";
@@ -41,29 +43,31 @@ impl FileArgs {
     }
 }
 
-/// Adds each file once, with whether it was only found in a directory. Links are followed, and cannot loop.
+/// Adds each file under `path` to `found` once, with a flag that is true if it was found in a directory and not named.
+/// Symbolic links are followed, and `visited` keeps them from looping.
 fn collect(
     path: &Path,
-    is_inside: bool,
-    seen: &mut HashSet<PathBuf>,
+    is_in_directory: bool,
+    visited: &mut HashSet<PathBuf>,
     found: &mut Vec<(PathBuf, bool)>,
 ) -> Result<(), (PathBuf, io::Error)> {
     let is_manifest =
         path.extension().is_some_and(|end| EXTENSIONS.iter().any(|known| end.eq_ignore_ascii_case(known)));
     let is_directory = path != "-" && path.is_dir();
-    if (is_inside && !is_directory && !is_manifest) || !seen.insert(path.canonicalize().unwrap_or_else(|_| path.into()))
+    if (is_in_directory && !is_directory && !is_manifest)
+        || !visited.insert(path.canonicalize().unwrap_or_else(|_| path.into()))
     {
         return Ok(());
     }
     if !is_directory {
-        found.push((path.into(), is_inside));
+        found.push((path.into(), is_in_directory));
         return Ok(());
     }
     let entries = fs::read_dir(path).and_then(Iterator::collect::<io::Result<Vec<_>>>);
     let mut entries = entries.map_err(|error| (path.to_owned(), error))?;
     entries.retain(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
     entries.sort_by_key(fs::DirEntry::file_name);
-    entries.iter().try_for_each(|entry| collect(&entry.path(), true, seen, found))
+    entries.iter().try_for_each(|entry| collect(&entry.path(), true, visited, found))
 }
 
 pub fn name_of(path: &Path) -> String {
@@ -72,7 +76,8 @@ pub fn name_of(path: &Path) -> String {
 
 /// A whole file, or standard input for `-`.
 pub fn read_bytes(path: &Path) -> Result<Vec<u8>, Failure> {
-    let (mut bytes, limit) = (Vec::new(), SIZE_LIMIT_MIB << 20);
+    let mut bytes = Vec::new();
+    let limit = SIZE_LIMIT_MIB << 20;
     let read = if path == "-" {
         io::stdin().take(limit).read_to_end(&mut bytes)
     } else {

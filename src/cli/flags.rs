@@ -1,4 +1,4 @@
-//! kubectl's flags, for commands to flatten into their own.
+//! Flags that several commands share, spelled as kubectl spells them.
 
 use serde::Serialize;
 

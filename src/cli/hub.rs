@@ -23,7 +23,7 @@ pub struct HubArgs {
 pub enum HubError {
     #[error("cannot load the hub's kubeconfig: {0}; name one with --kubeconfig")]
     Kubeconfig(KubeconfigError),
-    /// The parser's own message quotes the file.
+    /// The parser's message is left out, because it can quote a credential.
     #[error("the hub's kubeconfig is not valid YAML of that kind; check it with `kubectl config view`")]
     Syntax,
     #[error("cannot use the hub's kubeconfig: {0}")]

@@ -55,7 +55,7 @@ pub struct Args {
     hub: HubArgs,
 }
 
-/// In the order that people write it.
+/// The Delivery to print, with its fields in the usual order.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Manifest<'a> {
@@ -70,8 +70,9 @@ pub async fn run(args: Args) -> Outcome {
     let hub = args.hub.connect().await?;
     let set =
         fetch(&hub.client, &required(&hub.client, &RESOURCE_SET).await?, args.namespace.resolve(&hub), name).await?;
-    let (set_spec, set) = (set.spec::<ResourceSetSpec>()?, set.metadata);
-    let spec = equal_spec(&set_spec);
+    let set_spec: ResourceSetSpec = set.spec()?;
+    let set = set.metadata;
+    let spec = equivalent_spec(&set_spec);
     if let Err(causes) = Policy::of(spec.clone()) {
         let causes: Vec<_> = causes.iter().map(ToString::to_string).collect();
         return Err(Failure::Unable(format!("the set makes no valid Delivery: {}", causes.join("; "))));
@@ -94,8 +95,8 @@ pub async fn run(args: Args) -> Outcome {
     Ok(Exit::Success)
 }
 
-/// A set never repairs, prunes or withdraws, so its equal does not either.
-fn equal_spec(set: &ResourceSetSpec) -> DeliverySpec {
+/// The spec that behaves like the set. A set never repairs drift, prunes or withdraws, so those are turned off.
+fn equivalent_spec(set: &ResourceSetSpec) -> DeliverySpec {
     let mut seen = HashSet::new();
     let listed = set.resources.iter().filter(|source| seen.insert(*source));
     DeliverySpec {
@@ -110,13 +111,15 @@ fn equal_spec(set: &ResourceSetSpec) -> DeliverySpec {
     }
 }
 
+/// The steps for switching over, followed by the cautions.
 fn notes(set: &Metadata, spec: &ResourceSetSpec, cautions: Vec<String>, advice: &Advice) -> Vec<String> {
     let Metadata { name, namespace, .. } = set;
     let the_set = format!("-n {namespace} clusterresourceset/{name}");
-    // Each controller has its own pause, and our handover value must stay in Cluster API's.
+    // Cluster API's pause annotation holds the handover value on a set that hubtender serves, and must keep it. Such a
+    // set is paused with hubtender's own annotation.
     let pause = if set.annotation(capi::PAUSED) == Some(marks::HANDOVER) { marks::PAUSED } else { capi::PAUSED };
-    let also = if pause != marks::PAUSED && set.annotations.contains_key(marks::PAUSED) { marks::PAUSED } else { "" };
-    let resume: String = [pause, also].iter().filter(|key| !key.is_empty()).map(|key| format!(" {key}-")).collect();
+    let also = (pause != marks::PAUSED && set.annotations.contains_key(marks::PAUSED)).then_some(marks::PAUSED);
+    let resume: String = [pause].into_iter().chain(also).map(|key| format!(" {key}-")).collect();
     let first = if spec.strategy == Strategy::Reconcile {
         "edits made in a cluster to fields that the sources name are undone."
     } else {
@@ -157,9 +160,10 @@ async fn list(hub: &Client, kind: &CustomKind, namespace: &str) -> Result<Vec<Ob
     Ok(hub.list(&WatchSpec::all(kind).in_namespace(namespace)).await?)
 }
 
-/// Where, on this hub, the Delivery would not do what the set does.
+/// The ways in which, on this hub, the Delivery would behave differently from the set.
 async fn cautions(hub: &Client, set: &Metadata, spec: &ResourceSetSpec) -> Result<Vec<String>, Failure> {
-    let (selector, mut cautions) = (&spec.cluster_selector, Vec::new());
+    let selector = &spec.cluster_selector;
+    let mut cautions = Vec::new();
     if is_paused(set) {
         cautions.push("the set is paused, and the Delivery will not be.".into());
     }

@@ -72,7 +72,7 @@ impl InstallationArgs {
         self.name.clone().unwrap_or_else(|| format!("{DEFAULT_NAME}{}", self.suffix().unwrap_or_default()))
     }
 
-    /// `None` for an installation that serves the whole hub.
+    /// A hash of `--watch-namespace` and `--watch-filter`, for the default name. `None` if neither is set.
     fn suffix(&self) -> Option<String> {
         let WatchScope { namespace, filter } = self.sets().watch;
         let parts = [namespace.unwrap_or_default(), filter.unwrap_or_default()];
@@ -88,25 +88,25 @@ fn label_value(text: &str) -> Result<String, String> {
 mod tests {
     use super::*;
 
-    fn split(namespace: Option<&str>, filter: Option<&str>) -> InstallationArgs {
+    fn scoped(namespace: Option<&str>, filter: Option<&str>) -> InstallationArgs {
         let watch_namespace = namespace.map(Into::into);
         let watch_filter = filter.map(Into::into);
         InstallationArgs { watch_namespace, watch_filter, ..InstallationArgs::default() }
     }
 
     #[test]
-    fn each_share_of_a_hub_has_a_stable_name_of_its_own() {
-        assert_eq!(split(None, Some("")).name(), "hubtender");
-        assert_eq!(split(Some("a"), None).name(), "hubtender-6aa98e17");
-        assert_ne!(split(Some("a"), None).name(), split(None, Some("a")).name());
-        assert_eq!(InstallationArgs { name: Some("blue".into()), ..split(Some("a"), None) }.name(), "blue");
+    fn each_watch_scope_has_a_stable_name_of_its_own() {
+        assert_eq!(scoped(None, Some("")).name(), "hubtender");
+        assert_eq!(scoped(Some("a"), None).name(), "hubtender-6aa98e17");
+        assert_ne!(scoped(Some("a"), None).name(), scoped(None, Some("a")).name());
+        assert_eq!(InstallationArgs { name: Some("blue".into()), ..scoped(Some("a"), None) }.name(), "blue");
     }
 
     #[test]
-    fn a_share_runs_only_the_controllers_that_can_be_split() {
-        assert!(split(None, None).runs(Controller::Cleanup));
+    fn a_scoped_installation_runs_only_the_controllers_that_can_be_split() {
+        assert!(scoped(None, None).runs(Controller::Cleanup));
         assert!(
-            split(None, Some("a")).runs(Controller::Deliveries) && !split(None, Some("a")).runs(Controller::Cleanup)
+            scoped(None, Some("a")).runs(Controller::Deliveries) && !scoped(None, Some("a")).runs(Controller::Cleanup)
         );
     }
 }

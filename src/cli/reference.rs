@@ -53,7 +53,8 @@ fn fields(text: &mut String, path: &str, schema: &Value) {
 fn the_resources_page_is_current() {
     let mut text = page("Resources", "the CustomResourceDefinitions");
     for definition in crate::api::definitions() {
-        let (spec, version) = (&definition.spec, &definition.spec.versions[0]);
+        let spec = &definition.spec;
+        let version = &spec.versions[0];
         let schema = &json!(version.schema)["openAPIV3Schema"];
         let short: String =
             spec.names.short_names.iter().flatten().map(|name| format!(", short name `{name}`")).collect();
@@ -73,8 +74,8 @@ fn flag(arg: &clap::Arg) -> String {
     let name = arg.get_short().map(|short| format!("-{short},")).into_iter().chain(long).chain(value);
     let defaults = arg.get_default_values().iter().filter(|_| takes_value).map(|value| code(value.display()));
     let help = arg.get_help().map(ToString::to_string).unwrap_or_default();
-    let (meaning, told) = help.split_once(" [default: ").unwrap_or((&help, ""));
-    let default: String = defaults.chain([cell(told.trim_end_matches(']'))]).collect();
+    let (meaning, described_default) = help.split_once(" [default: ").unwrap_or((&help, ""));
+    let default: String = defaults.chain([cell(described_default.trim_end_matches(']'))]).collect();
     let choices: Vec<_> = arg.get_possible_values().iter().map(|value| code(value.get_name())).collect();
     let choices = if choices.is_empty() || !takes_value { String::new() } else { format!(": {}", choices.join(", ")) };
     let variable = arg.get_env().map(|name| code(name.display())).unwrap_or_default();
@@ -122,7 +123,8 @@ fn labels(name: &str, code: [&str; 2]) -> Vec<String> {
 /// Metrics register themselves on first use, so only the source knows them all.
 #[test]
 fn the_metrics_page_is_current() {
-    let (all, mut rows) = (sources(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src")), Vec::new());
+    let all = sources(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src"));
+    let mut rows = Vec::new();
     for file in all.split('\0') {
         for item in file.split("static ").skip(1) {
             let Some((head, body)) = item.split_once(" =") else { continue };
@@ -130,7 +132,8 @@ fn the_metrics_page_is_current() {
             let Some((_, call)) = body.split_once("register(").or_else(|| body.split_once("timings(")) else {
                 continue;
             };
-            let ((name, declared), texts) = (head.split_once(": ").unwrap(), call.split('"').collect::<Vec<_>>());
+            let (name, declared) = head.split_once(": ").unwrap();
+            let texts: Vec<_> = call.split('"').collect();
             let (kind, suffix) = match declared {
                 "Timings" => ("histogram", ""),
                 _ if declared.contains("Counter") => ("counter", "_total"),
@@ -139,7 +142,9 @@ fn the_metrics_page_is_current() {
             let labels = labels(name, [file, &all]);
             let expected = declared.chars().find_map(|c| c.to_digit(10)).unwrap_or(u32::from(declared == "Timings"));
             assert_eq!(labels.len(), expected as usize, "the labels of {name}: {labels:?}");
-            let (metric, labels, help) = (texts[1], labels.join(", "), cell(texts[3]));
+            let metric = texts[1];
+            let labels = labels.join(", ");
+            let help = cell(texts[3]);
             rows.push(format!("| `hubtender_{metric}{suffix}` | {kind} | {labels} | {help} |\n"));
         }
     }

@@ -18,29 +18,30 @@ use crate::{
 #[derive(Default)]
 pub struct Files {
     pub documents: Vec<Document>,
-    /// Each has its file as its key.
+    /// The `key` of each is its file's name.
     pub errors: Vec<ParseError>,
-    /// Documents that are other tools' settings.
+    /// How many documents were skipped as other tools' settings.
     pub skipped: usize,
 }
 
 /// An object, and where it was written.
 pub struct Document {
     pub manifest: Manifest,
-    /// With the default namespace if it names none, whatever its kind.
+    /// Has the default namespace if the object names none, even for a cluster-scoped kind.
     pub key: Key,
     text: Arc<str>,
 }
 
 impl Files {
-    pub fn add(&mut self, name: &str, bytes: &[u8], is_mixed: bool, default_namespace: &str) {
+    /// Parses one file. A file that was only found in a directory may hold other tools' settings, which are skipped.
+    pub fn add(&mut self, name: &str, bytes: &[u8], is_in_directory: bool, default_namespace: &str) {
         let text: Arc<str> = match decode(bytes) {
             Ok(text) => text.into(),
             Err(error) => {
                 return self.errors.push(ParseError { key: name.into(), line: error.line, message: error.to_string() });
             }
         };
-        let file = parse_file(name, &text, is_mixed);
+        let file = parse_file(name, &text, is_in_directory);
         self.errors.extend(file.errors);
         self.skipped += file.skipped;
         self.documents.extend(file.manifests.into_iter().map(|manifest| {
@@ -88,7 +89,7 @@ impl Document {
         }
     }
 
-    /// Malformed metadata reads as none but the key.
+    /// Malformed metadata is dropped, leaving only the name and namespace.
     pub fn metadata(&self) -> Metadata {
         let written = Metadata::deserialize(&self.object()["metadata"]).unwrap_or_default();
         Metadata { name: self.key.name.clone(), namespace: self.key.namespace.clone(), ..written }
@@ -109,7 +110,8 @@ impl Document {
         format!("{} {}", self.manifest.kind, Key::new(namespace, &self.key.name))
     }
 
-    pub fn place(&self) -> String {
+    /// `file:line`.
+    pub fn location(&self) -> String {
         format!("{}:{}", self.manifest.key, self.manifest.line)
     }
 }

@@ -1,10 +1,10 @@
 //! `hubtender check`: the admission rules that need no hub, applied across a set of files.
 //!
-//! It opens no connection. Every object is judged as if it were being created, and no finding quotes a Secret.
+//! It opens no connection. Every object is validated as if it were being created, and no finding quotes a Secret.
 
 mod payloads;
 mod report;
-mod shapes;
+mod schemas;
 mod specs;
 
 pub use self::report::Report;

@@ -1,4 +1,5 @@
-//! Reads each source as its readers will, and moves a fault from its line in the payload to its line in the file.
+//! Parses each source as the set or Delivery that lists it would, and maps an error's line in the payload to its line
+//! in the user's file.
 
 use std::collections::HashSet;
 
@@ -7,7 +8,7 @@ use super::{
         Report,
         Severity::{self, Error, Warning},
     },
-    shapes,
+    schemas,
 };
 use crate::{
     admission::examine,
@@ -25,80 +26,81 @@ use crate::{
 };
 
 /// One entry in a spec's list of sources.
-pub struct Use<'a> {
+pub struct SourceUse<'a> {
     pub by: &'a Document,
     pub field: String,
     pub source: SourceRef,
-    pub reader: Reader,
+    pub consumer: Consumer,
 }
 
+/// What lists a source. Sets and Deliveries parse one by different rules.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Reader {
+pub enum Consumer {
     Set,
     Delivery { template: bool },
 }
 
-pub async fn check(files: &Files, uses: &[Use<'_>], report: &mut Report) {
+pub async fn check(files: &Files, uses: &[SourceUse<'_>], report: &mut Report) {
     let mut parsed = HashSet::new();
-    for Use { by, field, source, reader } in uses {
+    for SourceUse { by, field, source, consumer } in uses {
         let about = |message: &dyn std::fmt::Display| [Cause::new(field, format!("{source}: {message}"))];
         let definitions: Vec<_> = files.sources(&by.key.namespace, source).collect();
         let Some(first) = definitions.first() else {
-            report.add(Warning, by, about(&format!("not checked, as {}", absence(files, by, source))));
+            report.add(Warning, by, about(&format!("not checked, as {}", why_absent(files, by, source))));
             continue;
         };
-        let is_new = parsed.insert((&by.key.namespace, source, reader));
+        let is_new = parsed.insert((&by.key.namespace, source, consumer));
         for document in &definitions {
-            report.warn_if_rival(first, document);
+            report.warn_if_redefined(first, document);
             match content_of(document.object(), source.kind) {
                 Err(error @ SourceError::WrongType { .. }) => report.add(Error, by, about(&error)),
-                _ if is_new => check_source(document, source.kind, *reader, report).await,
+                _ if is_new => check_source(document, source.kind, *consumer, report).await,
                 _ => {}
             }
         }
     }
-    // The webhook sees these whether or not anything lists them.
+    // The webhook checks these sources even if no spec lists them, so they are checked here too.
     for document in &files.documents {
         match document.source_kind() {
             Some(kind @ SourceKind::Secret) if document.object()["type"] == SECRET_TYPE => {
-                check_source(document, kind, Reader::Delivery { template: false }, report).await;
+                check_source(document, kind, Consumer::Delivery { template: false }, report).await;
             }
             Some(kind @ SourceKind::ConfigMap)
                 if document.metadata().owner_references.iter().any(|owner| owner.is(&RESOURCE_SET)) =>
             {
-                check_source(document, kind, Reader::Set, report).await;
+                check_source(document, kind, Consumer::Set, report).await;
             }
             _ => {}
         }
     }
 }
 
-fn absence(files: &Files, by: &Document, source: &SourceRef) -> String {
-    let is_namesake = |other: &&Document| other.source_kind() == Some(source.kind) && other.key.name == source.name;
-    match files.documents.iter().find(is_namesake) {
+fn why_absent(files: &Files, by: &Document, source: &SourceRef) -> String {
+    let has_same_name = |other: &&Document| other.source_kind() == Some(source.kind) && other.key.name == source.name;
+    match files.documents.iter().find(has_same_name) {
         Some(other) => {
-            format!("the one at {} is in namespace {}, not {}", other.place(), other.key.namespace, by.key.namespace)
+            format!("the one at {} is in namespace {}, not {}", other.location(), other.key.namespace, by.key.namespace)
         }
         None => "it is not in these files".into(),
     }
 }
 
-async fn check_source(document: &Document, kind: SourceKind, reader: Reader, report: &mut Report) {
+async fn check_source(document: &Document, kind: SourceKind, consumer: Consumer, report: &mut Report) {
     report.count(document);
     if document.object().get("sops").is_some() {
         return report.add_at(Warning, document, None, "not checked, as it is encrypted with SOPS".into());
     }
-    let misshapen = shapes::check(document);
-    if !misshapen.is_empty() {
-        return report.add(Error, document, misshapen);
+    let schema_errors = schemas::check(document);
+    if !schema_errors.is_empty() {
+        return report.add(Error, document, schema_errors);
     }
-    let (faults, warnings) = match (reader, content_of(document.object(), kind)) {
+    let (faults, warnings) = match (consumer, content_of(document.object(), kind)) {
         (_, Err(error)) => (vec![error.to_string()], Vec::new()),
-        (Reader::Set, Ok(content)) => {
+        (Consumer::Set, Ok(content)) => {
             let findings = examine(content).await;
             (findings.faults, findings.warnings)
         }
-        (Reader::Delivery { template }, Ok(_)) => {
+        (Consumer::Delivery { template }, Ok(_)) => {
             match ParsedSource::read(
                 &DeliverySource { kind: kind.into(), name: document.key.name.clone(), template },
                 document.object(),
@@ -121,7 +123,8 @@ async fn check_source(document: &Document, kind: SourceKind, reader: Reader, rep
 /// The line for a message that starts `key "a"` or `key "a", line 3: `. In base64, that is the line of the key.
 fn line_in_file(document: &Document, message: &str) -> Option<usize> {
     let (key, rest) = message.strip_prefix("key \"")?.split_once('"')?;
-    let (outline, object) = (document.outline()?, document.object());
+    let outline = document.outline()?;
+    let object = document.object();
     let field = ["stringData", "data", "binaryData"].into_iter().find(|field| object[field].get(key).is_some())?;
     let path = format!("{field}[{key}]");
     let is_text = field == "stringData" || (field == "data" && document.source_kind() == Some(SourceKind::ConfigMap));
@@ -133,7 +136,8 @@ fn line_in_file(document: &Document, message: &str) -> Option<usize> {
     within().or(Some(outline.line_of(&path)))
 }
 
-/// A template's fault gives its object's line, and then `Kind name: field: cause`.
+/// The payload line of the field that a template error names. Such an error has the line at which its object starts,
+/// followed by `Kind name: field: cause`.
 fn line_of_expression(payload: &str, object_line: usize, fault: &str) -> Option<usize> {
     let field = fault.split(": ").nth(1)?;
     Some(Outline::of(&decode(payload.as_bytes()).ok()?, object_line, None)?.line_of(field))

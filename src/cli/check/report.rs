@@ -21,7 +21,7 @@ pub enum Severity {
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub struct Finding {
+pub struct Diagnostic {
     file: String,
     line: usize,
     severity: Severity,
@@ -35,17 +35,19 @@ pub struct Finding {
 pub struct Report {
     pub errors: usize,
     pub warnings: usize,
-    /// A set, since a source that several objects list is judged for each.
-    findings: BTreeSet<Finding>,
+    /// A set, since a source that several objects list is checked once for each.
+    findings: BTreeSet<Diagnostic>,
+    /// The location and title of each object that some rule applies to.
     #[serde(skip)]
     checked: HashSet<(String, String)>,
+    /// How many documents the files hold.
     #[serde(skip)]
     read: usize,
 }
 
 impl Report {
     pub(super) fn of(files: &Files) -> Self {
-        let findings = files.errors.iter().cloned().map(|error| Finding {
+        let findings = files.errors.iter().cloned().map(|error| Diagnostic {
             file: error.key,
             line: error.line,
             severity: Severity::Error,
@@ -57,7 +59,7 @@ impl Report {
 
     /// Counts an object as one that some rule applies to.
     pub(super) fn count(&mut self, document: &Document) {
-        self.checked.insert((document.place(), document.title()));
+        self.checked.insert((document.location(), document.title()));
     }
 
     pub(super) fn add(&mut self, severity: Severity, document: &Document, causes: impl IntoIterator<Item = Cause>) {
@@ -69,16 +71,17 @@ impl Report {
         }
     }
 
-    /// Without a line, at the start of the object.
+    /// With no line, the finding points at the object's first line.
     pub(super) fn add_at(&mut self, severity: Severity, document: &Document, line: Option<usize>, message: String) {
-        let (file, line) = (document.manifest.key.clone(), line.unwrap_or(document.manifest.line));
-        self.findings.insert(Finding { file, line, severity, object: Some(document.title()), message });
+        let file = document.manifest.key.clone();
+        let line = line.unwrap_or(document.manifest.line);
+        self.findings.insert(Diagnostic { file, line, severity, object: Some(document.title()), message });
     }
 
-    /// Overlays define one object several times, so this is no error.
-    pub(super) fn warn_if_rival(&mut self, first: &Document, document: &Document) {
+    /// Two different definitions of one object are only a warning, since kustomize overlays do that on purpose.
+    pub(super) fn warn_if_redefined(&mut self, first: &Document, document: &Document) {
         if first.object() != document.object() {
-            let message = format!("{} defines it differently; whichever is applied last wins", first.place());
+            let message = format!("{} defines it differently; whichever is applied last wins", first.location());
             self.add_at(Severity::Warning, document, None, message);
         }
     }
@@ -90,7 +93,7 @@ impl Report {
     }
 
     pub fn error_lines(&self) -> impl Iterator<Item = Line> {
-        self.findings.iter().filter(|finding| finding.severity == Severity::Error).map(Finding::line)
+        self.findings.iter().filter(|finding| finding.severity == Severity::Error).map(Diagnostic::line)
     }
 
     pub(super) fn lines(&self) -> Vec<Line> {
@@ -104,19 +107,19 @@ impl Report {
             summary += &format!("; no rule applies to {}", counted(others, "other"));
         }
         let tone = if self.errors > 0 { Tone::Bad } else { Tone::Good };
-        self.findings.iter().map(Finding::line).chain([Line::toned(tone, summary)]).collect()
+        self.findings.iter().map(Diagnostic::line).chain([Line::toned(tone, summary)]).collect()
     }
 }
 
-impl Finding {
-    /// As compilers write it, which editors and CI systems turn into a link.
+impl Diagnostic {
+    /// `file:line: severity: message`, which editors and CI systems turn into a link.
     fn line(&self) -> Line {
         let (tone, word) = match self.severity {
             Severity::Error => (Tone::Bad, "error:"),
             Severity::Warning => (Tone::Warn, "warning:"),
         };
         let object = self.object.as_ref().map(|object| format!("{object}: ")).unwrap_or_default();
-        let place = Line::toned(Tone::Strong, format!("{}:{}:", self.file, self.line));
-        place.plain(" ").with(tone, word).plain(format!(" {object}{}", self.message))
+        let location = Line::toned(Tone::Strong, format!("{}:{}:", self.file, self.line));
+        location.plain(" ").with(tone, word).plain(format!(" {object}{}", self.message))
     }
 }

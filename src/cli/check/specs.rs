@@ -1,16 +1,16 @@
-//! Hands each spec to the rule that its webhook calls, with the other files in place of the hub.
+//! Validates each spec with the rule that its webhook uses. Where a rule needs other objects, it gets them from the files.
 
 use std::collections::{BTreeMap, HashMap};
 
 use serde::de::DeserializeOwned;
 
 use super::{
-    payloads::{Reader, Use},
+    payloads::{Consumer, SourceUse},
     report::{
         Report,
         Severity::{Error, Warning},
     },
-    shapes,
+    schemas,
 };
 use crate::{
     api::{
@@ -34,17 +34,17 @@ use crate::{
 struct Checker<'a, 'r> {
     files: &'a Files,
     report: &'r mut Report,
-    uses: Vec<Use<'a>>,
+    uses: Vec<SourceUse<'a>>,
 }
 
 /// Returns each place where a spec lists a source.
-pub fn check<'a>(files: &'a Files, scope: &SetScope, report: &mut Report) -> Vec<Use<'a>> {
+pub fn check<'a>(files: &'a Files, scope: &SetScope, report: &mut Report) -> Vec<SourceUse<'a>> {
     let mut checker = Checker { files, report, uses: Vec::new() };
     let mut firsts = HashMap::new();
     for document in &files.documents {
-        if let Some(slip) = shapes::near_miss(document) {
+        if let Some(cause) = schemas::misspelled_type(document) {
             checker.report.count(document);
-            checker.report.add(Error, document, [slip]);
+            checker.report.add(Error, document, [cause]);
         } else if document.is(&ADDON) {
             checker.report.count(document);
             checker.report.add(Warning, document, label_key(&document.key.name).err());
@@ -53,7 +53,7 @@ pub fn check<'a>(files: &'a Files, scope: &SetScope, report: &mut Report) -> Vec
             checker.report.add_at(Warning, document, None, format!("not checked, as Cluster API serves it; {fix}"));
         } else if document.is(&RESOURCE_SET) || document.group() == MEMBER.group {
             let first = firsts.entry((&document.manifest.kind, &document.key)).or_insert(document);
-            checker.report.warn_if_rival(first, document);
+            checker.report.warn_if_redefined(first, document);
             checker.object(document);
         }
     }
@@ -63,10 +63,10 @@ pub fn check<'a>(files: &'a Files, scope: &SetScope, report: &mut Report) -> Vec
 impl<'a> Checker<'a, '_> {
     fn object(&mut self, document: &'a Document) {
         self.report.count(document);
-        let faults = shapes::check(document);
-        let is_shapely = faults.is_empty();
+        let faults = schemas::check(document);
+        let matches_schema = faults.is_empty();
         self.report.add(Error, document, faults);
-        // A spec with an unknown field still reads, and then its other faults are named in the same run.
+        // A spec with an unknown field still decodes, so its other errors are reported in the same run.
         let read = match document.manifest.kind.as_str() {
             kind if kind == RESOURCE_SET.kind => self.with(document, Self::resource_set),
             kind if kind == DELIVERY.kind => self.with(document, Self::delivery),
@@ -76,9 +76,10 @@ impl<'a> Checker<'a, '_> {
             _ => None,
         };
         let unread = || Cause::new("spec", "does not match the resource's schema; see kubectl explain");
-        self.report.add(Error, document, read.unwrap_or_else(|| is_shapely.then(unread).into_iter().collect()));
+        self.report.add(Error, document, read.unwrap_or_else(|| matches_schema.then(unread).into_iter().collect()));
     }
 
+    /// Applies `rule` to the decoded spec. `None` if the spec does not decode.
     fn with<Spec: DeserializeOwned>(
         &mut self,
         document: &'a Document,
@@ -91,16 +92,21 @@ impl<'a> Checker<'a, '_> {
         let causes = check_selector(&spec);
         let listed = spec.resources.into_iter().enumerate();
         let at = |index| format!("spec.resources[{index}]");
-        self.uses.extend(listed.map(|(index, source)| Use { by, field: at(index), source, reader: Reader::Set }));
+        self.uses.extend(listed.map(|(index, source)| SourceUse {
+            by,
+            field: at(index),
+            source,
+            consumer: Consumer::Set,
+        }));
         causes
     }
 
     fn delivery(&mut self, by: &'a Document, spec: DeliverySpec) -> Vec<Cause> {
-        self.uses.extend(spec.sources.iter().enumerate().map(|(index, source)| Use {
+        self.uses.extend(spec.sources.iter().enumerate().map(|(index, source)| SourceUse {
             by,
             field: format!("spec.sources[{index}]"),
             source: source.reference(),
-            reader: Reader::Delivery { template: source.template },
+            consumer: Consumer::Delivery { template: source.template },
         }));
         let is_relevant = |other: &&Document| !spec.depends_on.is_empty() && other.key.namespace == by.key.namespace;
         let neighbours = self.files.of_kind(DELIVERY).filter(is_relevant);

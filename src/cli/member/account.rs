@@ -1,6 +1,6 @@
 //! Makes a ServiceAccount in a member, with a token that does not expire, for a hub that cannot log in as the user.
 //!
-//! It only creates. What exists is reused, and a binding that says something else is never changed.
+//! It only creates. An existing object is reused if it matches, and is an error if it differs.
 
 use std::time::Duration;
 
@@ -59,8 +59,10 @@ async fn ensure(member: &Client, kind: Kind, name: &str, mut wanted: Value) -> R
 
 /// Waits for the cluster's controller manager to fill in the token.
 pub async fn token(member: &Client, name: &str) -> Result<String, Failure> {
-    let (kind, key, until) = (Secret::kind(), Key::new(NAMESPACE, name), tokio::time::Instant::now() + TOKEN_WAIT);
-    while tokio::time::Instant::now() < until {
+    let kind = Secret::kind();
+    let key = Key::new(NAMESPACE, name);
+    let deadline = tokio::time::Instant::now() + TOKEN_WAIT;
+    while tokio::time::Instant::now() < deadline {
         let secret = member.get::<Secret>(&kind, &key).await?.unwrap_or_default();
         if let Some(token) = secret.text("token") {
             return Ok(token.into());

@@ -1,5 +1,7 @@
-//! Makes one context of the user's own kubeconfig stand alone. Unlike the service, this reads the files that it names,
-//! and can run its `exec` plugin. No error quotes the kubeconfig or a credential.
+//! Turns one context of the user's kubeconfig into a self-contained kubeconfig.
+//!
+//! Unlike the service, this reads the files that the kubeconfig names, and can run its `exec` plugin. No error quotes
+//! the kubeconfig or a credential.
 
 use std::{
     path::Path,
@@ -89,7 +91,7 @@ impl Credentials {
         self.user["exec"]["command"].as_str()
     }
 
-    /// The same cluster, with what one run of the plugin gives in place of the plugin. It may talk to the user.
+    /// Runs the `exec` plugin once, and replaces it with the credentials that it prints. It may prompt the user.
     pub fn after_plugin(&self) -> Result<Self, Failure> {
         let Some(program) = self.plugin() else { return Ok(self.clone()) };
         let exec = &self.user["exec"];

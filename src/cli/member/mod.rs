@@ -91,58 +91,65 @@ pub async fn run(Command::Add(args): Command) -> Outcome {
     }
     let hub = args.hub.connect().await?;
     let kind = required(&hub.client, &MEMBER).await?;
-    let enrolment = Enrolment { args: &args, kind, namespace: args.namespace.resolve(&hub) };
-    enrolment.create(&hub.client.dry_run(), "").await?;
+    let new_member = NewMember { args: &args, kind, namespace: args.namespace.resolve(&hub) };
+    new_member.create(&hub.client.dry_run(), None).await?;
 
-    let mut reached = test(&credentials.after_plugin()?).await?;
-    let version = reached.version.as_deref().unwrap_or("an unknown version");
-    say(format!("{} answers, with Kubernetes {version}", credentials.server()))?;
+    let mut connected = test_connection(&credentials.after_plugin()?).await?;
+    let version = connected.version.as_deref().unwrap_or("an unknown version");
+    print_line(format!("{} answers, with Kubernetes {version}", credentials.server()))?;
     let suffix = if args.dry_run { " (dry run)" } else { "" };
     if let Some(name) = &args.service_account {
-        let member = if args.dry_run { reached.client.dry_run() } else { reached.client.clone() };
+        let member = if args.dry_run { connected.client.dry_run() } else { connected.client.clone() };
         account::create(&member, name, &args.cluster_role).await?;
-        say(format!("ServiceAccount {}/{name} there is bound to {}{suffix}", account::NAMESPACE, args.cluster_role))?;
+        print_line(format!(
+            "ServiceAccount {}/{name} there is bound to {}{suffix}",
+            account::NAMESPACE,
+            args.cluster_role
+        ))?;
         if !args.dry_run {
             credentials = credentials.with_token(&account::token(&member, name).await?);
-            reached = test(&credentials).await?;
+            connected = test_connection(&credentials).await?;
         }
     }
-    enrolment.warn_of_twins(&hub.client, reached.identity).await;
+    new_member.warn_if_duplicate(&hub.client, connected.identity).await;
     if !args.dry_run {
-        enrolment.create(&hub.client, &credentials.kubeconfig(&args.name)).await?;
+        new_member.create(&hub.client, Some(&credentials.kubeconfig(&args.name))).await?;
     }
-    let (name, namespace) = (&args.name, enrolment.namespace);
-    say(format!("secret/{name}-kubeconfig created{suffix}"))?;
-    say(format!("member.{}/{name} created{suffix}", MEMBER.group))?;
+    let name = &args.name;
+    let namespace = new_member.namespace;
+    print_line(format!("secret/{name}-kubeconfig created{suffix}"))?;
+    print_line(format!("member.{}/{name} created{suffix}", MEMBER.group))?;
     if !args.dry_run {
         let wait = args.hub.advice().kubectl(&format!("wait -n {namespace} member/{name} --for=condition=Ready"), None);
-        say(format!("To see that the hub reaches it too: {wait}"))?;
+        print_line(format!("To see that the hub reaches it too: {wait}"))?;
     }
     Ok(Exit::Success)
 }
 
-fn say(text: String) -> Result<(), Failure> {
+fn print_line(text: String) -> Result<(), Failure> {
     output::print(&[text.into()])
 }
 
 /// Connects by the service's own rules, so that what passes here is not refused there.
-async fn test(credentials: &Credentials) -> Result<Connected, Failure> {
+async fn test_connection(credentials: &Credentials) -> Result<Connected, Failure> {
     let refused =
         |error: kubeconfig::KubeconfigError| Failure::Unable(format!("the hub cannot use this kubeconfig: {error}"));
     let client = kubeconfig::connect(credentials.kubeconfig("test").as_bytes()).map_err(refused)?;
     probe(client).await.map_err(|cause: Unreachable| Failure::Unable(format!("{}: {cause}", credentials.server())))
 }
 
-struct Enrolment<'a> {
+/// The Secret and the Member to create on the hub.
+struct NewMember<'a> {
     args: &'a Args,
     kind: Kind,
     namespace: &'a str,
 }
 
-impl Enrolment<'_> {
-    /// Creates both objects or neither.
-    async fn create(&self, hub: &Client, kubeconfig: &str) -> Result<(), Failure> {
-        let (name, secrets) = (&self.args.name, Kind::of::<Secret>());
+impl NewMember<'_> {
+    /// Creates both objects or neither. A dry run passes no kubeconfig.
+    async fn create(&self, hub: &Client, kubeconfig: Option<&str>) -> Result<(), Failure> {
+        let name = &self.args.name;
+        let secrets = Kind::of::<Secret>();
         let secret_name = format!("{name}-kubeconfig");
         let failed = |what: &str, name: &str, error: ApiError| {
             let key = Key::new(self.namespace, name);
@@ -151,10 +158,11 @@ impl Enrolment<'_> {
                 false => format!("cannot create {what} {key}: {error}"),
             })
         };
-        let secret = json!({"metadata": {"name": secret_name}, "stringData": {"value": kubeconfig}});
+        let secret =
+            json!({"metadata": {"name": secret_name}, "stringData": {"value": kubeconfig.unwrap_or_default()}});
         let secret = hub.create::<Object>(&secrets, self.namespace, &secret).await;
         // A dry run sends no credentials, so its refusal can be shown whole.
-        let shown = |error: ApiError| if kubeconfig.is_empty() { error } else { error.without_values() };
+        let shown = |error: ApiError| if kubeconfig.is_none() { error } else { error.without_values() };
         let secret = secret.map_err(|error| failed("Secret", &secret_name, shown(error)))?;
         let member = json!({
             "apiVersion": self.kind.api_version,
@@ -163,27 +171,27 @@ impl Enrolment<'_> {
             "spec": {"kubeconfigSecretRef": {"name": secret_name}},
         });
         let Err(error) = hub.create::<Value>(&self.kind, self.namespace, &member).await else { return Ok(()) };
-        // Only a refusal shows that there is no Member to need the Secret.
-        if !kubeconfig.is_empty() && (error.status().is_none() || hub.delete(&secrets, &secret.metadata).await.is_err())
-        {
+        // The Secret is deleted only if the hub refused the Member. After a timeout, the Member may exist.
+        if kubeconfig.is_some() && (error.status().is_none() || hub.delete(&secrets, &secret.metadata).await.is_err()) {
             warn(&format!("Secret {} was created, and is left", secret.key()));
         }
         Err(failed("Member", name, error))
     }
 
-    async fn warn_of_twins(&self, hub: &Client, identity: Option<String>) {
+    /// Warns if another Member leads to the same cluster. `identity` is the UID of its kube-system namespace.
+    async fn warn_if_duplicate(&self, hub: &Client, identity: Option<String>) {
         let Some(identity) = identity else {
             return warn(
                 "the credentials may not get the kube-system namespace, so a rebuilt cluster will go unnoticed",
             );
         };
         let members = hub.list(&WatchSpec::all(self.kind.clone()).in_namespace(self.namespace)).await;
-        let is_twin =
+        let is_duplicate =
             |member: &&Object| member.status::<MemberStatus>().is_ok_and(|it| it.identity.as_ref() == Some(&identity));
-        if let Some(twin) = members.unwrap_or_default().iter().find(is_twin) {
+        if let Some(duplicate) = members.unwrap_or_default().iter().find(is_duplicate) {
             warn(&format!(
                 "Member {} is the same cluster; a Delivery that selects both serves it once",
-                twin.metadata.name
+                duplicate.metadata.name
             ));
         }
     }

@@ -6,7 +6,10 @@ use tokio::{sync::Notify, time::Instant};
 
 use super::args::DeliveryArgs;
 use crate::{
-    api::Key,
+    api::{
+        Key,
+        delivery::{ReadyReason, Reason},
+    },
     cli::{
         exit::{Exit, Failure, Outcome},
         flags::{Format, OutputArgs},
@@ -109,10 +112,12 @@ fn lines(status: &RolloutStatus, key: &Key, advice: &Advice) -> Vec<Line> {
     let command =
         |verb: &str| advice.hubtender(&format!("rollout {verb} -n {} delivery/{}", key.namespace, key.name), None);
     let revision = status.revision.as_deref().unwrap_or_default();
-    let next = match status.reason.as_str() {
-        "AwaitingApproval" => Some(format!("To go on: {} --revision {revision}", command("approve"))),
-        "PruneHeld" => Some(format!("To delete them: {} --prune --revision {revision}", command("approve"))),
-        "Halted" => Some(format!("To go back: {}", command("undo"))),
+    let next = match ReadyReason::parse(&status.reason) {
+        Some(ReadyReason::AwaitingApproval) => Some(format!("To go on: {} --revision {revision}", command("approve"))),
+        Some(ReadyReason::Member(Reason::PruneHeld)) => {
+            Some(format!("To delete them: {} --prune --revision {revision}", command("approve")))
+        }
+        Some(ReadyReason::Halted) => Some(format!("To go back: {}", command("undo"))),
         _ => None,
     };
     let table = if status.stages.is_empty() { Vec::new() } else { table.lines() };

@@ -1,4 +1,4 @@
-//! Which marks come off an object. No I/O.
+//! Decides which of hubtender's finalizers and annotations to remove from an object. It does no I/O.
 
 use std::{collections::BTreeMap, fmt};
 
@@ -37,8 +37,8 @@ impl Edit {
         }
     }
 
-    /// Gives a set back to Cluster API, whose controller puts the shared finalizer on again if it runs. For that
-    /// reason the finalizer alone counts as our mark only on the first sweep.
+    /// Hands a set back to Cluster API. Its controller uses the same finalizer, and adds it again once it takes over.
+    /// So after the first sweep, the finalizer is removed only from a set that still has the handover annotation.
     pub fn of_set(set: &Metadata, scope: &SetScope, is_first_sweep: bool) -> Self {
         let mut edit = Self::default();
         let is_handed_over = scope.watch.covers(set) && set.annotation(capi::PAUSED) == Some(marks::HANDOVER);

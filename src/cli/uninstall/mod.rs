@@ -1,17 +1,22 @@
-//! `hubtender uninstall`: stops the replicas, empties the webhook configurations, then takes our marks off.
+//! `hubtender uninstall`: stops the replicas, empties the webhook configurations, and then removes hubtender's
+//! finalizers and annotations (its "marks") from every object.
 //!
-//! In that order nothing is put back. It can be repeated, one failure stops nothing else, and it deletes nothing that
-//! a user has not already asked to delete.
+//! In that order, nothing is left running that would put a mark back. The command can be repeated, a failure on one
+//! object does not stop the others, and it deletes nothing that a user has not already asked to delete.
 
+mod log;
 mod marks;
+mod objects;
 mod parents;
+mod patcher;
 mod sweep;
-
-use std::io::Write;
 
 use serde_json::json;
 
-use self::sweep::Sweep;
+use self::{
+    log::{print_change, print_line},
+    sweep::Sweep,
+};
 use super::{
     exit::{Exit, Failure, Outcome},
     hub::{HubArgs, HubError},
@@ -23,7 +28,8 @@ use crate::{
     runtime::{ApiError, Client},
 };
 
-/// A sweep that changed something is followed by another, for writes that were under way when the replicas stopped.
+/// The most sweeps to make. They repeat until one changes nothing, to catch writes that were in flight when the
+/// replicas stopped.
 const SWEEPS: usize = 5;
 
 #[derive(clap::Args)]
@@ -60,21 +66,23 @@ pub async fn run(args: Args) -> Outcome {
 
 async fn uninstall(args: Args) -> Result<(), UninstallError> {
     let hub = args.hub.connect().await?;
-    let (installation, hub) = (args.installation.installation(&hub), hub.client);
+    let installation = args.installation.installation(&hub);
+    let hub = hub.client;
     args.stop_replicas(&hub, &installation).await?;
     for configuration in installation.configurations() {
-        if empty(&hub, &configuration, args.dry_run).await? {
-            args.report(&describe(&configuration), "remove every entry");
+        if clear_webhooks(&hub, &configuration, args.dry_run).await? {
+            print_change(args.dry_run, &describe(&configuration), "remove every entry");
         }
     }
     let swept = args.remove_marks(&hub).await;
+    // An entry that has come back was written by a replica that is still running.
     for configuration in installation.configurations() {
-        if !args.dry_run && empty(&hub, &configuration, true).await? {
+        if !args.dry_run && clear_webhooks(&hub, &configuration, true).await? {
             return Err(UninstallError::StillRunning(describe(&configuration)));
         }
     }
     swept?;
-    say(if args.dry_run {
+    print_line(if args.dry_run {
         "Dry run: nothing was changed."
     } else {
         "Uninstalled. The CRDs and your objects are kept."
@@ -86,20 +94,20 @@ impl Args {
     async fn stop_replicas(&self, hub: &Client, installation: &Installation) -> Result<(), UninstallError> {
         if !self.dry_run {
             match installation.mark_uninstalled(hub).await {
-                // The Lease has gone with its namespace, and no replica can make another to lead by.
+                // The Lease's namespace is gone or terminating, so no replica can create a Lease and lead.
                 Err(error) if error.is_absent(&installation.namespace) || error.is_namespace_terminating() => {
                     return Ok(());
                 }
                 result => result.map_err(|error| UninstallError::Stop(installation.lease().to_string(), error))?,
             }
         }
-        self.report(&format!("Lease {}", installation.lease()), "stop the controllers");
+        print_change(self.dry_run, &format!("Lease {}", installation.lease()), "stop the controllers");
         Ok(())
     }
 
     async fn remove_marks(&self, hub: &Client) -> Result<(), UninstallError> {
         for round in 0..SWEEPS {
-            let tally = Sweep::new(hub, self, round == 0).run().await;
+            let tally = Sweep::new(hub, &self.installation, self.dry_run, round == 0).run().await;
             if !tally.failures.is_empty() {
                 return Err(UninstallError::Incomplete(tally.failures));
             }
@@ -109,23 +117,14 @@ impl Args {
         }
         Err(UninstallError::MarksReturn)
     }
-
-    fn report(&self, object: &str, change: &str) {
-        say(&format!("{object}: {}{change}", if self.dry_run { "would " } else { "" }));
-    }
-}
-
-/// A closed pipe must not stop the work halfway.
-fn say(line: &str) {
-    let _ = writeln!(std::io::stdout(), "{line}");
 }
 
 fn describe(configuration: &Configuration) -> String {
     format!("{} {}", configuration.kind.kind, configuration.key)
 }
 
-/// Says whether it had entries.
-async fn empty(hub: &Client, configuration: &Configuration, dry_run: bool) -> Result<bool, UninstallError> {
+/// Removes every entry of a webhook configuration. Returns whether it had any.
+async fn clear_webhooks(hub: &Client, configuration: &Configuration, dry_run: bool) -> Result<bool, UninstallError> {
     let failed = |error| UninstallError::Webhooks(describe(configuration), error);
     loop {
         let live = hub.get::<Object>(&configuration.kind, &configuration.key).await.map_err(failed)?;

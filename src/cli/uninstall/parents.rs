@@ -1,5 +1,6 @@
-//! Finds the parents of every ChildSync, on the hub and in members. Only the fields that say where they are get read,
-//! so a ChildSync that is broken in any other way is no obstacle.
+//! Releases the parents of every ChildSync, on the hub and in members.
+//!
+//! Only the fields that say where the parents are get decoded, so a ChildSync that is otherwise invalid is still swept.
 
 use std::sync::Arc;
 
@@ -8,13 +9,14 @@ use serde::Deserialize;
 
 use super::{
     marks::Edit,
-    sweep::{CONCURRENCY, Place, Sweep, list, own_kind},
+    objects::{list, own_kind},
+    patcher::{CONCURRENCY, Cluster, Patcher},
 };
 use crate::{
-    api::Object,
+    api::{Object, child_sync::CHILD_SYNC, member::MEMBER, non_empty},
     clusters::{self, Member},
     rules::selector::Selector,
-    runtime::{ApiError, WatchSpec},
+    runtime::{ApiError, Client, WatchSpec},
 };
 
 #[derive(Default, Deserialize)]
@@ -37,62 +39,64 @@ struct Parent {
     api_version: String,
     kind: String,
     namespace: String,
-    location: String,
+    location: Option<String>,
 }
 
-impl Sweep<'_> {
-    pub async fn parents(&self) -> Result<(), ApiError> {
-        let Some(kind) = own_kind("ChildSync") else { return Ok(()) };
-        for sync in list(self.hub, &WatchSpec::all(kind)).await? {
-            self.check(&format!("the parents of ChildSync {}", sync.key()), self.parents_of(&sync).await);
-        }
-        Ok(())
+pub async fn sweep(hub: &Client, patcher: &Patcher) -> Result<(), ApiError> {
+    let Some(kind) = own_kind(CHILD_SYNC.kind) else { return Ok(()) };
+    for sync in list(hub, &WatchSpec::all(kind)).await? {
+        let released = release_parents_of(hub, patcher, &sync).await;
+        patcher.record_result(&format!("the parents of ChildSync {}", sync.key()), released);
     }
+    Ok(())
+}
 
-    async fn parents_of(&self, sync: &Object) -> Result<(), ApiError> {
-        let (Spec { members, parent }, name) = (sync.spec().map_err(|_| ApiError::Undecodable)?, &sync.metadata.name);
-        if parent.location != "Members" {
-            return self.parents_in(&self.on_hub(), &parent, |_| true).await;
+async fn release_parents_of(hub: &Client, patcher: &Patcher, sync: &Object) -> Result<(), ApiError> {
+    let Spec { members, parent } = sync.spec().map_err(|_| ApiError::Undecodable)?;
+    if parent.location.as_deref() != Some("Members") {
+        return release_in(Cluster::Hub(hub), patcher, &parent, |_| true).await;
+    }
+    let Some((kind, namespace)) = own_kind(MEMBER.kind).zip(non_empty(&members.namespace)) else { return Ok(()) };
+    let all = list(hub, &WatchSpec::all(kind).in_namespace(namespace)).await?;
+    let all = all.into_iter().filter_map(|member| Member::of(Arc::new(member)).ok());
+    let name = &sync.metadata.name;
+    let release_in_member = async |member: Member| {
+        let key = member.metadata().key();
+        let what = format!("the parents of ChildSync {name} in member {key}");
+        match clusters::connect_once(hub, &member.kubeconfig()).await {
+            Ok(connected) => {
+                // Only this ChildSync's finalizer is removed, since another hub may have its own on the same parents.
+                let cluster = Cluster::Member(&connected.client, &key);
+                patcher.record_result(&what, release_in(cluster, patcher, &parent, |sync| sync == name).await);
+            }
+            Err(cause) => patcher.record_result(&what, Err(cause)),
         }
-        let Some(kind) = own_kind("Member").filter(|_| !members.namespace.is_empty()) else { return Ok(()) };
-        let all = list(self.hub, &WatchSpec::all(kind).in_namespace(&members.namespace)).await?;
-        let all = all.into_iter().filter_map(|member| Member::of(Arc::new(member)).ok());
-        let visit = async |member: Member| {
-            let suffix = format!(" in member {}", member.metadata().key());
-            let what = format!("the parents of ChildSync {name}{suffix}");
-            match clusters::connect_once(self.hub, &member.kubeconfig()).await {
-                Ok(reached) => {
-                    // Another hub may have marks of its own on the same parents.
-                    let place = Place { client: &reached.client, suffix: &suffix };
-                    self.check(&what, self.parents_in(&place, &parent, |sync| sync == name).await);
-                }
-                Err(cause) => self.check(&what, Err(cause)),
-            }
-        };
-        let selected = all.filter(|member| member.matches(&members.selector) != Some(false));
-        stream::iter(selected).for_each_concurrent(CONCURRENCY, visit).await;
-        Ok(())
-    }
+    };
+    let selected = all.filter(|member| member.matches(&members.selector) != Some(false));
+    stream::iter(selected).for_each_concurrent(CONCURRENCY, release_in_member).await;
+    Ok(())
+}
 
-    /// Looks beyond the ChildSync's selector and, rights allowing, its namespace: a parent may have left them.
-    async fn parents_in(
-        &self,
-        place: &Place<'_>,
-        parent: &Parent,
-        wanted: impl Fn(&str) -> bool,
-    ) -> Result<(), ApiError> {
-        let kind = match place.client.discover(&parent.api_version, &parent.kind).await {
-            Err(error) if error.is_unknown_kind() => return Ok(()),
-            kind => kind?,
-        };
-        let spec = WatchSpec::all(kind.clone()).metadata_only();
-        let parents = match list(place.client, &spec).await {
-            Err(error) if error.code() == Some(403) && !parent.namespace.is_empty() => {
-                list(place.client, &spec.in_namespace(&parent.namespace)).await?
-            }
-            parents => parents?,
-        };
-        self.strip_all(place, &kind, parents, |parent| Edit::of_own_marks(parent, &wanted)).await;
-        Ok(())
-    }
+/// Releases the parents in one cluster from the ChildSyncs whose names are `wanted`. It ignores the ChildSync's
+/// selector, and its namespace too if RBAC allows, because a parent may have been in scope under an earlier spec.
+async fn release_in(
+    cluster: Cluster<'_>,
+    patcher: &Patcher,
+    parent: &Parent,
+    wanted: impl Fn(&str) -> bool,
+) -> Result<(), ApiError> {
+    let client = cluster.client();
+    let kind = match client.discover(&parent.api_version, &parent.kind).await {
+        Err(error) if error.is_unknown_kind() => return Ok(()),
+        kind => kind?,
+    };
+    let spec = WatchSpec::all(kind.clone()).metadata_only();
+    let parents = match (list(client, &spec).await, non_empty(&parent.namespace)) {
+        (Err(error), Some(namespace)) if error.code() == Some(403) => {
+            list(client, &spec.in_namespace(namespace)).await?
+        }
+        (parents, _) => parents?,
+    };
+    patcher.edit_all(cluster, &kind, parents, |parent| Edit::of_own_marks(parent, &wanted)).await;
+    Ok(())
 }

@@ -7,7 +7,8 @@ use serde_json::Value;
 
 use super::context::DoctorContext;
 use crate::{
-    api::{Key, child_sync::CHILD_SYNC, cleanup_policy::CLEANUP_POLICY, non_empty},
+    api::{child_sync::CHILD_SYNC, cleanup_policy::CLEANUP_POLICY},
+    registration::Configuration,
     runtime::{
         ApiError,
         access::{Right, User},
@@ -20,6 +21,7 @@ use crate::{
 
 /// The chart makes its roles from the same file.
 const RIGHTS: &str = include_str!("../../../manifests/chart/files/rights.yaml");
+const CORE_GROUP: &str = "";
 const VERBS: [&str; 7] = ["get", "list", "watch", "create", "update", "patch", "delete"];
 const READ_AND_PATCH: [&str; 4] = ["get", "list", "watch", "patch"];
 
@@ -50,49 +52,59 @@ fn grants() -> BTreeMap<String, Grant> {
 
 fn needed(context: &DoctorContext<'_>) -> BTreeSet<Right> {
     let mut rights = BTreeSet::new();
-    let mut add = |verbs: &[&'static str], group: &str, resource: &str, Key { namespace, name }: &Key| {
-        let (group, resource) = (group.into(), resource.into());
-        let right = Right {
-            verb: "",
-            group,
-            resource,
-            namespace: non_empty(namespace).map(Into::into),
-            name: non_empty(name).map(Into::into),
-        };
-        rights.extend(verbs.iter().map(|verb| Right { verb, ..right.clone() }));
+    let mut add = |verbs: &[&'static str], group: &str, resource: &str, namespace: Option<&str>, name: Option<&str>| {
+        rights.extend(verbs.iter().map(|verb| Right {
+            verb,
+            group: group.into(),
+            resource: resource.into(),
+            namespace: namespace.map(Into::into),
+            name: name.map(Into::into),
+        }));
     };
     let installation = &context.installation;
-    let everywhere = Key::default();
-    let own_namespace = Key::new(&installation.namespace, "");
-    add(&READ_AND_PATCH[..3], "apiextensions.k8s.io", "customresourcedefinitions", &everywhere);
-    add(&READ_AND_PATCH, "coordination.k8s.io", "leases", &installation.lease());
-    add(&["create"], "coordination.k8s.io", "leases", &own_namespace);
+    let own_namespace = Some(installation.namespace.as_str());
+    add(&["get", "list", "watch"], "apiextensions.k8s.io", "customresourcedefinitions", None, None);
+    add(&READ_AND_PATCH, "coordination.k8s.io", "leases", own_namespace, Some(&installation.lease().name));
+    add(&["create"], "coordination.k8s.io", "leases", own_namespace, None);
     if context.deployed.is_none_or(|flags| !flags.has_cert_dir) {
-        add(&READ_AND_PATCH, "", "secrets", &installation.secret());
-        add(&["create"], "", "secrets", &own_namespace);
+        add(&READ_AND_PATCH, CORE_GROUP, "secrets", own_namespace, Some(&installation.secret().name));
+        add(&["create"], CORE_GROUP, "secrets", own_namespace, None);
     }
-    for configuration in installation.configurations() {
-        add(&READ_AND_PATCH, configuration.kind.group(), &configuration.kind.plural, &configuration.key);
+    for Configuration { kind, key, .. } in installation.configurations() {
+        add(&READ_AND_PATCH, kind.group(), &kind.plural, None, Some(&key.name));
     }
     let grants = grants();
     for grant in context.controllers.iter().filter_map(|controller| grants.get(controller.name())) {
-        let namespace = context.sets.watch.namespace.clone().filter(|_| grant.splits);
-        let scope = Key { namespace: namespace.unwrap_or_default(), ..Key::default() };
-        add(&["get", "create"], "", "events", &scope);
+        let namespace = context.sets.watch.namespace.as_deref().filter(|_| grant.splits);
+        add(&["get", "create"], CORE_GROUP, "events", namespace, None);
         if grant.reviews {
-            add(&["create"], "authorization.k8s.io", "subjectaccessreviews", &everywhere);
+            add(&["create"], "authorization.k8s.io", "subjectaccessreviews", None, None);
         }
         for rule in &grant.rules {
             let verbs: Vec<_> = VERBS.into_iter().filter(|verb| rule.verbs.iter().any(|it| it == verb)).collect();
-            let named = rule.resource_names.iter().map(|name| Key::new(&scope.namespace, name));
-            for key in named.chain(rule.resource_names.is_empty().then(|| scope.clone())) {
+            let names = rule.resource_names.iter().map(|name| Some(name.as_str()));
+            for name in names.chain(rule.resource_names.is_empty().then_some(None)) {
                 for group in &rule.api_groups {
-                    rule.resources.iter().for_each(|resource| add(&verbs, group, resource, &key));
+                    rule.resources.iter().for_each(|resource| add(&verbs, group, resource, namespace, name));
                 }
             }
         }
     }
     rights
+}
+
+/// One line for the rights that differ only in their verb, as in `get, list secrets in namespace a`.
+fn describe(rights: &[Right]) -> Vec<String> {
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    for right in rights {
+        groups.entry((&right.group, &right.resource, &right.namespace, &right.name)).or_default().push(right);
+    }
+    let line = |group: Vec<&Right>| {
+        let (last, others) = group.split_last()?;
+        let verbs: String = others.iter().map(|right| format!("{}, ", right.verb)).collect();
+        Some(format!("{verbs}{last}"))
+    };
+    groups.into_values().filter_map(line).collect()
 }
 
 /// The user of this name, with the groups that the API server would give it.
@@ -115,10 +127,7 @@ pub async fn check(context: &DoctorContext<'_>) -> Result<Finding, ApiError> {
     if missing.is_empty() {
         return Ok(Level::Fine.says(format!("{name} has all the rights that the chart grants")).because(reported));
     }
-    // Rights that differ only in their verb share a line. `Right` prints its verb first, so the key has none.
-    let mut verbs = BTreeMap::<_, Vec<_>>::new();
-    missing.iter().for_each(|it| verbs.entry(Right { verb: "", ..it.clone() }).or_default().push(it.verb));
-    let lacks = verbs.into_iter().map(|(right, verbs)| Level::Problem.says(format!("{}{right}", verbs.join(", "))));
+    let lacks = describe(&missing).into_iter().map(|line| Level::Problem.says(line));
     let problem = Level::Problem.says(format!("{name} lacks {}", counted(missing.len(), "right")));
     Ok(problem.because(lacks.chain(reported)).next("apply the roles and bindings of this version's chart"))
 }
@@ -147,6 +156,19 @@ mod tests {
 
     use super::*;
     use crate::controllers::Controller;
+
+    #[test]
+    fn rights_that_differ_only_in_their_verb_share_a_line() {
+        let right = |verb, resource: &str| Right {
+            verb,
+            group: CORE_GROUP.into(),
+            resource: resource.into(),
+            namespace: Some("a".into()),
+            name: None,
+        };
+        let rights = [right("get", "secrets"), right("get", "events"), right("list", "secrets")];
+        assert_eq!(describe(&rights), ["get events in namespace a", "get, list secrets in namespace a"]);
+    }
 
     #[test]
     fn the_charts_rights_are_understood_for_every_controller() {

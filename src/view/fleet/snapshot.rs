@@ -78,7 +78,8 @@ impl Queries {
             specs.push((Resource::Namespaces, WatchSpec::all(Kind::of::<Namespace>()).metadata_only()));
             specs.push((Resource::Events, WatchSpec::all(Kind::of::<Event>()).in_namespace("default")));
         }
-        specs.push((Resource::Leases, WatchSpec::one(Kind::of::<Lease>(), &Key::new("", DEFAULT_NAME))));
+        // The installation's namespace is not known, so its Lease is looked for by name in all of them.
+        specs.push((Resource::Leases, WatchSpec::one(Kind::of::<Lease>(), &Key::cluster_scoped(DEFAULT_NAME))));
         Ok(Self { specs, import_kind })
     }
 

@@ -1,7 +1,7 @@
 //! How far a Delivery's rollout has come. The JSON form is a released interface.
 //!
-//! A source can change while its Delivery's generation stays the same. So a rollout counts as done or failed only if the
-//! status has the revision that the sources make now. Otherwise `kubectl apply && hubtender rollout status` would
+//! A source can change while its Delivery's generation stays the same. So a rollout counts as done or failed only if
+//! the status has the revision that the sources make now. Otherwise `kubectl apply && hubtender rollout status` would
 //! succeed on the previous rollout's result.
 
 use serde::Serialize;
@@ -11,7 +11,7 @@ use crate::{
     api::{
         Key, Object,
         condition::{Condition, READY},
-        delivery::{DeliverySpec, DeliveryStatus, LAST_STAGE, StageStatus, State},
+        delivery::{DeliverySpec, DeliveryStatus, LAST_STAGE, ReadyReason, StageStatus, State},
         member::{MEMBER, MemberStatus},
     },
     delivery::{
@@ -25,7 +25,13 @@ use crate::{
 };
 
 /// With these reasons the rollout does not go on until someone acts.
-const STOPPED: [&str; 5] = ["InvalidSpec", "RollbackInvalid", "DependencyCycle", "Paused", "Withdrawing"];
+const STOPPED: [ReadyReason; 5] = [
+    ReadyReason::InvalidSpec,
+    ReadyReason::RollbackInvalid,
+    ReadyReason::DependencyCycle,
+    ReadyReason::Paused,
+    ReadyReason::Withdrawing,
+];
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -66,20 +72,21 @@ impl RolloutStatus {
         let status: DeliveryStatus = delivery.status()?;
         let ready = Condition::find(&status.conditions, READY);
         let ready = ready.filter(|_| status.observed_generation == Some(delivery.metadata.generation));
-        let reason = ready.and_then(|ready| ready.reason.as_deref()).unwrap_or_default();
+        let reported = ready.and_then(|ready| ready.reason.as_deref());
+        let reason = reported.and_then(ReadyReason::parse);
         let is_ready = ready.is_some_and(|ready| ready.status == "True");
-        let is_failing = ["Halted", "SourceUnusable"].contains(&reason)
+        let is_failing = matches!(reason, Some(ReadyReason::Halted | ReadyReason::SourceUnusable))
             || (ready.is_some() && has_failed_member(handle, &status).await?);
         let is_stale = ready.is_none()
             || ((is_ready || is_failing) && !is_current(handle, delivery, &status, reason, on_warning).await?);
         let state = match () {
             () if is_stale => Phase::Progressing,
             () if is_ready => Phase::Done,
-            () if is_failing || STOPPED.contains(&reason) => Phase::Failed,
+            () if is_failing || reason.is_some_and(|reason| STOPPED.contains(&reason)) => Phase::Failed,
             () => Phase::Progressing,
         };
         let (reason, message) = match ready.and_then(|ready| ready.message.as_deref()).filter(|_| !is_stale) {
-            Some(message) => (reason, message),
+            Some(message) => (reported.unwrap_or_default(), message),
             None => ("Pending", "the service has not seen the latest change yet"),
         };
         let unmentioned = status.problems.iter().filter(|problem| !is_stale && !message.contains(&problem.message));
@@ -144,29 +151,30 @@ async fn is_current(
     handle: &DeliveryHandle,
     delivery: &Object,
     status: &DeliveryStatus,
-    reason: &str,
+    reason: Option<ReadyReason>,
     on_warning: &dyn Fn(&str),
 ) -> Result<bool, Error> {
     let spec: DeliverySpec = delivery.spec()?;
-    let requests = Annotations::of(&delivery.metadata);
+    let annotations = Annotations::of(&delivery.metadata);
+    let reports_unusable = reason == Some(ReadyReason::SourceUnusable);
     let source = match source_revision(handle, &spec).await {
         Err(error) if error.code() == Some(403) => {
             on_warning(&format!("this may be about earlier sources, which cannot be read: {error}"));
-            status.source_revision.clone().filter(|_| reason != "SourceUnusable")
+            status.source_revision.clone().filter(|_| !reports_unusable)
         }
         source => source?,
     };
     let is_stored = |name: &str| status.history.iter().any(|entry| entry.revision == name);
-    Ok(match (choose(&requests, source.as_deref(), is_stored), &source) {
-        (_, None) => reason == "SourceUnusable",
-        _ if reason == "SourceUnusable" => false,
+    Ok(match (choose(&annotations, source.as_deref(), is_stored), &source) {
+        (_, None) => reports_unusable,
+        _ if reports_unusable => false,
         (Choice::Rollback(to), _) => status.revision.as_deref() == Some(to),
         (Choice::Invalid(_), _) => false,
         _ => status.revision == source,
     })
 }
 
-/// `None` if the sources make none.
+/// The revision that the sources make now. `None` if one of them is missing or invalid.
 async fn source_revision(handle: &DeliveryHandle, spec: &DeliverySpec) -> Result<Option<String>, ApiError> {
     match Revision::load(&handle.hub, &handle.key.namespace, spec, |_| None).await {
         Ok((revision, _)) => Ok(Some(revision.name)),

@@ -59,7 +59,8 @@ pub fn by_reason<'a>(
     }
     let finding = |messages: BTreeMap<&str, Vec<(&MemberSummary, &Health)>>| {
         let (summary, health) = *messages.values().flatten().next()?;
-        let (level, count) = (health.state.level(), messages.values().map(Vec::len).sum());
+        let level = health.state.level();
+        let count = messages.values().map(Vec::len).sum();
         let symptom = level.says(format!("{} {}", counted(count, "member"), symptom(health.state, count)));
         if health.state == State::Ready {
             return Some(symptom);

@@ -1,4 +1,4 @@
-//! The schemas that a hub would hold objects to. Those of our own kinds come from their CRDs.
+//! Validates objects against the schemas that a hub would enforce. Those of hubtender's own kinds come from its CRDs.
 
 use std::sync::LazyLock;
 
@@ -35,9 +35,10 @@ pub fn check(document: &Document) -> Vec<Cause> {
     causes
 }
 
-/// A slip in `kind` or `apiVersion` that would take an object past every rule here, and that no hub serves.
-pub fn near_miss(document: &Document) -> Option<Cause> {
-    let (kind, group) = (&document.manifest.kind, document.group());
+/// Finds a typo in `kind` or `apiVersion`, such as `configmap`. Such an object would match no rule, and so would pass.
+pub fn misspelled_type(document: &Document) -> Option<Cause> {
+    let kind = &document.manifest.kind;
+    let group = document.group();
     if !kind.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') {
         return Some(Cause::new("kind", "must hold only ASCII letters and digits"));
     }
@@ -70,7 +71,7 @@ fn own(document: &Document) -> Result<Value, Cause> {
     }
 }
 
-/// What v1beta1 and v1beta2 agree on.
+/// The part of a ClusterResourceSet's schema that v1beta1 and v1beta2 share.
 fn resource_set() -> Value {
     let generator = SchemaSettings::openapi3().with(|settings| settings.inline_subschemas = true).into_generator();
     let source = json!({"type": "object", "required": ["kind", "name"], "properties": {
@@ -89,6 +90,7 @@ fn strings() -> Value {
     json!({"type": "object", "additionalProperties": {"type": "string"}})
 }
 
+/// An object schema that also allows unknown fields.
 fn open(properties: Value) -> Value {
     json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true, "properties": properties})
 }
