@@ -31,6 +31,28 @@ pub const RECREATE: &str = "hubtender.dev/recreate";
 /// Annotation in a payload: `"true"` means that the object is never pruned.
 pub const KEEP: &str = "hubtender.dev/keep";
 
+/// The type of the Secrets on the hub that hold revisions.
+pub const REVISION_TYPE: &str = "hubtender.dev/revision";
+/// Label on a revision's Secrets: the Delivery's name, shortened to fit.
+pub const REVISION_OF: &str = "hubtender.dev/revision-of";
+/// Label on a revision's Secrets: the revision's name.
+pub const REVISION: &str = "hubtender.dev/revision";
+/// Annotation on a revision's first Secret: how many Secrets it has.
+pub const CHUNKS: &str = "hubtender.dev/chunks";
+/// Annotation on a revision's first Secret: when the revision last became the current one.
+pub const SINCE: &str = "hubtender.dev/since";
+
+/// The type of the Secrets in a member that hold inventories.
+pub const INVENTORY_TYPE: &str = "hubtender.dev/inventory";
+/// Label on an inventory: the hub's name.
+pub const INVENTORY_OF: &str = "hubtender.dev/inventory-of";
+/// Annotation on an inventory: `"true"` if it wants an object that another Delivery holds.
+pub const CLAIMS: &str = "hubtender.dev/claims";
+/// Annotation on an inventory and on each delivered object: `<hub>/<namespace>/<name>` of the Delivery.
+pub const OWNER: &str = "hubtender.dev/delivery";
+/// Label on each delivered object: the hub's name.
+pub const DELIVERED_BY: &str = "hubtender.dev/delivered-by";
+
 /// The stage of the members that are in no other.
 pub const LAST_STAGE: &str = "rest";
 /// In place of a stage in an approval: lets a restored hub overwrite members that are ahead of it.

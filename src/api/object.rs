@@ -19,6 +19,11 @@ pub struct Key {
 }
 
 impl Key {
+    /// The entries of `map` that are in one namespace.
+    pub fn range<'a, T>(map: &'a BTreeMap<Self, T>, namespace: &str) -> impl Iterator<Item = (&'a Self, &'a T)> {
+        map.range(Self::new(namespace, "")..).take_while(move |(key, _)| key.namespace == namespace)
+    }
+
     pub fn new(namespace: impl Into<String>, name: impl Into<String>) -> Self {
         Self { namespace: namespace.into(), name: name.into() }
     }

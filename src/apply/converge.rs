@@ -1,4 +1,4 @@
-//! Brings one object to its manifest: by server-side apply where that works, and by a three-way merge where not.
+//! Makes one object match its manifest: by server-side apply where that works, and by a three-way merge where not.
 
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -16,49 +16,51 @@ const CONFLICT_RETRIES: usize = 4;
 
 /// Who may have written an earlier version of the same manifest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Past {
+pub enum EarlierWriter {
+    /// Nobody, so no field needs to be taken over.
     None,
     Ours,
     /// Cluster API, and perhaps we since.
-    Upstreams,
+    ClusterApi,
 }
 
-impl Past {
+impl EarlierWriter {
     /// The `managedFields` that the object must be given before an apply, if they are not its present ones.
     pub(super) fn adopted(self, live: &Value, manager: &str) -> Option<Vec<Entry>> {
         let ownership = Ownership::of(live, manager);
-        let may_adopt = self == Self::Upstreams || (self == Self::Ours && !ownership.ours().is_empty());
+        let may_adopt = self == Self::ClusterApi || (self == Self::Ours && !ownership.ours().is_empty());
         ownership.adopted().filter(|_| may_adopt)
     }
 }
 
-/// First takes over the fields that the creates and patches of its `past` wrote.
+/// Applies `body`. It first takes over the fields that the `earlier` writer set by a create or a patch, since an apply
+/// would never remove those.
 pub async fn converge<T: DeserializeOwned>(
     client: &Client,
     kind: &Kind,
     key: &Key,
     body: &Value,
-    past: Past,
+    earlier: EarlierWriter,
 ) -> Result<T, ApiError> {
     let mut retries = 0;
     loop {
-        match attempt(client, kind, key, body, past).await {
+        match attempt(client, kind, key, body, earlier).await {
             Err(error) if error.is_conflict() && retries < CONFLICT_RETRIES => retries += 1,
             result => return result,
         }
     }
 }
 
-/// Its rarer steps are boxed, since a fleet has thousands of these under way.
+/// The rarer steps are boxed to keep this future small, since a fleet has thousands of them under way.
 async fn attempt<T: DeserializeOwned>(
     client: &Client,
     kind: &Kind,
     key: &Key,
     body: &Value,
-    past: Past,
+    earlier: EarlierWriter,
 ) -> Result<T, ApiError> {
-    if past != Past::None {
-        Box::pin(adopt(client, kind, key, past)).await?;
+    if earlier != EarlierWriter::None {
+        Box::pin(adopt(client, kind, key, earlier)).await?;
     }
     let refusal = match client.apply(kind, key, body).await {
         Ok(applied) => return Ok(applied),
@@ -80,9 +82,9 @@ fn cannot_be_applied(error: &ApiError) -> bool {
     error.status().is_some_and(|status| status.code == 415 || status.message.starts_with("failed to create "))
 }
 
-async fn adopt(client: &Client, kind: &Kind, key: &Key, past: Past) -> Result<(), ApiError> {
+async fn adopt(client: &Client, kind: &Kind, key: &Key, earlier: EarlierWriter) -> Result<(), ApiError> {
     let Some(live) = client.get::<Value>(kind, key).await? else { return Ok(()) };
-    let Some(entries) = past.adopted(&live, client.field_manager()) else { return Ok(()) };
+    let Some(entries) = earlier.adopted(&live, client.field_manager()) else { return Ok(()) };
     set_managed_fields(client, kind, key, &live, &entries).await
 }
 
@@ -99,8 +101,10 @@ pub async fn set_managed_fields(
     client.patch(kind, &seen, json!({"metadata": {"managedFields": entries}})).await.map(drop)
 }
 
-/// Replaces the object with its merge. If that is, or `refusal` was, invalid because of a default that the manifest
-/// has made wrong (`rollingUpdate` beside `Recreate`), tries once without that default.
+/// Replaces the object with a three-way merge of `live` and `body`. `refusal` is the error of an apply that came first.
+///
+/// A defaulted field can contradict the new manifest, as `rollingUpdate` does with the strategy `Recreate`. If the
+/// server names such a field as invalid, the merge is sent once more without it.
 pub async fn merge<T: DeserializeOwned>(
     client: &Client,
     kind: &Kind,

@@ -1,4 +1,4 @@
-//! Applies a list of objects to one cluster, and says how each fared. A refused object does not stop the others.
+//! Applies a list of objects to one cluster, and returns a result for each. A refused object does not stop the others.
 
 use std::{
     collections::{HashMap, hash_map::Entry},
@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep};
 
 use super::{
     Desired,
-    converge::{Past, converge},
+    converge::{EarlierWriter, converge},
     order,
 };
 use crate::{
@@ -27,7 +27,7 @@ const CRD_POLL: Backoff = Backoff { first: Duration::from_millis(25), cap: Durat
 pub enum Mode {
     /// Create what is absent, and leave what exists.
     CreateMissing,
-    /// Make the fields that the manifest names so, and drop those it named before.
+    /// Set the fields that the manifest names, and remove those that only an earlier manifest named.
     Converge,
 }
 
@@ -39,23 +39,29 @@ pub enum ApplyError {
     Api(#[from] ApiError),
 }
 
-struct Pass<'a> {
+/// The state of one call of [`in_waves`].
+struct Batch<'a> {
     client: &'a Client,
-    /// Kinds whose CRD this pass applied, and until when to wait for each.
-    coming: HashMap<(&'a str, &'a str), Instant>,
+    /// Kinds whose CRD this batch applied, and until when to wait for each.
+    new_kinds: HashMap<(&'a str, &'a str), Instant>,
 }
 
 /// Applies `objects` as the client's field manager, and returns a result for each, in the order given.
-pub async fn apply_all(client: &Client, objects: &[&Desired], mode: Mode, past: Past) -> Vec<Result<(), ApplyError>> {
+pub async fn apply_all(
+    client: &Client,
+    objects: &[&Desired],
+    mode: Mode,
+    earlier: EarlierWriter,
+) -> Vec<Result<(), ApplyError>> {
     let write = |index: usize, kind: Kind| async move {
         let object = objects[index];
         if kind.namespaced && object.key.namespace.is_empty() {
             return Ok(Err(ApplyError::NoNamespace));
         }
         match mode {
-            Mode::CreateMissing => create_missing(client, &kind, object, past).await?,
+            Mode::CreateMissing => create_missing(client, &kind, object, earlier).await?,
             Mode::Converge => {
-                _ = converge::<IgnoredAny>(client, &kind, &object.key, &object.body_for(&kind), past).await?
+                _ = converge::<IgnoredAny>(client, &kind, &object.key, &object.body_for(&kind), earlier).await?
             }
         }
         Ok(Ok(()))
@@ -72,15 +78,17 @@ pub async fn in_waves<T, F>(
 where
     F: Future<Output = Result<T, ApiError>>,
 {
-    let mut pass = Pass { client, coming: HashMap::new() };
+    let mut batch = Batch { client, new_kinds: HashMap::new() };
     let mut results: Vec<Option<Result<T, ApplyError>>> = objects.iter().map(|_| None).collect();
     let mut outage: Option<ApiError> = None;
     for wave in order::waves(objects) {
         if outage.is_none() {
-            let kinds = pass.discover(wave.iter().map(|&index| objects[index]).collect()).await;
-            let (pass, kinds, write) = (&pass, &kinds, &write);
+            let kinds = batch.discover(wave.iter().map(|&index| objects[index]).collect()).await;
+            let batch = &batch;
+            let kinds = &kinds;
+            let write = &write;
             let apply = |index: usize| async move {
-                (index, pass.apply(objects[index], kinds, |kind| write(index, kind)).await)
+                (index, batch.apply(objects[index], kinds, |kind| write(index, kind)).await)
             };
             let mut applying = stream::iter(wave.clone()).map(apply).buffer_unordered(CONCURRENCY);
             while let Some((index, result)) = applying.next().await {
@@ -95,7 +103,7 @@ where
             if let Some(error) = outage.as_ref().filter(|_| results[index].is_none()) {
                 results[index] = Some(Err(error.clone().into()));
             } else if let (Some(Ok(_)), Some(defined)) = (&results[index], objects[index].defines()) {
-                pass.coming.insert(defined, Instant::now() + CRD_WAIT);
+                batch.new_kinds.insert(defined, Instant::now() + CRD_WAIT);
             }
         }
     }
@@ -104,7 +112,7 @@ where
 
 type Kinds<'a> = HashMap<(&'a str, &'a str), Result<Kind, ApiError>>;
 
-impl<'a> Pass<'a> {
+impl<'a> Batch<'a> {
     async fn discover(&self, objects: Vec<&'a Desired>) -> Kinds<'a> {
         let mut kinds = Kinds::new();
         for object in objects {
@@ -116,12 +124,12 @@ impl<'a> Pass<'a> {
         kinds
     }
 
-    /// Repeats a call for as long as it fails only because a CRD of this pass is not served yet.
+    /// Repeats a call for as long as it fails only because a CRD of this batch is not served yet.
     async fn once_served<T, F>(&self, object: &Desired, call: impl Fn() -> F) -> Result<T, ApiError>
     where
         F: Future<Output = Result<T, ApiError>>,
     {
-        let until = self.coming.get(&(object.group(), object.kind.as_str())).copied();
+        let until = self.new_kinds.get(&(object.group(), object.kind.as_str())).copied();
         let mut attempts = 0;
         loop {
             match call().await {
@@ -147,16 +155,23 @@ impl<'a> Pass<'a> {
     }
 }
 
-async fn create_missing(client: &Client, kind: &Kind, object: &Desired, past: Past) -> Result<(), ApiError> {
+async fn create_missing(
+    client: &Client,
+    kind: &Kind,
+    object: &Desired,
+    earlier: EarlierWriter,
+) -> Result<(), ApiError> {
     let exists = || async { Ok::<_, ApiError>(client.get::<IgnoredAny>(kind, &object.key).await?.is_some()) };
-    if past != Past::None && exists().await? {
+    if earlier != EarlierWriter::None && exists().await? {
         return Ok(());
     }
     match client.create::<IgnoredAny>(kind, &object.key.namespace, &object.body_for(kind)).await {
         Ok(_) => Ok(()),
         Err(error) if error.is_name_taken() => Ok(()),
         // Validation comes before the check for the name: an existing Service's own IP is "already allocated".
-        Err(error) if error.status().is_some() && past == Past::None && exists().await == Ok(true) => Ok(()),
+        Err(error) if error.status().is_some() && earlier == EarlierWriter::None && exists().await == Ok(true) => {
+            Ok(())
+        }
         Err(error) => Err(error),
     }
 }

@@ -2,9 +2,9 @@
 
 use std::collections::HashSet;
 
-use super::Desired;
+use super::desired::Desired;
 
-/// Custom resources: their webhooks may expect the author's order, so only neighbours of one kind share a wave.
+/// The rank of custom resources. Their webhooks may expect the author's order, so only neighbours of one kind share a wave.
 const CUSTOM: u8 = 4;
 
 /// Objects of one class can share a wave. Lower ranks go first.
@@ -22,7 +22,7 @@ fn rank(group: &str, kind: &str) -> u8 {
         | "PersistentVolume" | "StorageClass" | "PriorityClass" | "RuntimeClass" | "IngressClass" | "CSIDriver" => 1,
         // A token Secret is deleted if its ServiceAccount is not there yet.
         "Secret" | "RoleBinding" | "ClusterRoleBinding" | "PersistentVolumeClaim" | "Service" => 2,
-        // These send requests to pods that cannot be running yet.
+        // Webhooks and APIServices go last, since they send requests to pods that are not running yet.
         _ if matches!(group, "admissionregistration.k8s.io" | "apiregistration.k8s.io") => CUSTOM + 1,
         _ => 3,
     }
@@ -44,7 +44,8 @@ pub fn waves(objects: &[&Desired]) -> Vec<Vec<usize>> {
     let mut order: Vec<usize> = (0..objects.len()).collect();
     order.sort_by_cached_key(|&index| rank(objects[index].group(), &objects[index].kind));
     let mut waves: Vec<Vec<usize>> = Vec::new();
-    let (mut class, mut in_wave) = (None, HashSet::new());
+    let mut class = None;
+    let mut in_wave = HashSet::new();
     for index in order {
         let object = objects[index];
         let own_class = Some(self::class(object.group(), &object.kind));
@@ -52,7 +53,8 @@ pub fn waves(objects: &[&Desired]) -> Vec<Vec<usize>> {
         match waves.last_mut() {
             Some(wave) if class == own_class && in_wave.insert(identity) => wave.push(index),
             _ => {
-                (class, in_wave) = (own_class, HashSet::from([identity]));
+                class = own_class;
+                in_wave = HashSet::from([identity]);
                 waves.push(vec![index]);
             }
         }

@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 /// The API server names a writer after its program: upstream's image, then OpenShift's.
 const UPSTREAM_MANAGERS: [&str; 2] = ["manager", "cluster-api-controller-manager"];
 
-/// A `fieldsV1` tree. An empty node is a member; so is one with a `.` child.
+/// A `fieldsV1` tree. A field is owned if its node is empty or has a `.` child.
 pub type Fields = Map<String, Value>;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -47,9 +47,10 @@ impl<'a> Ownership<'a> {
         union_of(self.entries.iter().filter(|entry| !self.is_ours(entry)))
     }
 
-    /// As [`Self::adopted`], and with all that the sets of `hub` wrote as ours too.
+    /// As [`Self::adopted`], but it also takes over the fields that this hub's ClusterResourceSets wrote.
     pub fn inherited(mut self, hub: &str, live: &Value) -> Option<Vec<Entry>> {
-        let (sets, before) = (format!("hubtender/{hub}/set/"), self.entries.clone());
+        let sets = format!("hubtender/{hub}/set/");
+        let before = self.entries.clone();
         for entry in self.entries.iter_mut().filter(|entry| entry.manager.starts_with(&sets)) {
             entry.manager = self.manager.into();
         }

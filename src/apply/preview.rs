@@ -4,7 +4,7 @@ use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::{
-    ApplyError, Desired, Mode, Past,
+    ApplyError, Desired, EarlierWriter, Mode,
     converge::{converge, merge},
     ownership::Entry,
 };
@@ -16,7 +16,7 @@ use crate::{
 pub enum Preview {
     /// It exists, and would be left alone.
     Untouched,
-    /// `is_tried` is false if the server cannot judge it before its Namespace or CRD exists.
+    /// `is_tried` is false if the server cannot validate it before its Namespace or CRD exists.
     Created {
         body: Value,
         is_tried: bool,
@@ -40,10 +40,11 @@ pub struct Write<'a> {
 impl Write<'_> {
     /// `batch` is all that would be applied with it.
     pub async fn preview(self, member: &Client, batch: &[&Desired]) -> Result<Preview, ApiError> {
-        let (Self { kind, key, body, live, adopted }, member) = (self, &member.dry_run());
+        let Self { kind, key, body, live, adopted } = self;
+        let member = &member.dry_run();
         let Some(before) = live else {
             let is_its_namespace = |it: &&Desired| it.kind == "Namespace" && it.key.name == key.namespace;
-            return match converge::<IgnoredAny>(member, kind, key, &body, Past::None).await {
+            return match converge::<IgnoredAny>(member, kind, key, &body, EarlierWriter::None).await {
                 Ok(_) => Ok(Preview::Created { body, is_tried: true }),
                 Err(error) if error.is_absent(&key.namespace) && batch.iter().any(is_its_namespace) => {
                     Ok(Preview::Created { body, is_tried: false })
@@ -51,14 +52,15 @@ impl Write<'_> {
                 Err(error) => Err(error),
             };
         };
-        // An apply would not see a takeover that was itself a dry run, and so would miss the fields that go.
+        // A dry run of the takeover changes nothing, so a dry-run apply after it would not show the fields that are
+        // removed. The three-way merge shows them.
         let after = match adopted {
             Some(entries) => {
                 let mut taken_over = before.clone();
                 taken_over["metadata"]["managedFields"] = json!(entries);
                 merge(member, kind, key, &body, &taken_over, None).await?
             }
-            None => converge(member, kind, key, &body, Past::None).await?,
+            None => converge(member, kind, key, &body, EarlierWriter::None).await?,
         };
         Ok(Preview::Written { before, after })
     }
@@ -70,7 +72,7 @@ pub async fn of_set_object(
     object: &Desired,
     batch: &[&Desired],
     mode: Mode,
-    past: Past,
+    earlier: EarlierWriter,
 ) -> Result<Preview, ApplyError> {
     let is_coming = batch.iter().any(|it| it.defines() == Some((object.group(), &object.kind)));
     let kind = match member.discover(&object.api_version, &object.kind).await {
@@ -86,7 +88,7 @@ pub async fn of_set_object(
     if live.is_some() && matches!(mode, Mode::CreateMissing) {
         return Ok(Preview::Untouched);
     }
-    let adopted = live.as_ref().and_then(|live| past.adopted(live, member.field_manager()));
+    let adopted = live.as_ref().and_then(|live| earlier.adopted(live, member.field_manager()));
     let write = Write { kind: &kind, key: &object.key, body: object.body_for(&kind).into_owned(), live, adopted };
     Ok(write.preview(member, batch).await?)
 }

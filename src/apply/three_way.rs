@@ -1,11 +1,12 @@
-//! What server-side apply would do, for manifests that it refuses: the manifest's fields are set, those that only we
-//! own and it no longer names are dropped, and everyone else's stay.
+//! A three-way merge, for manifests that server-side apply refuses. No I/O.
+//!
+//! The manifest's fields are set. Fields that only we own and the manifest no longer names are removed. All others stay.
 
 use serde_json::{Map, Value};
 
 use super::ownership::{Fields, Ownership};
 
-/// Our and others' part of the ownership tree at one place in the object.
+/// The subtrees of `managedFields` at one path in the object: ours, and that of all other managers.
 #[derive(Clone, Copy)]
 struct Owners<'a> {
     ours: Option<&'a Fields>,
@@ -28,8 +29,9 @@ impl<'a> Owners<'a> {
 }
 
 pub fn merge(live: &Value, manifest: &Value, ownership: &Ownership) -> Value {
-    let (ours, others) = (ownership.ours(), ownership.others());
-    // Owning nothing, as in an object with no `managedFields`, is not owning all of it as one atomic value.
+    let ours = ownership.ours();
+    let others = ownership.others();
+    // Further down, an empty tree means that we own a whole atomic value. At the top it means that we own nothing.
     merge_value(live, manifest, Owners { ours: Some(&ours).filter(|ours| !ours.is_empty()), others: Some(&others) })
 }
 

@@ -44,9 +44,11 @@ pub enum ConnectionState {
     Down(Unreachable),
 }
 
+/// A handle on the task that probes one member. The task ends with the last handle.
 #[derive(Clone)]
 pub struct Connection {
     pub(super) running: Arc<Running>,
+    /// A clone of [`Shared::users`], if this handle keeps the socket open.
     _use: Option<Arc<()>>,
 }
 
@@ -66,13 +68,14 @@ struct Shared {
 }
 
 /// The watch that announces changes to kubeconfig Secrets. It ends with the last connection.
-pub(super) struct SecretNotices {
+pub(super) struct SecretWatch {
     pub(super) watch: Watch,
     pub(super) _subscription: Subscription,
 }
 
 struct Current {
     state: ConnectionState,
+    /// The member is up, but its socket was closed because nothing used it.
     is_closed: bool,
     _counted: GaugeGuard,
 }
@@ -93,7 +96,7 @@ impl Connection {
         Self { _use: Some(shared.users.clone()), running: self.running.clone() }
     }
 
-    pub(super) fn open(hub: Client, secrets: Arc<SecretNotices>, kubeconfig: KubeconfigRef) -> Self {
+    pub(super) fn open(hub: Client, secrets: Arc<SecretWatch>, kubeconfig: KubeconfigRef) -> Self {
         let shared = Arc::new(Shared {
             kubeconfig,
             current: Mutex::new(Current::of(ConnectionState::Connecting)),
@@ -156,7 +159,7 @@ impl Shared {
         loop {
             content = tokio::select! {
                 next = self.next_kubeconfig(hub, &content) => next,
-                never = self.serve(&content) => match never {},
+                never = self.use_kubeconfig(&content) => match never {},
             };
         }
     }
@@ -182,7 +185,8 @@ impl Shared {
         }
     }
 
-    async fn serve(&self, content: &Result<Vec<u8>, Unreachable>) -> Infallible {
+    /// Connects with this kubeconfig and keeps probing, or publishes why it cannot be used.
+    async fn use_kubeconfig(&self, content: &Result<Vec<u8>, Unreachable>) -> Infallible {
         let unusable = |error| Unreachable::BadKubeconfig(self.kubeconfig.clone(), Box::new(error));
         let connect = || kubeconfig::connect(content.as_ref().map_err(Clone::clone)?).map_err(unusable);
         match connect() {
@@ -198,9 +202,12 @@ impl Shared {
         }
     }
 
+    /// `unconnected` makes a client that has no socket yet.
     async fn keep_probing(&self, mut client: Client, unconnected: impl Fn() -> Option<Client>) -> Infallible {
         let mut probes = FuturesUnordered::new();
-        let (mut next, mut started, mut may_be_open) = (Instant::now(), Instant::now(), false);
+        let mut next = Instant::now();
+        let mut started = Instant::now();
+        let mut may_be_open = false;
         let mut was_up = false;
         loop {
             tokio::select! {
@@ -211,9 +218,9 @@ impl Shared {
                 }
                 () = self.probe_requested.notified() => next = next.min(started + PROBE_SPACING),
                 Some(state) = probes.next() => {
-                    // Going down ends every watch, and listing again is the last thing that a busy server needs.
-                    let is_troubled = matches!(&state, ConnectionState::Down(Unreachable::Server(it)) if it.is_server_error());
-                    if std::mem::replace(&mut was_up, matches!(state, ConnectionState::Up(_))) && is_troubled {
+                    // One 429 or 5xx is tolerated. Going down ends every watch, and a busy server would then get new lists.
+                    let is_server_error = matches!(&state, ConnectionState::Down(Unreachable::Server(it)) if it.is_server_error());
+                    if std::mem::replace(&mut was_up, matches!(state, ConnectionState::Up(_))) && is_server_error {
                         continue;
                     }
                     may_be_open = was_up;
@@ -234,16 +241,17 @@ impl Shared {
     /// Swaps the client for one with no connection yet, which the next probe or user opens.
     fn close_if_unused(&self, unconnected: impl Fn() -> Option<Client>) -> Option<Client> {
         let mut current = self.current.lock();
-        let ConnectionState::Up(reached) = &mut current.state else { return None };
+        let ConnectionState::Up(connected) = &mut current.state else { return None };
         if Arc::strong_count(&self.users) > 1 {
             return None;
         }
         let client = unconnected()?;
-        reached.client = client.clone();
+        connected.client = client.clone();
         current.is_closed = true;
         Some(client)
     }
 
+    /// Stores the state, and notifies the sessions if it has changed.
     fn publish(&self, state: ConnectionState) {
         let before = std::mem::replace(&mut *self.current.lock(), Current::of(state.clone()));
         let secret = &self.kubeconfig.secret;

@@ -1,4 +1,4 @@
-//! A Member as the controllers that use it see it.
+//! A Member, with its spec and status decoded.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -39,14 +39,15 @@ impl Member {
         self.metadata().owner_references.iter().any(|owner| owner.is(&CLUSTER))
     }
 
-    /// Whether a Cluster of its name would be its own. A restore may strip the owner, so the kubeconfig counts as well.
+    /// Whether the Cluster of the same name, if there is one, is this Member's. A restore may strip the owner reference, so
+    /// using that Cluster's kubeconfig counts too.
     pub fn may_have_cluster(&self) -> bool {
         self.has_cluster() || self.kubeconfig() == KubeconfigRef::of_cluster(&self.metadata().key())
     }
 
-    /// Whom a Delivery acts as here, given the account that it `asks` for.
-    pub fn acting_user(&self, asks: Option<&ServiceAccountRef>) -> Option<String> {
-        let account = self.spec.service_account.as_ref().or(asks)?;
+    /// The user that a Delivery impersonates here. The Member's ServiceAccount wins over the `requested` one.
+    pub fn acting_user(&self, requested: Option<&ServiceAccountRef>) -> Option<String> {
+        let account = self.spec.service_account.as_ref().or(requested)?;
         Some(format!("system:serviceaccount:{}:{}", account.namespace, account.name))
     }
 

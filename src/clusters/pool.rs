@@ -1,4 +1,4 @@
-//! Hands out one [`Connection`] for each kubeconfig, and tells it when its Secret changes.
+//! Opens sessions. It keeps one connection for each kubeconfig, and reloads it when its Secret changes.
 
 use std::{
     collections::BTreeMap,
@@ -8,30 +8,36 @@ use std::{
 use parking_lot::Mutex;
 
 use super::{
-    connection::{Connection, Running, SecretNotices},
+    connection::{Connection, Running, SecretWatch},
     kubeconfig::KubeconfigRef,
     session::Session,
     source_watch::source_watch,
 };
 use crate::{
-    api::{capi::SourceKind, non_empty},
+    api::capi::SourceKind,
     runtime::{Client, Queue, WatchEvent, queue::WorkKey},
 };
 
-type Links = Mutex<BTreeMap<KubeconfigRef, Weak<Running>>>;
+type Connections = Mutex<BTreeMap<KubeconfigRef, Weak<Running>>>;
 
 pub struct Pool {
     hub: Client,
-    namespace: String,
-    links: Arc<Links>,
-    /// Held by the links, so that a hub with no member to reach does not watch Secrets.
-    secrets: Mutex<Weak<SecretNotices>>,
+    /// `None` for all namespaces.
+    namespace: Option<String>,
+    connections: Arc<Connections>,
+    /// Held by the connections, so that a hub with no member to reach does not watch Secrets.
+    secrets: Mutex<Weak<SecretWatch>>,
 }
 
 impl Pool {
-    /// A pool for kubeconfigs in `namespace`, or in all if it is empty.
-    pub fn new(hub: &Client, namespace: &str) -> Self {
-        Self { hub: hub.clone(), namespace: namespace.into(), links: Arc::default(), secrets: Mutex::default() }
+    /// A pool for kubeconfigs in `namespace`, or in all namespaces.
+    pub fn new(hub: &Client, namespace: Option<&str>) -> Self {
+        Self {
+            hub: hub.clone(),
+            namespace: namespace.map(Into::into),
+            connections: Arc::default(),
+            secrets: Mutex::default(),
+        }
     }
 
     /// Opens a session that keeps the member's connection open, and requeues its users in `queue`.
@@ -51,41 +57,42 @@ impl Pool {
 
     /// As [`Pool::link`], for reading the state only: it does not keep the connection open.
     pub fn observe(&self, kubeconfig: &KubeconfigRef) -> Connection {
-        let mut links = self.links.lock();
-        if let Some(running) = links.get(kubeconfig).and_then(Weak::upgrade) {
+        let mut connections = self.connections.lock();
+        if let Some(running) = connections.get(kubeconfig).and_then(Weak::upgrade) {
             return Connection::observing(running);
         }
         // Sweeping only at powers of two keeps opening a whole fleet linear.
-        if links.len().is_power_of_two() {
-            links.retain(|_, link| link.strong_count() > 0);
+        if connections.len().is_power_of_two() {
+            connections.retain(|_, link| link.strong_count() > 0);
         }
-        let link = Connection::open(self.hub.clone(), self.secret_notices(), kubeconfig.clone());
-        links.insert(kubeconfig.clone(), Arc::downgrade(&link.running));
+        let link = Connection::open(self.hub.clone(), self.secret_watch(), kubeconfig.clone());
+        connections.insert(kubeconfig.clone(), Arc::downgrade(&link.running));
         link
     }
 
-    fn secret_notices(&self) -> Arc<SecretNotices> {
+    fn secret_watch(&self) -> Arc<SecretWatch> {
         let mut secrets = self.secrets.lock();
         secrets.upgrade().unwrap_or_else(|| {
-            let (watch, links) =
-                (self.hub.watch(source_watch(SourceKind::Secret, non_empty(&self.namespace))), self.links.clone());
-            let subscription = watch.on_event(move |event| affected(&links, event).iter().for_each(Connection::reload));
-            let notices = Arc::new(SecretNotices { watch, _subscription: subscription });
-            *secrets = Arc::downgrade(&notices);
-            notices
+            let watch = self.hub.watch(source_watch(SourceKind::Secret, self.namespace.as_deref()));
+            let connections = self.connections.clone();
+            let subscription =
+                watch.on_event(move |event| affected(&connections, event).iter().for_each(Connection::reload));
+            let shared = Arc::new(SecretWatch { watch, _subscription: subscription });
+            *secrets = Arc::downgrade(&shared);
+            shared
         })
     }
 }
 
-fn affected(links: &Links, event: &WatchEvent) -> Vec<Connection> {
-    let links = links.lock();
+fn affected(connections: &Connections, event: &WatchEvent) -> Vec<Connection> {
+    let connections = connections.lock();
     match event {
-        WatchEvent::Changed(change) => links
+        WatchEvent::Changed(change) => connections
             .range(KubeconfigRef { secret: change.key.clone(), key: String::new() }..)
             .take_while(|(kubeconfig, _)| kubeconfig.secret == change.key)
             .filter_map(|(_, link)| link.upgrade().map(Connection::observing))
             .collect(),
-        WatchEvent::Listed => links.values().filter_map(Weak::upgrade).map(Connection::observing).collect(),
+        WatchEvent::Listed => connections.values().filter_map(Weak::upgrade).map(Connection::observing).collect(),
         WatchEvent::Failed => Vec::new(),
     }
 }

@@ -27,7 +27,7 @@ pub async fn run(hub: &Client, catalog: &Catalog, settings: &Settings, named_kin
     let context = Arc::new(Context {
         hub: hub.clone(),
         catalog: catalog.clone(),
-        pool: Pool::new(hub, settings.watch_scope.namespace.as_deref().unwrap_or_default()),
+        pool: Pool::new(hub, settings.watch_scope.namespace.as_deref()),
         events: Events::new(hub),
         settings: settings.clone(),
         named_kind_entries: named_kind_entries.clone(),

@@ -1,6 +1,6 @@
 //! A Delivery's revisions on the hub, in immutable Secrets that it owns.
 //!
-//! A revision is cut into chunks. Chunk 0 is written last and lists the others, so a revision exists whole or not at
+//! A revision is split into chunks, one for each Secret. Chunk 0 is written last and lists the others, so a revision exists whole or not at
 //! all. Its `since` annotation says when the revision last became current: it orders the history, and is what a
 //! member's inventory is compared with after a restore. Nothing here depends on status or on a UID.
 
@@ -8,24 +8,21 @@ use std::{cmp::Reverse, sync::Arc, time::Duration};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::Secret;
 use serde_json::{Value, json};
 
 use super::revision::Revision;
 use crate::{
-    api::{Key, Kind, Metadata, Object, OwnerReference, condition::whole_seconds, delivery, marks},
+    api::{
+        Key, Metadata, Object, OwnerReference,
+        condition::whole_seconds,
+        delivery::{self, CHUNKS, REVISION, REVISION_OF, REVISION_TYPE, SINCE},
+        marks,
+        secret::Secret,
+    },
     rules::{hash::sha256_hex, selector::Selector},
-    runtime::{ApiError, Client, Watch, WatchSpec},
+    runtime::{ApiError, Client, Watch, WatchSpec, blocking::BLOCKING},
 };
 
-const SECRET_TYPE: &str = "hubtender.dev/revision";
-/// Label: the Delivery's name, shortened to fit.
-const REVISION_OF: &str = "hubtender.dev/revision-of";
-/// Label: the revision's name.
-const REVISION: &str = "hubtender.dev/revision";
-/// Annotations on chunk 0.
-const CHUNKS: &str = "hubtender.dev/chunks";
-const SINCE: &str = "hubtender.dev/since";
 const DATA_KEY: &str = "chunk";
 const CHUNK_SIZE: usize = 768 << 10;
 const CHUNK_LIMIT: usize = 128;
@@ -33,8 +30,9 @@ const LABEL_LIMIT: usize = 63;
 
 /// A revision that is in the history.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Stored {
+pub struct StoredRevision {
     pub name: String,
+    /// When it last became the current revision.
     pub since: Timestamp,
 }
 
@@ -48,9 +46,16 @@ pub enum ReadError {
     Unreadable(#[from] ApiError),
 }
 
+impl ReadError {
+    /// The message for a member that is due to have the revision `name`.
+    pub fn in_member(&self, name: &str) -> String {
+        format!("revision {name}: {self}; the member is left as it is")
+    }
+}
+
 /// The Secrets of every Delivery's revisions, for a watch or a list.
-pub fn secrets(namespace: &str) -> WatchSpec {
-    let all = WatchSpec::all(Kind::of::<Secret>()).in_namespace(namespace).metadata_only();
+pub fn secrets(namespace: Option<&str>) -> WatchSpec {
+    let all = WatchSpec::all(Secret::kind()).within(namespace).metadata_only();
     WatchSpec { labels: Selector::with_key(REVISION_OF), ..all }
 }
 
@@ -72,9 +77,9 @@ pub fn belongs_to(secret: &Metadata, delivery: &str) -> bool {
 }
 
 /// The Delivery's revisions among its namespace's [`secrets`], newest first.
-pub fn revisions<'a>(secrets: impl IntoIterator<Item = &'a Metadata>, delivery: &str) -> Vec<Stored> {
+pub fn revisions<'a>(secrets: impl IntoIterator<Item = &'a Metadata>, delivery: &str) -> Vec<StoredRevision> {
     let stored = |secret: &Metadata| {
-        Some(Stored { name: secret.label(REVISION)?.into(), since: secret.annotation(SINCE)?.parse().ok()? })
+        Some(StoredRevision { name: secret.label(REVISION)?.into(), since: secret.annotation(SINCE)?.parse().ok()? })
     };
     let mut all: Vec<_> =
         secrets.into_iter().filter(|secret| belongs_to(secret, delivery)).filter_map(stored).collect();
@@ -82,21 +87,43 @@ pub fn revisions<'a>(secrets: impl IntoIterator<Item = &'a Metadata>, delivery: 
     all
 }
 
-/// Reads one revision live.
+/// The time for a revision that becomes current now. It is later than all of `history`, whatever the clock says.
+fn next_since(history: &[StoredRevision], now: Timestamp) -> Timestamp {
+    let after_newest = history.first().and_then(|newest| newest.since.checked_add(Duration::from_secs(1)).ok());
+    now.max(after_newest.unwrap_or_default())
+}
+
+/// What [`History::add`] or [`History::make_current`] would make of `history`, for a preview.
+pub fn with_current(mut history: Vec<StoredRevision>, name: &str, now: Timestamp) -> Vec<StoredRevision> {
+    if history.first().is_none_or(|newest| newest.name != name) {
+        let since = next_since(&history, now);
+        history.retain(|stored| stored.name != name);
+        history.insert(0, StoredRevision { name: name.into(), since });
+    }
+    history
+}
+
+/// Reads one revision from the API server.
 pub async fn read(hub: &Client, delivery: &Key, name: &str) -> Result<Revision, ReadError> {
-    let (mut stored, mut index, mut chunks) = (Vec::new(), 0, 1);
+    let mut stored = Vec::new();
+    let mut index = 0;
+    let mut chunks = 1;
     while index < chunks {
-        let chunk = hub.get::<Value>(&Kind::of::<Secret>(), &chunk_key(delivery, name, index)).await?;
-        let chunk = chunk.filter(|chunk| chunk["type"] == SECRET_TYPE).ok_or(ReadError::Missing)?;
+        let chunk = hub.get::<Value>(&Secret::kind(), &chunk_key(delivery, name, index)).await?;
+        let chunk = chunk.ok_or(ReadError::Missing)?;
+        let secret = Secret::from_value(&chunk);
+        if secret.r#type() != REVISION_TYPE {
+            return Err(ReadError::Missing);
+        }
         if let Some(count) = chunk["metadata"]["annotations"][CHUNKS].as_str().filter(|_| index == 0) {
             chunks = count.parse().unwrap_or(1).min(CHUNK_LIMIT);
         }
-        // Damage shows when the whole is checked against its name.
-        stored.extend(BASE64_STANDARD.decode(chunk["data"][DATA_KEY].as_str().unwrap_or_default()).unwrap_or_default());
+        // A damaged chunk is noticed below, when the content is checked against the revision's name.
+        stored.extend_from_slice(secret.get(DATA_KEY).unwrap_or_default().unwrap_or_default());
         index += 1;
     }
     let name = name.to_owned();
-    let decoded = tokio::task::spawn_blocking(move || Revision::decode(&name, &stored)).await;
+    let decoded = BLOCKING.try_run(move || Revision::decode(&name, &stored)).await;
     decoded.unwrap_or_else(|_| Err("reading it failed unexpectedly".into())).map_err(ReadError::Unusable)
 }
 
@@ -114,14 +141,16 @@ impl History<'_> {
         chunks
     }
 
-    pub fn revisions(&self) -> Vec<Stored> {
+    pub fn revisions(&self) -> Vec<StoredRevision> {
         revisions(self.chunks().iter().map(|chunk| &chunk.metadata), &self.delivery.name)
     }
 
-    /// Later than every other, whatever the clock says.
+    pub fn contains(&self, name: &str) -> bool {
+        self.revisions().iter().any(|stored| stored.name == name)
+    }
+
     fn next_since(&self) -> String {
-        let after = self.revisions().first().and_then(|newest| newest.since.checked_add(Duration::from_secs(1)).ok());
-        whole_seconds(Timestamp::now().max(after.unwrap_or_default()))
+        whole_seconds(next_since(&self.revisions(), Timestamp::now()))
     }
 
     /// Stores a revision as the newest. A conflict means that the watch is behind.
@@ -130,7 +159,7 @@ impl History<'_> {
         let count = chunks.len();
         for (index, chunk) in chunks.enumerate().rev() {
             let key = chunk_key(&self.delivery.key(), name, index);
-            // Left by an attempt that was cut short, whose bytes may differ in the lines that they cite.
+            // An interrupted attempt may have left this chunk, with other line numbers in its content.
             if let Some(leftover) = self.watch.get(&key) {
                 self.hub.delete(self.watch.kind(), &leftover.metadata).await?;
             }
@@ -145,7 +174,7 @@ impl History<'_> {
                 "ownerReferences": [OwnerReference::plain(&delivery::kind(), self.delivery)],
             });
             let data = json!({DATA_KEY: BASE64_STANDARD.encode(chunk)});
-            let secret = json!({"metadata": metadata, "type": SECRET_TYPE, "immutable": true, "data": data});
+            let secret = json!({"metadata": metadata, "type": REVISION_TYPE, "immutable": true, "data": data});
             self.watch.record_write(self.hub.create(self.watch.kind(), &key.namespace, &secret).await?);
         }
         Ok(())
@@ -161,8 +190,10 @@ impl History<'_> {
         Ok(())
     }
 
-    /// Deletes the revisions that are not `kept`, and takes over the others from a restored Delivery's earlier self.
-    pub async fn tidy(&self, kept: impl Fn(&str) -> bool) -> Result<(), ApiError> {
+    /// Deletes the revisions that are not `kept`.
+    ///
+    /// A restored Delivery has a new UID, so this also corrects the owner references of the revisions that stay.
+    pub async fn prune(&self, kept: impl Fn(&str) -> bool) -> Result<(), ApiError> {
         for chunk in self.chunks().iter().map(|chunk| &chunk.metadata) {
             let Some(name) = chunk.label(REVISION) else { continue };
             let prefix = chunk_key(&self.delivery.key(), name, 0).name;

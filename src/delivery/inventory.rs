@@ -1,19 +1,23 @@
 //! The record, kept in a member, of what one Delivery has put there.
 //!
-//! An object is entered before it is applied, so no crash can leave one unrecorded. Every write has a version check.
+//! An object is recorded before it is applied, so no crash can leave one unrecorded. Every write has a version check.
 //! The record is a Secret in `kube-system`, since its digests are made from content that may be secret. It is keyed by
 //! names alone, so a restored or moved hub finds it again.
 
-use std::{fmt, sync::Arc};
+use std::{collections::HashMap, fmt, sync::Arc};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::Secret;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::{
-    api::{Key, Kind, Object, marks},
+    api::{
+        Key, Kind, Object,
+        delivery::{CLAIMS, INVENTORY_OF, INVENTORY_TYPE, OWNER},
+        marks,
+        secret::Secret,
+    },
     apply::Desired,
     rules::{
         delivery::gzip::{pack, unpack},
@@ -29,13 +33,6 @@ use crate::{
 
 pub const NAMESPACE: &str = "kube-system";
 const FORMAT: &str = "1";
-const SECRET_TYPE: &str = "hubtender.dev/inventory";
-/// Label: the hub's name.
-const INVENTORY_OF: &str = "hubtender.dev/inventory-of";
-/// Annotation on an inventory and on each delivered object: the [`Owner`].
-pub const OWNER: &str = "hubtender.dev/delivery";
-/// Annotation: the inventory claims an object that another holds. It spares the others from decoding it.
-const CLAIMS: &str = "hubtender.dev/claims";
 const DATA_KEY: &str = "inventory.json.gz";
 const SIZE_LIMIT: usize = 16 << 20;
 const PARSED_LIMIT: usize = 64 << 20;
@@ -73,7 +70,7 @@ impl fmt::Display for Owner {
     }
 }
 
-/// An object in any version of its kind.
+/// Identifies an object, whichever version of its kind it is read in.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ObjectId {
@@ -97,8 +94,8 @@ impl ObjectId {
         Key::new(&self.namespace, &self.name)
     }
 
-    /// Deleting it takes other things with it.
-    pub fn is_precious(&self) -> bool {
+    /// Whether deleting it also deletes other objects or stored data. Such a delete always needs approval.
+    pub fn holds_other_data(&self) -> bool {
         matches!(
             (self.group.as_str(), self.kind.as_str()),
             ("", "Namespace" | "PersistentVolumeClaim" | "PersistentVolume")
@@ -113,8 +110,9 @@ impl fmt::Display for ObjectId {
     }
 }
 
+/// Whether a Delivery wants an object, and whether it owns it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Standing {
+pub enum EntryState {
     /// In the revision, and this Delivery's.
     #[default]
     Held,
@@ -124,6 +122,7 @@ pub enum Standing {
     Dropped,
 }
 
+/// One object in an inventory.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Entry {
@@ -131,16 +130,18 @@ pub struct Entry {
     pub id: ObjectId,
     pub api_version: String,
     pub plural: String,
-    pub standing: Standing,
+    #[serde(rename = "standing")]
+    pub state: EntryState,
     /// What the last apply did. Absent while one is due.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub applied: Option<Applied>,
+    /// Its manifest has the `keep` annotation.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub keep: bool,
-    /// Entered since the last complete prune. Such entries do not make a prune look smaller.
+    /// It was added since the last complete prune. The guard against large prunes does not count it as a survivor.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub fresh: bool,
-    /// A Job that removes itself failed with this content, which must outlast it.
+    /// It is a Job with a TTL that failed with this content. The failure is still reported after the Job has gone.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub failed: bool,
 }
@@ -166,15 +167,18 @@ impl Entry {
 pub struct Inventory {
     pub owner: Owner,
     /// The Member through which the cluster is served.
-    pub member: String,
-    /// The cluster's identity. Under another, the entries are a copy from elsewhere.
+    #[serde(with = "none_as_empty")]
+    pub member: Option<String>,
+    /// The cluster's identity. If it differs from the live one, this inventory was copied from another cluster.
     pub identity: Option<String>,
-    pub revision: String,
+    /// `None` until the first apply.
+    #[serde(with = "none_as_empty")]
+    pub revision: Option<String>,
     /// When that revision became current on the hub.
     pub since: Timestamp,
     /// Since when the member has not been selected.
     pub leaving_since: Option<Timestamp>,
-    /// When a change of values last dropped an object that is still to be pruned.
+    /// When a change of the Member's labels or Cluster last renamed an object whose old copy is still to be pruned.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub renamed_at: Option<Timestamp>,
     /// Some entries came from a revision that the hub has no record of, so any prune needs approval.
@@ -183,6 +187,19 @@ pub struct Inventory {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub unreported: bool,
     pub objects: Vec<Entry>,
+}
+
+/// The stored format has an empty string for a value that is not set.
+mod none_as_empty {
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    pub fn serialize<S: Serializer>(value: &Option<String>, output: S) -> Result<S::Ok, S::Error> {
+        output.serialize_str(value.as_deref().unwrap_or_default())
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<Option<String>, D::Error> {
+        Ok(Some(String::deserialize(input)?).filter(|value| !value.is_empty()))
+    }
 }
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -194,19 +211,20 @@ pub struct Damaged(Key);
 /// What a watch or a list keeps of an inventory's Secret.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Packed {
+pub struct InventorySecret {
     pub owner: Owner,
+    /// Tells other Deliveries whether they need to decode this inventory to find contested objects.
     pub has_claims: bool,
     data: String,
 }
 
-static PACKED: Reducer = Reducer {
+static INVENTORY_SECRET: Reducer = Reducer {
     name: "inventory",
     needs_body: true,
     reduce: |secret| {
         let annotations = &secret["metadata"]["annotations"];
         let data = secret["data"][DATA_KEY].as_str().filter(|_| annotations[marks::FORMAT] == FORMAT);
-        json!(Packed {
+        json!(InventorySecret {
             owner: Owner(annotations[OWNER].as_str().unwrap_or_default().into()),
             has_claims: annotations[CLAIMS] == "true",
             data: data.unwrap_or_default().into(),
@@ -216,22 +234,32 @@ static PACKED: Reducer = Reducer {
 
 /// Every hub's inventories in a member, for a watch or a list.
 pub fn all() -> WatchSpec {
-    let secrets = WatchSpec::all(Kind::of::<Secret>()).in_namespace(NAMESPACE);
-    WatchSpec { labels: Selector::with_key(INVENTORY_OF), detail: Detail::Reduced(&PACKED), ..secrets }
+    let secrets = WatchSpec::all(Secret::kind()).in_namespace(NAMESPACE);
+    WatchSpec { labels: Selector::with_key(INVENTORY_OF), detail: Detail::Reduced(&INVENTORY_SECRET), ..secrets }
+}
+
+/// Whether an object from a watch of [`all`] wants an object that another Delivery holds.
+pub fn has_claims(secret: &Object) -> bool {
+    secret.decode::<InventorySecret>().is_ok_and(|secret| secret.has_claims)
 }
 
 impl Inventory {
+    /// The inventory of a member that has received nothing.
+    pub fn empty(owner: &Owner) -> Self {
+        Self { owner: owner.clone(), ..Self::default() }
+    }
+
     /// Reads an object from a watch or a list of [`all`].
     pub fn decode(object: &Object) -> Result<Self, Damaged> {
         let read = || {
-            let packed = BASE64_STANDARD.decode(object.decode::<Packed>().ok()?.data).ok()?;
+            let packed = BASE64_STANDARD.decode(object.decode::<InventorySecret>().ok()?.data).ok()?;
             let json = unpack(&packed, SIZE_LIMIT).ok().filter(|json| !footprint::exceeds(json, PARSED_LIMIT))?;
             serde_json::from_slice::<Self>(&json).ok()
         };
         read().filter(|read| read.owner.inventory_key() == object.key()).ok_or_else(|| Damaged(object.key()))
     }
 
-    /// Whether it can be about the cluster with this identity, and so is no copy from another.
+    /// Whether it describes the cluster with this identity. An unknown identity matches any.
     pub fn is_of(&self, identity: &Option<String>) -> bool {
         self.identity.is_none() || identity.is_none() || self.identity == *identity
     }
@@ -242,23 +270,27 @@ impl Inventory {
         objects.iter().filter(|object| object.key() != own).filter_map(|object| Self::decode(object).ok()).collect()
     }
 
-    /// The objects that it has in the given standing. One that is leaving has given them all up.
-    pub fn with_standing(&self, standing: Standing) -> impl Iterator<Item = &ObjectId> {
+    pub fn by_id(&self) -> HashMap<&ObjectId, &Entry> {
+        self.objects.iter().map(|entry| (&entry.id, entry)).collect()
+    }
+
+    /// The objects whose entry has this state. An inventory that is being withdrawn holds and claims nothing.
+    pub fn in_state(&self, state: EntryState) -> impl Iterator<Item = &ObjectId> {
         let entries = self.objects.iter().filter(|_| self.leaving_since.is_none());
-        entries.filter(move |entry| entry.standing == standing).map(|entry| &entry.id)
+        entries.filter(move |entry| entry.state == state).map(|entry| &entry.id)
     }
 
     /// Creates it, or replaces the version that was `seen`. Returns it as [`all`] would.
     pub async fn write(&self, member: &Client, seen: Option<&Object>) -> Result<Object, ApiError> {
-        let (kind, key) = (Kind::of::<Secret>(), self.owner.inventory_key());
-        let has_claims = self.with_standing(Standing::Claimed).next().is_some();
+        let (kind, key) = (Secret::kind(), self.owner.inventory_key());
+        let has_claims = self.in_state(EntryState::Claimed).next().is_some();
         let mut secret = json!({
             "metadata": {
                 "name": key.name,
                 "labels": {INVENTORY_OF: self.owner.hub()},
                 "annotations": {marks::FORMAT: FORMAT, OWNER: self.owner, CLAIMS: has_claims.to_string()},
             },
-            "type": SECRET_TYPE,
+            "type": INVENTORY_TYPE,
             "data": {DATA_KEY: BASE64_STANDARD.encode(pack(json!(self).to_string().as_bytes()))},
         });
         let written: Value = match seen {
@@ -268,6 +300,25 @@ impl Inventory {
                 member.replace(&kind, &key, &secret).await?
             }
         };
-        PACKED.object(&written)
+        INVENTORY_SECRET.object(&written)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_released_form_reads_back_and_is_written_unchanged() {
+        let entry = json!({"kind": "Namespace", "name": "a", "apiVersion": "v1", "plural": "namespaces", "standing": "Dropped"});
+        let stored = json!({
+            "owner": "hub/ns/us", "member": "", "identity": null, "revision": "abc", "since": "2026-01-01T00:00:00Z",
+            "leavingSince": null, "unrecognised": false, "objects": [entry],
+        });
+        let inventory = Inventory::deserialize(&stored).unwrap();
+        assert_eq!(inventory.member, None);
+        assert_eq!(inventory.revision.as_deref(), Some("abc"));
+        assert_eq!(inventory.objects[0].state, EntryState::Dropped);
+        assert_eq!(json!(inventory), stored);
     }
 }

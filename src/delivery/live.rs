@@ -1,13 +1,13 @@
-//! Our marks on a delivered object, and the little that is kept of it to see drift.
+//! The label and annotation that mark a delivered object, and the few fields that a watch caches to detect drift.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::inventory::{OWNER, Owner};
+use super::inventory::Owner;
 use crate::{
     api::{
         Key, Kind, Metadata, Object,
-        delivery::{KEEP, SUSPEND},
+        delivery::{DELIVERED_BY, KEEP, OWNER, SUSPEND},
     },
     apply::drift::owned_fields_digest,
     rules::selector::Selector,
@@ -17,10 +17,8 @@ use crate::{
     },
 };
 
-/// Label on each delivered object: the hub's name.
-const DELIVERED_BY: &str = "hubtender.dev/delivered-by";
-
-/// One for all of a hub's Deliveries: an object has one owner, and the next owner drops what the last one named.
+/// All of a hub's Deliveries share one field manager. When an object moves to another Delivery, that Delivery's apply
+/// therefore removes the fields that only the earlier one named.
 pub fn field_manager(hub: &str) -> String {
     format!("hubtender/{hub}/delivery")
 }
@@ -31,7 +29,7 @@ pub fn mark(body: &mut Value, owner: &Owner) {
     json_patch::merge(body, &marks);
 }
 
-/// A hub's delivered objects of one kind, for a watch. [`Live::of_reduced`] reads them.
+/// A hub's delivered objects of one kind, for a watch. [`LiveObject::of_reduced`] reads them.
 pub fn delivered(kind: &Kind, hub: &str) -> WatchSpec {
     let labels = Selector::with_label(DELIVERED_BY, hub);
     WatchSpec { labels, detail: Detail::Reduced(&MARKS), ..WatchSpec::all(kind.clone()) }
@@ -39,13 +37,16 @@ pub fn delivered(kind: &Kind, hub: &str) -> WatchSpec {
 
 static MARKS: Reducer = Reducer { name: "marks", needs_body: false, reduce: |object| json!(Marks::of(object)) };
 
-/// The names are short because a fleet's watches hold one of these for each object.
+/// What is cached of a delivered object, besides its identity.
+///
+/// The serialised names are short because a fleet's watches hold one of these for each object.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Marks {
-    /// Only if both the label and the annotation are there.
+    /// The Delivery that the object names. `None` unless it has both our label and our annotation.
     #[serde(rename = "o")]
     pub owner: Option<Owner>,
+    /// A digest of the fields that we own.
     #[serde(rename = "f")]
     pub fields: String,
     #[serde(rename = "s", skip_serializing_if = "std::ops::Not::not")]
@@ -69,13 +70,13 @@ impl Marks {
 
 /// An object in a member.
 #[derive(Clone, Debug, Default)]
-pub struct Live {
+pub struct LiveObject {
     /// Only its key, UID, version and deletion time.
     pub metadata: Metadata,
     pub marks: Marks,
 }
 
-impl Live {
+impl LiveObject {
     pub fn of(object: &Value) -> Result<Self, ApiError> {
         Ok(Self::of_reduced(&MARKS.object(object)?))
     }
@@ -87,6 +88,10 @@ impl Live {
     /// `None` means that the server knows the kind and has no such object.
     pub async fn read(member: &Client, kind: &Kind, key: &Key) -> Result<Option<Self>, ApiError> {
         member.get::<Value>(kind, key).await?.as_ref().map(Self::of).transpose()
+    }
+
+    pub fn is_marked_by_another(&self, owner: &Owner) -> bool {
+        self.marks.owner.as_ref().is_some_and(|marked| marked != owner)
     }
 
     pub fn is_marked_by(&self, owner: &Owner) -> bool {

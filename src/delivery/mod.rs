@@ -1,11 +1,23 @@
 //! What a Delivery stores, and what it does in one member. The controller and the commands share all of it.
+//!
+//! The hub keeps a [`history`] of [`revision`]s, and each member keeps an [`inventory`] of what it has received.
+//! [`plan`] compares the [`desired`] state with that inventory and with what was [`observed`] in the member. It does no
+//! I/O. [`write`] and [`prune`] carry its plans out, and [`preview`] tries them by dry run.
 
+pub mod cache;
+pub mod desired;
+pub mod findings;
+#[cfg(test)]
+pub mod fixtures;
 pub mod history;
 pub mod inventory;
 pub mod live;
-pub mod placement;
+pub mod members;
+pub mod observed;
 pub mod plan;
 pub mod preview;
 pub mod prune;
+pub mod resolve;
 pub mod revision;
 pub mod rollback;
+pub mod write;

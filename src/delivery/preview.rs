@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{inventory::Owner, placement::Placed};
+use super::{inventory::Owner, resolve::ResolvedObject};
 use crate::{
     apply::{
         Desired,
@@ -12,19 +12,19 @@ use crate::{
     runtime::{ApiError, Client},
 };
 
-/// What a [`Writer`](super::placement::Writer) would first try with one object of a `batch`, which is now `live`.
-pub async fn of_placed(
+/// What a [`Writer`](super::write::Writer) would first try with one object of a `batch`, which is now `live`.
+pub async fn preview(
     member: &Client,
-    placed: &Placed,
+    object: &ResolvedObject,
     owner: &Owner,
     live: Option<Value>,
     batch: &[&Desired],
 ) -> Result<Preview, ApiError> {
-    let body = placed.body(owner);
-    if !placed.is_served {
+    let body = object.body(owner);
+    if !object.is_served {
         return Ok(Preview::Created { body, is_tried: false });
     }
     let adopted =
         live.as_ref().and_then(|live| Ownership::of(live, member.field_manager()).inherited(owner.hub(), live));
-    Write { kind: &placed.kind, key: &placed.id.key(), body, live, adopted }.preview(member, batch).await
+    Write { kind: &object.kind, key: &object.id.key(), body, live, adopted }.preview(member, batch).await
 }

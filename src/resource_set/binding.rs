@@ -11,7 +11,7 @@ use crate::{
         capi::{BindingSpec, CLUSTER, SetEntry, SourceEntry, SourceRef},
         marks, non_empty,
     },
-    apply::Past,
+    apply::EarlierWriter,
     runtime::ApiError,
 };
 
@@ -51,11 +51,11 @@ impl Binding {
     }
 
     /// Who may have applied the set to this cluster before: nobody, we or Cluster API.
-    pub fn past(&self, set: &Metadata) -> Past {
+    pub fn past(&self, set: &Metadata) -> EarlierWriter {
         match self.entry(set) {
-            None => Past::None,
-            Some(_) if self.own_sets.contains(&set.name) => Past::Ours,
-            Some(_) => Past::Upstreams,
+            None => EarlierWriter::None,
+            Some(_) if self.own_sets.contains(&set.name) => EarlierWriter::Ours,
+            Some(_) => EarlierWriter::ClusterApi,
         }
     }
 

@@ -22,7 +22,6 @@ use crate::{
     api::{
         Metadata,
         capi::{SourceKind, SourceRef},
-        non_empty,
     },
     apply::Desired,
     clusters::source_watch,
@@ -99,14 +98,16 @@ struct Read {
 }
 
 impl Sources {
-    /// Follows sources in `namespace`, or in all if it is empty.
-    pub async fn new(hub: &Client, namespace: &str) -> Self {
+    /// Follows sources in `namespace`, or in all namespaces.
+    pub async fn new(hub: &Client, namespace: Option<&str>) -> Self {
         let index = Arc::new(Index::default());
         let follow = |kind| {
-            let (watch, index) = (hub.watch(source_watch(kind, non_empty(namespace))), index.clone());
+            let watch = hub.watch(source_watch(kind, namespace));
+            let index = index.clone();
             (watch.on_event(move |event| index.invalidate(kind, event)), watch)
         };
-        let ((first, config_maps), (second, secrets)) = (follow(SourceKind::ConfigMap), follow(SourceKind::Secret));
+        let (first, config_maps) = follow(SourceKind::ConfigMap);
+        let (second, secrets) = follow(SourceKind::Secret);
         tokio::join!(config_maps.listed(), secrets.listed());
         Self {
             hub: hub.clone(),

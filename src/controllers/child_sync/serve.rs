@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     api::Object,
-    apply::{Past, converge},
+    apply::{EarlierWriter, converge},
     rules::{
         child_sync::{
             child::{Wanted, split_parent_patch},
@@ -235,7 +235,8 @@ impl Pass {
         // With the UID, the server refuses to write to an object that has taken the child's name.
         body["metadata"]["uid"] = child.metadata().uid.as_str().into();
         let apply = |client| async move {
-            converge::<serde::de::IgnoredAny>(&client, site.kind(), &child.place.key(), &body, Past::Ours).await
+            converge::<serde::de::IgnoredAny>(&client, site.kind(), &child.place.key(), &body, EarlierWriter::Ours)
+                .await
         };
         self.write_child(site, "patch", &child.place, apply).await?;
         let updated = self.read(site, &child.place).await?;

@@ -55,7 +55,7 @@ async fn run_with(context: Arc<Context>, [sets, bindings, clusters]: [Option<Ser
     // The lifecycle runs without the other two CRDs too. Otherwise deleting all three would hang on our finalizers.
     let lifecycle = Lifecycle::new(&context, &sets, bindings.as_ref());
     let Some((bindings, clusters)) = bindings.zip(clusters) else { return lifecycle.run().await };
-    let sources = Sources::new(&context.hub, namespace.unwrap_or_default());
+    let sources = Sources::new(&context.hub, namespace);
     let (sources, (), ()) = tokio::join!(sources, bindings.listed(), clusters.listed());
 
     let collector = BindingCollector::new(&context, &sets, &bindings, &clusters);

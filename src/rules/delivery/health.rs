@@ -1,4 +1,4 @@
-//! Whether a live object works. A status that describes an older generation never counts, for good or ill.
+//! Assesses the health of a live object. A status that describes an older generation never counts, healthy or failed.
 
 use serde_json::Value;
 
@@ -9,7 +9,7 @@ use crate::{
 
 const MESSAGE_LIMIT: usize = 200;
 /// Kinds that work once they exist. Their changes cause no read.
-const INERT: &str = "ConfigMap Secret ServiceAccount Service Namespace LimitRange ResourceQuota Role RoleBinding \
+const ALWAYS_HEALTHY: &str = "ConfigMap Secret ServiceAccount Service Namespace LimitRange ResourceQuota Role RoleBinding \
     ClusterRole ClusterRoleBinding NetworkPolicy PodDisruptionBudget PriorityClass StorageClass CronJob Ingress \
     HorizontalPodAutoscaler MutatingWebhookConfiguration ValidatingWebhookConfiguration";
 
@@ -56,28 +56,28 @@ impl Checks {
         self.0.iter().find(|check| check.group == group && check.kind == kind)
     }
 
-    /// Whether judging the kind runs an expression, and so can block.
+    /// Whether the Delivery has a check of its own for the kind. Such a check runs expressions, and so can block.
     pub fn has_own(&self, group: &str, kind: &str) -> bool {
         self.own(group, kind).is_some()
     }
 
     /// Whether an object of the kind can be anything but healthy.
-    pub fn judges(&self, group: &str, kind: &str) -> bool {
+    pub fn covers(&self, group: &str, kind: &str) -> bool {
         let is_built_in = !group.contains('.') || group.ends_with(".k8s.io");
-        self.has_own(group, kind) || !(is_built_in && INERT.split_whitespace().any(|inert| inert == kind))
+        self.has_own(group, kind) || !(is_built_in && ALWAYS_HEALTHY.split_whitespace().any(|listed| listed == kind))
     }
 
-    /// With `confidential`, the verdict quotes no message of the object's, which may repeat its spec.
-    pub fn judge(&self, group: &str, kind: &str, object: &Value, confidential: bool) -> Health {
-        let live = Live { object, status: &object["status"], confidential };
-        if !self.judges(group, kind) {
+    /// With `confidential`, the result quotes no message of the object's, which may repeat its spec.
+    pub fn assess(&self, group: &str, kind: &str, object: &Value, confidential: bool) -> Health {
+        let live = Status { object, status: &object["status"], confidential };
+        if !self.covers(group, kind) {
             return Health::Healthy;
         }
         if live.is_behind(live.status) {
             return Health::Pending("its controller has not seen the latest change".into());
         }
         match (self.own(group, kind), group, kind) {
-            (Some(check), ..) => check.judge(object, confidential),
+            (Some(check), ..) => check.assess(object, confidential),
             (_, "apps", "Deployment" | "DaemonSet" | "StatefulSet") if live.status["observedGeneration"].is_null() => {
                 Health::Pending("its controller has not seen it yet".into())
             }
@@ -102,8 +102,8 @@ fn predicate(text: &str, path: &str) -> Result<Template, Vec<Cause>> {
 }
 
 impl Check {
-    /// An error is no failure: a new object has no status for the expression to read.
-    fn judge(&self, object: &Value, confidential: bool) -> Health {
+    /// An expression that cannot be evaluated does not mean failure, since a new object has no status for the expression to read.
+    fn assess(&self, object: &Value, confidential: bool) -> Health {
         let run = |template: &Template| template.render(&[("object", object)]);
         if self.failed.as_ref().is_some_and(|failed| run(failed) == Ok(Value::Bool(true))) {
             return Health::Failed("its `failed` check is true".into());
@@ -120,13 +120,14 @@ impl Check {
     }
 }
 
-struct Live<'a> {
+/// The built-in rules, over one object.
+struct Status<'a> {
     object: &'a Value,
     status: &'a Value,
     confidential: bool,
 }
 
-impl Live<'_> {
+impl Status<'_> {
     fn is_behind(&self, report: &Value) -> bool {
         let generations = report["observedGeneration"].as_i64().zip(self.object["metadata"]["generation"].as_i64());
         generations.is_some_and(|(observed, latest)| observed < latest)
@@ -157,7 +158,7 @@ impl Live<'_> {
         self.object["spec"]["updateStrategy"]["type"] != "OnDelete"
     }
 
-    /// Each is a field of status, the number that it must reach, and a word for it.
+    /// Healthy once every goal is met. A goal is a count in status, the number that it must reach, and its name in a message.
     fn reaching(&self, goals: &[(&str, i64, &str)]) -> Health {
         match goals.iter().find(|(field, goal, _)| self.count(field) < *goal) {
             Some((field, goal, word)) => Health::Pending(format!("{} of {goal} pods are {word}", self.count(field))),
@@ -189,6 +190,7 @@ impl Live<'_> {
         self.reaching(&[("updatedReplicas", updated, "updated"), ("readyReplicas", self.replicas(), "ready")])
     }
 
+    /// Healthy once the condition `goal` is true, and failed if the condition `failure` has the given status.
     fn awaiting(&self, goal: &str, (failure, status): (&str, &str)) -> Health {
         match (self.when(failure, status), self.when(goal, "True")) {
             (Some(failure), _) => Health::Failed(failure),
@@ -265,14 +267,14 @@ mod tests {
             let mut object =
                 json!({"metadata": {"generation": 2}, "spec": {"replicas": 2}, "status": {"observedGeneration": 2}});
             json_patch::merge(&mut object["status"], &status);
-            let health = format!("{:?}", Checks::default().judge(group, kind, &object, false));
+            let health = format!("{:?}", Checks::default().assess(group, kind, &object, false));
             assert!(health.contains(expected), "{kind} {status}: {health}");
         }
     }
 
     #[test]
     fn a_confidential_objects_message_is_left_out() {
-        let health = Checks::default().judge("a.org", "A", &json!({"status": condition("Ready", "False")}), true);
+        let health = Checks::default().assess("a.org", "A", &json!({"status": condition("Ready", "False")}), true);
         assert_eq!(health, Health::Pending("Ready is False: Why".into()));
     }
 
@@ -280,7 +282,7 @@ mod tests {
     fn a_checks_error_quotes_nothing_confidential() {
         let check = json!({"apiVersion": "v1", "kind": "Secret", "healthy": "${object.data[object.data.a] == 'up'}"});
         let checks = Checks::compile(&[serde_json::from_value(check).unwrap()], &mut Vec::new());
-        let health = checks.judge("", "Secret", &json!({"data": {"a": "hunter2"}}), true);
+        let health = checks.assess("", "Secret", &json!({"data": {"a": "hunter2"}}), true);
         assert!(matches!(health, Health::Pending(why) if why.contains("withheld") && !why.contains("hunter2")));
     }
 
@@ -289,9 +291,9 @@ mod tests {
         let check = json!({"apiVersion": "v1", "kind": "ConfigMap",
                            "healthy": "${object.data.a == 'up'}", "failed": "${object.data.a == 'dead'}"});
         let checks = Checks::compile(&[serde_json::from_value(check).unwrap()], &mut Vec::new());
-        let judge = |object| checks.judge("", "ConfigMap", &object, false);
-        assert_eq!(judge(json!({"data": {"a": "up"}})), Health::Healthy);
-        assert!(matches!(judge(json!({"data": {"a": "dead"}})), Health::Failed(_)));
-        assert!(matches!(judge(json!({})), Health::Pending(why) if why.contains("no such key")));
+        let assess = |object| checks.assess("", "ConfigMap", &object, false);
+        assert_eq!(assess(json!({"data": {"a": "up"}})), Health::Healthy);
+        assert!(matches!(assess(json!({"data": {"a": "dead"}})), Health::Failed(_)));
+        assert!(matches!(assess(json!({})), Health::Pending(why) if why.contains("no such key")));
     }
 }

@@ -4,7 +4,10 @@ use std::{collections::HashSet, time::Duration};
 
 use super::{health::Checks, rollout::Strategy};
 use crate::{
-    api::delivery::{DeliverySpec, Drift, OnWithdraw},
+    api::{
+        Object,
+        delivery::{DeliverySpec, Drift, OnWithdraw},
+    },
     rules::{
         cause::Cause,
         duration::duration_or,
@@ -28,6 +31,12 @@ pub struct Policy {
 }
 
 impl Policy {
+    /// As [`Self::of`] for a stored Delivery, with all causes in one message.
+    pub fn of_delivery(delivery: &Object) -> Result<Self, String> {
+        let policy = Self::of(delivery.spec().map_err(|error| error.to_string())?);
+        policy.map_err(|causes| causes.iter().map(ToString::to_string).collect::<Vec<_>>().join("; "))
+    }
+
     /// Fails with every cause at once. It compiles expressions, and so can block.
     pub fn of(spec: DeliverySpec) -> Result<Self, Vec<Cause>> {
         let mut causes = check_names(&spec);

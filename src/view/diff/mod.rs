@@ -5,6 +5,7 @@
 
 mod change;
 mod deliveries;
+mod member;
 mod overlay;
 mod report;
 mod sets;
@@ -21,7 +22,7 @@ use std::{
 
 use futures::{StreamExt, stream};
 
-use self::{overlay::Overlay, report::MemberChanges};
+use self::{member::MemberCluster, overlay::Overlay, report::MemberChanges};
 use super::Error;
 use crate::{
     api::{
@@ -31,6 +32,7 @@ use crate::{
         member::MEMBER,
     },
     clusters::{self, Connected, KubeconfigRef, Member},
+    delivery::members::{LabeledMember, Members},
     resource_set::Binding,
     rules::{resource_set::SetScope, selector::Selector},
     runtime::Client,
@@ -61,13 +63,13 @@ struct Affected {
     deliveries: Vec<deliveries::Planned>,
     clusters: HashMap<String, Arc<Object>>,
     bindings: HashMap<String, Arc<Object>>,
-    members: Vec<Member>,
+    members: Members,
 }
 
 /// One cluster to compare. Sets connect to it as a Cluster, and Deliveries as a Member.
 enum Target<'a> {
     Cluster(&'a Affected, &'a Object),
-    Member(&'a Affected, &'a Member),
+    Member(&'a Affected, &'a Arc<LabeledMember>),
 }
 
 impl<'a> Diff<'a> {
@@ -124,7 +126,8 @@ impl Affected {
         let members = if deliveries.is_empty() { Vec::new() } else { overlay.list(&MEMBER).await? };
         let members = members.into_iter().filter(|it| !it.metadata.is_deleting()).map(Member::of);
         let clusters = by_name(overlay.list(&CLUSTER).await?);
-        let members = members.collect::<Result<_, _>>().map_err(|error| Error::Unusable(error.to_string()))?;
+        let members = members.collect::<Result<Vec<_>, _>>().map_err(|error| Error::Unusable(error.to_string()))?;
+        let members = members.into_iter().collect();
         Ok(Some(Self { sets, deliveries, clusters, bindings: by_name(bindings), members }))
     }
 
@@ -132,8 +135,8 @@ impl Affected {
         let clusters = self.clusters.values().filter(|cluster| {
             selector.matches(&cluster.metadata.labels) && self.sets.iter().any(|set| set.matches(&cluster.metadata))
         });
-        let members = self.members.iter().filter(|member| {
-            member.matches(selector) == Some(true) && self.deliveries.iter().any(|it| it.is_due_in(member))
+        let members = self.members.0.values().filter(|member| {
+            member.member.matches(selector) == Some(true) && self.deliveries.iter().any(|it| it.is_due_in(member))
         });
         clusters.map(|it| Target::Cluster(self, it)).chain(members.map(|it| Target::Member(self, it)))
     }
@@ -143,7 +146,7 @@ impl Target<'_> {
     fn key(&self) -> Key {
         match self {
             Self::Cluster(_, cluster) => cluster.key(),
-            Self::Member(_, member) => member.metadata().key(),
+            Self::Member(_, member) => member.key(),
         }
     }
 
@@ -167,17 +170,18 @@ impl Target<'_> {
                 }
             }
             Self::Member(affected, member) => {
-                let cluster = affected.clusters.get(&member.metadata().name).filter(|_| member.may_have_cluster());
-                let is_paused = member.spec.paused || cluster.is_some_and(|cluster| cluster_is_paused(cluster));
-                let site = match connect(hub, &member.kubeconfig(), is_paused).await {
+                let cluster = affected.clusters.get(member.name()).filter(|_| member.member.may_have_cluster());
+                let is_paused = member.is_paused(cluster.map(|cluster| &**cluster));
+                let read = match connect(hub, &member.member.kubeconfig(), is_paused).await {
                     Ok(connected) => {
-                        deliveries::Site::open(hub, connected, member, cluster, &affected.deliveries).await
+                        MemberCluster::read(hub, connected, member, &affected.members, cluster, &affected.deliveries)
+                            .await
                     }
                     Err(change) => Err(change),
                 };
                 for delivery in affected.deliveries.iter().filter(|delivery| delivery.is_due_in(member)) {
-                    let changes = match &site {
-                        Ok(site) => site.changes(delivery).await,
+                    let changes = match &read {
+                        Ok(cluster) => cluster.changes(delivery).await,
                         Err(change) => Err(change.clone()),
                     };
                     entries.push(entry(&delivery.title, changes.unwrap_or_else(|change| vec![change])));

@@ -1,7 +1,7 @@
-//! Which members may move to a revision now.
+//! Decides which members may move to a new revision now.
 //!
-//! Members hold their own revision, so losing the stages' progress can only repeat a soak: it moves nobody back.
-//! A member that was unreachable before the revision got to it is passed over. One that stops answering after it took
+//! Each member records its own revision, so losing the stages' progress can only repeat a soak and moves no member back.
+//! A member that was unreachable before the revision got to it is skipped. One that stops answering after it took
 //! the revision halts the rollout, since the revision may be the cause. A stage needs at least one healthy member,
 //! unless it has none or all are paused.
 
@@ -24,7 +24,7 @@ use crate::{
 #[derive(Debug)]
 pub struct Strategy {
     limit: Limit,
-    pub stages: Vec<Gate>,
+    pub stages: Vec<Stage>,
 }
 
 #[derive(Debug)]
@@ -34,7 +34,7 @@ enum Limit {
 }
 
 #[derive(Debug, Default)]
-pub struct Gate {
+pub struct Stage {
     pub name: String,
     selector: Selector,
     pub soak: Duration,
@@ -68,14 +68,14 @@ impl Strategy {
                 causes.push(Cause::new(field("selector"), message));
             }
             causes.extend(stage.selector.validate(&field("selector")));
-            stages.push(Gate {
+            stages.push(Stage {
                 name: stage.name.clone(),
                 selector: stage.selector.clone(),
                 soak: duration_or(&field("soak"), stage.soak.as_deref(), Duration::ZERO, causes),
                 manual: stage.approval == Some(Approval::Manual),
             });
         }
-        stages.push(Gate { name: LAST_STAGE.into(), ..Gate::default() });
+        stages.push(Stage { name: LAST_STAGE.into(), ..Stage::default() });
         Self { limit: limit.unwrap_or(Limit::Count(1)), stages }
     }
 
@@ -94,7 +94,7 @@ impl Strategy {
 
 /// A member that the Delivery selects.
 #[derive(Clone, Copy, Debug)]
-pub struct Seat<'a> {
+pub struct StagedMember<'a> {
     pub name: &'a str,
     pub stage: usize,
     pub report: Option<&'a MemberDelivery>,
@@ -102,7 +102,7 @@ pub struct Seat<'a> {
     pub confirmed: bool,
 }
 
-impl Seat<'_> {
+impl StagedMember<'_> {
     pub fn is(&self, state: State) -> bool {
         self.report.is_some_and(|report| report.state == state)
     }
@@ -115,7 +115,7 @@ impl Seat<'_> {
         self.revision() == Some(revision)
     }
 
-    /// It has the revision, or has been told to take it.
+    /// Whether it has the revision, or is trying to apply it.
     fn attempts(&self, revision: &str) -> bool {
         self.has(revision) || self.report.is_some_and(|report| report.target.as_deref() == Some(revision))
     }
@@ -124,23 +124,25 @@ impl Seat<'_> {
         self.has(revision) && self.is(State::Healthy)
     }
 
-    fn is_away(&self) -> bool {
+    /// Whether it is unreachable, paused or served through another Member.
+    fn is_unavailable(&self) -> bool {
         self.is(State::Unreachable) || self.is(State::Skipped)
     }
 
-    fn casts_doubt_on(&self, revision: &str) -> bool {
+    fn may_be_broken_by(&self, revision: &str) -> bool {
         (self.is(State::Failed) && self.attempts(revision)) || (self.is(State::Unreachable) && self.has(revision))
     }
 }
 
-pub struct Situation<'a> {
+/// What a rollout is planned from.
+pub struct Inputs<'a> {
     pub strategy: &'a Strategy,
     pub target: &'a str,
     /// A rollback skips soaks and approvals.
     pub is_rollback: bool,
     /// Approving a stage approves those before it.
     pub approved_stages: &'a [&'a str],
-    pub seats: &'a [Seat<'a>],
+    pub members: &'a [StagedMember<'a>],
     /// From the last plan. For another target, `passed` and `soaking_since` must have been cleared.
     pub stages: &'a [StageStatus],
     /// From the last plan for this target.
@@ -153,52 +155,57 @@ pub enum Phase {
     Rolling,
     Soaking(Timestamp),
     AwaitingApproval,
-    /// By this member.
+    /// The failure of this member has stopped the rollout.
     Halted(String),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Plan {
     /// The first stage that has not passed, and what it is doing.
-    pub at: Option<(usize, Phase)>,
+    pub current: Option<(usize, Phase)>,
     pub stages: Vec<StageStatus>,
     /// Members that may move to the target.
     pub admitted: BTreeSet<String>,
     /// For each stage, what a member with no revision gets without being admitted.
-    pub for_joiners: Vec<Option<String>>,
+    pub for_new_members: Vec<Option<String>>,
 }
 
-pub fn plan(situation: &Situation<'_>) -> Plan {
-    let mut stages: Vec<StageStatus> = (0..situation.strategy.stages.len()).map(|at| situation.tally(at)).collect();
-    let mut at = None;
+pub fn plan(inputs: &Inputs<'_>) -> Plan {
+    let mut stages: Vec<StageStatus> =
+        (0..inputs.strategy.stages.len()).map(|index| inputs.count_stage(index)).collect();
+    let mut current = None;
     for (index, stage) in stages.iter_mut().enumerate().filter(|(_, stage)| !stage.passed) {
-        if let Some(phase) = situation.obstacle(index, stage) {
-            at = Some((index, phase));
+        if let Some(phase) = inputs.blocker(index, stage) {
+            current = Some((index, phase));
             break;
         }
-        (stage.passed, stage.soaking_since, stage.revision) = (true, None, Some(situation.target.into()));
+        stage.passed = true;
+        stage.soaking_since = None;
+        stage.revision = Some(inputs.target.into());
     }
-    let open = |index| at.as_ref().is_some_and(|at| *at == (index, Phase::Rolling));
-    let joiners = |(index, stage): (usize, &StageStatus)| match open(index) {
+    let open = |index| current.as_ref().is_some_and(|current| *current == (index, Phase::Rolling));
+    let for_new_members_of = |(index, stage): (usize, &StageStatus)| match open(index) {
         true => None,
-        false => stage.revision.clone().or_else(|| situation.commonest_revision(index)),
+        false => stage.revision.clone().or_else(|| inputs.most_common_revision(index)),
     };
-    let for_joiners = stages.iter().enumerate().map(joiners).collect();
-    Plan { admitted: situation.admit(at.as_ref()), at, stages, for_joiners }
+    let for_new_members = stages.iter().enumerate().map(for_new_members_of).collect();
+    Plan { admitted: inputs.admit(current.as_ref()), current, stages, for_new_members }
 }
 
-impl Situation<'_> {
-    fn in_stage(&self, index: usize) -> impl Iterator<Item = &Seat<'_>> {
-        self.seats.iter().filter(move |seat| seat.stage == index)
+impl Inputs<'_> {
+    fn in_stage(&self, index: usize) -> impl Iterator<Item = &StagedMember<'_>> {
+        self.members.iter().filter(move |member| member.stage == index)
     }
 
-    fn tally(&self, index: usize) -> StageStatus {
+    fn count_stage(&self, index: usize) -> StageStatus {
         let name = self.strategy.stages[index].name.clone();
-        let count = |counts: &dyn Fn(&Seat<'_>) -> bool| self.in_stage(index).map(|seat| i32::from(counts(seat))).sum();
+        let count = |counts: &dyn Fn(&StagedMember<'_>) -> bool| {
+            self.in_stage(index).map(|member| i32::from(counts(member))).sum()
+        };
         StageStatus {
             members: count(&|_| true),
-            updated: count(&|seat| seat.has(self.target)),
-            healthy: count(&|seat| seat.is_healthy_on(self.target)),
+            updated: count(&|member| member.has(self.target)),
+            healthy: count(&|member| member.is_healthy_on(self.target)),
             ..self
                 .stages
                 .iter()
@@ -208,46 +215,53 @@ impl Situation<'_> {
         }
     }
 
-    /// After a restart, nothing moves on old reports. Waiting for a member that was away would only slow the rest.
+    /// After a restart, a stage passes only on fresh reports. Unavailable members are not waited for.
     fn is_confirmed_through(&self, index: usize) -> bool {
-        self.seats.iter().filter(|seat| seat.stage <= index).all(|seat| self.is_confirmed(seat))
+        self.members.iter().filter(|member| member.stage <= index).all(|member| self.is_confirmed(member))
     }
 
-    /// Whether a member halts the stage at `index`. On a return to an earlier revision, members that never left it
-    /// have that revision too, and their troubles must not keep the others on a bad one.
-    fn halts(&self, seat: &Seat<'_>, index: usize) -> bool {
+    /// Whether a member halts the stage at `index`.
+    ///
+    /// On a return to an earlier revision, the members that never left it have the target too. Their failures must
+    /// not keep the other members on the bad revision.
+    fn halts(&self, member: &StagedMember<'_>, index: usize) -> bool {
         let is_return = |index: usize| {
             let last = self.stages.iter().find(|stage| stage.name == self.strategy.stages[index].name);
             self.is_rollback || last.is_some_and(|stage| stage.revision.as_deref() == Some(self.target))
         };
-        seat.casts_doubt_on(self.target)
-            && if seat.stage > index { !is_return(seat.stage) } else { seat.is(State::Failed) || !is_return(index) }
+        member.may_be_broken_by(self.target)
+            && if member.stage > index {
+                !is_return(member.stage)
+            } else {
+                member.is(State::Failed) || !is_return(index)
+            }
     }
 
-    /// What keeps a stage from passing.
-    fn obstacle(&self, index: usize, stage: &mut StageStatus) -> Option<Phase> {
-        let gate = &self.strategy.stages[index];
+    /// What keeps a stage from passing, or `None` if it passes. Also starts or clears its soak.
+    fn blocker(&self, index: usize, stage: &mut StageStatus) -> Option<Phase> {
+        let settings = &self.strategy.stages[index];
         let soaking_since = stage.soaking_since.take().and_then(|since| since.parse::<Timestamp>().ok());
-        let has_work = self.seats.iter().any(|seat| seat.stage >= index);
-        if let Some(seat) = self.seats.iter().find(|seat| has_work && self.halts(seat, index)) {
-            return Some(Phase::Halted(seat.name.into()));
+        let has_work = self.members.iter().any(|member| member.stage >= index);
+        if let Some(member) = self.members.iter().find(|member| has_work && self.halts(member, index)) {
+            return Some(Phase::Halted(member.name.into()));
         }
-        let is_approved = self.strategy.stages[index..].iter().any(|gate| self.approved_stages.contains(&&*gate.name));
-        if gate.manual && !is_approved && !self.is_rollback {
+        let is_approved =
+            self.strategy.stages[index..].iter().any(|settings| self.approved_stages.contains(&&*settings.name));
+        if settings.manual && !is_approved && !self.is_rollback {
             return Some(Phase::AwaitingApproval);
         }
-        let expected = || self.in_stage(index).filter(|seat| !seat.is(State::Skipped));
-        let is_done = |seat: &Seat<'_>| seat.is_healthy_on(self.target) || seat.is(State::Unreachable);
-        let has_witness = stage.healthy > 0 || expected().next().is_none() || self.is_rollback;
-        // With no members at all, as early in a restore, passing would open every stage to those who come.
-        if self.seats.is_empty() || !has_witness || !expected().all(is_done) {
+        let expected = || self.in_stage(index).filter(|member| !member.is(State::Skipped));
+        let is_done = |member: &StagedMember<'_>| member.is_healthy_on(self.target) || member.is(State::Unreachable);
+        let has_healthy_member = stage.healthy > 0 || expected().next().is_none() || self.is_rollback;
+        // With no members at all, as early in a restore, passing would open every stage to the members that appear later.
+        if self.members.is_empty() || !has_healthy_member || !expected().all(is_done) {
             return Some(Phase::Rolling);
         }
-        if !gate.soak.is_zero() && stage.healthy > 0 && !self.is_rollback {
+        if !settings.soak.is_zero() && stage.healthy > 0 && !self.is_rollback {
             // Rounded up, since status keeps whole seconds.
             let next_second = Timestamp::from_second(self.now.as_second() + 1).unwrap_or(self.now);
             let since = soaking_since.unwrap_or(next_second);
-            let until = since.saturating_add(gate.soak).unwrap_or(Timestamp::MAX);
+            let until = since.saturating_add(settings.soak).unwrap_or(Timestamp::MAX);
             if self.now < until || !self.is_confirmed_through(index) {
                 stage.soaking_since = Some(whole_seconds(since));
                 return Some(Phase::Soaking(until));
@@ -256,43 +270,47 @@ impl Situation<'_> {
         (!self.is_confirmed_through(index)).then_some(Phase::Rolling)
     }
 
-    fn admit(&self, at: Option<&(usize, Phase)>) -> BTreeSet<String> {
+    /// The members that may move to the target: those already moving, and more as far as `maxUnavailable` allows.
+    fn admit(&self, current: Option<&(usize, Phase)>) -> BTreeSet<String> {
         let target = self.target;
-        let end = match at {
+        let end = match current {
             None => self.strategy.stages.len(),
             Some((index, Phase::Rolling | Phase::Soaking(_))) => index + 1,
             Some((index, Phase::AwaitingApproval)) => *index,
             Some((_, Phase::Halted(_))) => 0,
         };
-        let lacking = || self.seats.iter().filter(|seat| !seat.has(target) && !seat.is_away());
-        let is_retrying = |seat: &Seat<'_>| seat.is(State::Failed) && seat.attempts(target);
-        let is_under_way = |seat: &Seat<'_>| self.admitted.contains(seat.name) || seat.attempts(target);
-        let (kept, mut waiting): (Vec<&Seat<'_>>, Vec<_>) =
-            lacking().partition(|seat| is_retrying(seat) || (seat.stage < end && is_under_way(seat)));
-        waiting.retain(|seat| seat.stage < end && self.is_confirmed(seat));
-        // One that is unhealthy already has the least to lose.
-        waiting.sort_by_key(|seat| (seat.stage, seat.is(State::Healthy), seat.name));
+        let lacking = || self.members.iter().filter(|member| !member.has(target) && !member.is_unavailable());
+        let is_retrying = |member: &StagedMember<'_>| member.is(State::Failed) && member.attempts(target);
+        let is_under_way = |member: &StagedMember<'_>| self.admitted.contains(member.name) || member.attempts(target);
+        let (kept, mut waiting): (Vec<&StagedMember<'_>>, Vec<_>) =
+            lacking().partition(|member| is_retrying(member) || (member.stage < end && is_under_way(member)));
+        waiting.retain(|member| member.stage < end && self.is_confirmed(member));
+        // Members that are already unhealthy go first, since updating them costs no availability.
+        waiting.sort_by_key(|member| (member.stage, member.is(State::Healthy), member.name));
 
-        // Nothing halts once every stage has passed, so those who catch up must not fail one after another.
-        let is_down = |seat: &Seat<'_>| seat.is(State::Progressing) || (seat.is(State::Failed) && seat.stage < end);
-        let updating = self.seats.iter().filter(|seat| seat.has(target) && is_down(seat)).count();
-        // Any of those whose report is old may be updating too.
-        let unknown = self.seats.iter().filter(|seat| seat.stage < end && !self.is_confirmed(seat));
-        let unknown = unknown.filter(|seat| !is_under_way(seat) || seat.is_healthy_on(target)).count();
-        let busy = updating + unknown + kept.iter().filter(|seat| !is_retrying(seat)).count();
-        let room = self.strategy.max_unavailable(self.seats.len()).saturating_sub(busy);
-        kept.into_iter().chain(waiting.into_iter().take(room)).map(|seat| seat.name.into()).collect()
+        // Failed members count against `maxUnavailable`. Once every stage has passed nothing halts the rollout, and
+        // members that catch up late would otherwise fail one after another.
+        let is_down = |member: &StagedMember<'_>| {
+            member.is(State::Progressing) || (member.is(State::Failed) && member.stage < end)
+        };
+        let updating = self.members.iter().filter(|member| member.has(target) && is_down(member)).count();
+        // A member whose report is from before a restart may be updating too.
+        let unknown = self.members.iter().filter(|member| member.stage < end && !self.is_confirmed(member));
+        let unknown = unknown.filter(|member| !is_under_way(member) || member.is_healthy_on(target)).count();
+        let busy = updating + unknown + kept.iter().filter(|member| !is_retrying(member)).count();
+        let room = self.strategy.max_unavailable(self.members.len()).saturating_sub(busy);
+        kept.into_iter().chain(waiting.into_iter().take(room)).map(|member| member.name.into()).collect()
     }
 
-    fn is_confirmed(&self, seat: &Seat<'_>) -> bool {
-        seat.confirmed || seat.is_away()
+    fn is_confirmed(&self, member: &StagedMember<'_>) -> bool {
+        member.confirmed || member.is_unavailable()
     }
 
-    /// Stands in for a stage's revision when status has been lost.
-    fn commonest_revision(&self, index: usize) -> Option<String> {
+    /// The revision that most healthy members of a stage have. It is used when status no longer names the stage's own.
+    fn most_common_revision(&self, index: usize) -> Option<String> {
         let mut counts = BTreeMap::<&str, usize>::new();
-        for seat in self.in_stage(index).filter(|seat| seat.is(State::Healthy) && !seat.has(self.target)) {
-            *counts.entry(seat.revision()?).or_default() += 1;
+        for member in self.in_stage(index).filter(|member| member.is(State::Healthy) && !member.has(self.target)) {
+            *counts.entry(member.revision()?).or_default() += 1;
         }
         counts.into_iter().max_by_key(|(_, count)| *count).map(|(revision, _)| revision.into())
     }

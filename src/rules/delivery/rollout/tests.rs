@@ -39,18 +39,18 @@ impl Fleet {
 
     /// Plans at this second, and returns who is admitted.
     fn plan(&mut self, second: i64) -> Vec<String> {
-        let seat = |(name, report): (&&'static str, _)| Seat {
+        let member = |(name, report): (&&'static str, _)| StagedMember {
             name,
             stage: self.strategy.stage_of(&[("ring".into(), name[..1].into())].into()),
             report: Some(report),
             confirmed: !self.unconfirmed.contains(name),
         };
-        self.last = plan(&Situation {
+        self.last = plan(&Inputs {
             strategy: &self.strategy,
             target: "new",
             is_rollback: self.is_rollback,
             approved_stages: self.approved.as_slice(),
-            seats: &self.reports.iter().map(seat).collect::<Vec<_>>(),
+            members: &self.reports.iter().map(member).collect::<Vec<_>>(),
             stages: &self.last.stages,
             admitted: &self.last.admitted,
             now: Timestamp::from_second(second).unwrap(),
@@ -68,9 +68,9 @@ fn stages_advance_on_health_then_soak_then_approval() {
     fleet.set("a1", Healthy, "new");
     assert_eq!(fleet.plan(10), NOBODY);
     assert_eq!(fleet.plan(69), NOBODY);
-    assert!(matches!(fleet.last.at, Some((0, Phase::Soaking(_)))));
+    assert!(matches!(fleet.last.current, Some((0, Phase::Soaking(_)))));
     assert_eq!(fleet.plan(71), NOBODY);
-    assert_eq!(fleet.last.at, Some((1, Phase::AwaitingApproval)));
+    assert_eq!(fleet.last.current, Some((1, Phase::AwaitingApproval)));
     fleet.approved = Some("b");
     assert_eq!(fleet.plan(72), ["b1"]);
     fleet.set("b1", Healthy, "new");
@@ -84,7 +84,7 @@ fn ill_health_restarts_a_soak() {
         fleet.set("a1", state, "new");
         fleet.plan(second);
     }
-    assert_eq!(fleet.last.at, Some((0, Phase::Soaking(Timestamp::from_second(101).unwrap()))));
+    assert_eq!(fleet.last.current, Some((0, Phase::Soaking(Timestamp::from_second(101).unwrap()))));
 }
 
 #[test]
@@ -104,8 +104,8 @@ fn a_failure_or_silence_after_the_update_halts() {
         fleet.plan(0);
         fleet.set("a1", state, "new");
         assert_eq!(fleet.plan(1), NOBODY);
-        assert_eq!(fleet.last.at, Some((0, Phase::Halted("a1".into()))));
-        assert_eq!(fleet.last.for_joiners[0].as_deref(), Some("old"));
+        assert_eq!(fleet.last.current, Some((0, Phase::Halted("a1".into()))));
+        assert_eq!(fleet.last.for_new_members[0].as_deref(), Some("old"));
     }
 }
 
@@ -117,7 +117,7 @@ fn a_member_that_was_away_is_passed_over_and_catches_up() {
     fleet.set("a2", Healthy, "new");
     fleet.plan(1);
     fleet.plan(100);
-    assert_eq!(fleet.last.for_joiners, [Some("new".into()), Some("old".into()), None]);
+    assert_eq!(fleet.last.for_new_members, [Some("new".into()), Some("old".into()), None]);
     fleet.set("a1", Healthy, "old");
     assert_eq!(fleet.plan(101), ["a1"]);
 }
@@ -130,7 +130,7 @@ fn a_stage_that_nobody_tried_does_not_pass() {
     fleet.set("a1", Unreachable, "old");
     fleet.set("b1", Healthy, "old");
     assert_eq!(fleet.plan(1000), NOBODY);
-    assert_eq!(fleet.last.at, Some((0, Phase::Rolling)));
+    assert_eq!(fleet.last.current, Some((0, Phase::Rolling)));
 }
 
 #[test]

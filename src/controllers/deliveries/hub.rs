@@ -1,0 +1,110 @@
+//! The hub as both halves read it: its client, and the watches on Deliveries, Members, Clusters and revisions.
+
+use std::{sync::Arc, time::Duration};
+
+use parking_lot::{RwLock, RwLockReadGuard};
+
+use crate::{
+    api::{Key, Metadata, Object},
+    clusters::Member,
+    controllers::context::Context,
+    delivery::members::{LabeledMember, Members},
+    runtime::{Client, Watch, events::Severity},
+    sources::Values,
+};
+
+/// For each thousand Members; see [`Hub::batch_delay`].
+const BATCH_DELAY: Duration = Duration::from_millis(100);
+
+pub struct Hub {
+    pub context: Arc<Context>,
+    pub deliveries: Watch,
+    pub member_watch: Watch,
+    /// `None` without Cluster API.
+    pub clusters: Option<Watch>,
+    pub revisions: Watch,
+    /// The Members that are not being deleted, decoded once for all reconciles.
+    members: RwLock<Members>,
+}
+
+impl Hub {
+    pub fn new(
+        context: Arc<Context>,
+        deliveries: Watch,
+        member_watch: Watch,
+        clusters: Option<Watch>,
+        revisions: Watch,
+    ) -> Self {
+        Self { context, deliveries, member_watch, clusters, revisions, members: RwLock::default() }
+    }
+
+    pub fn client(&self) -> &Client {
+        &self.context.hub
+    }
+
+    /// The name under which members know this hub.
+    pub fn name(&self) -> &str {
+        &self.context.settings.hub_name
+    }
+
+    /// `None` if there is no such Delivery, or another installation serves it.
+    pub fn delivery(&self, key: &Key) -> Option<Arc<Object>> {
+        self.deliveries.get(key).filter(|delivery| self.context.settings.watch_scope.covers(&delivery.metadata))
+    }
+
+    pub fn members(&self) -> RwLockReadGuard<'_, Members> {
+        self.members.read()
+    }
+
+    pub fn member(&self, key: &Key) -> Option<Arc<LabeledMember>> {
+        self.members().0.get(key).cloned()
+    }
+
+    pub fn members_in(&self, namespace: &str) -> Vec<Arc<LabeledMember>> {
+        self.members().in_namespace(namespace).cloned().collect()
+    }
+
+    /// Decodes a Member again after it changed. Returns whether the change can affect what is delivered to it.
+    pub fn refresh_member(&self, key: &Key) -> bool {
+        let mut members = self.members.write();
+        let object = self.member_watch.get(key).filter(|member| !member.metadata.is_deleting());
+        let Some(new) = object.and_then(|object| Member::of(object).ok()).map(LabeledMember::new) else {
+            members.0.remove(key);
+            return true;
+        };
+        members.0.insert(key.clone(), new.clone()).is_none_or(|old| {
+            old.labels != new.labels
+                || old.member.spec != new.member.spec
+                || old.member.metadata().annotations != new.member.metadata().annotations
+                || old.member.metadata().owner_references != new.member.metadata().owner_references
+        })
+    }
+
+    /// The Member's Cluster API Cluster.
+    pub fn cluster_of(&self, member: &LabeledMember) -> Option<Arc<Object>> {
+        self.clusters.as_ref().filter(|_| member.member.may_have_cluster())?.get(&member.key())
+    }
+
+    /// See [`LabeledMember::values`].
+    pub fn values(&self, member: &LabeledMember) -> Option<Values> {
+        let cluster = self.cluster_of(member).zip(self.clusters.as_ref());
+        member.values(cluster.map(|(cluster, watch)| cluster.to_value(watch.kind())))
+    }
+
+    /// How long to collect changes before a Delivery is reconciled. A reconcile reads every Member, so a larger fleet
+    /// waits longer.
+    pub fn batch_delay(&self) -> Duration {
+        let thousands = u32::try_from(self.members().0.len().div_ceil(1000)).unwrap_or(u32::MAX);
+        BATCH_DELAY * thousands.max(1)
+    }
+
+    pub fn publish_event(
+        &self,
+        delivery: &Metadata,
+        severity: Severity,
+        reason: impl std::fmt::Display,
+        message: &str,
+    ) {
+        self.context.events.publish(self.deliveries.kind(), delivery, severity, reason, message);
+    }
+}

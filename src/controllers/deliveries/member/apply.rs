@@ -1,0 +1,112 @@
+//! Carries out an [`ApplyPlan`]: stores the inventory, writes the objects, and prunes what the revision has dropped.
+
+use tokio::time::Instant;
+
+use super::{
+    inventory::InventoryStore,
+    memory::Memory,
+    observe, remove,
+    scope::{OBJECT_WRITES, Scope, Stop},
+};
+use crate::{
+    api::Kind,
+    apply::{self, ApplyError},
+    delivery::{
+        inventory::{EntryState, Inventory, has_claims},
+        observed::{ObservedObject, ObservedRevision},
+        plan::{self, Action, ApplyPlan, WriteResult},
+        resolve::ResolvedObject,
+        write::{Writer, Written},
+    },
+    runtime::ApiError,
+};
+
+/// The plan's inventory must have been stored. All that is found is added to the plan's findings.
+pub async fn apply_revision(
+    scope: &Scope<'_>,
+    store: &mut InventoryStore<'_>,
+    memory: &mut Memory,
+    plan: &mut ApplyPlan,
+) -> Result<(), Stop> {
+    for (planned, (object, found)) in plan.objects.iter().zip(&plan.revision.objects) {
+        if planned.action == Action::BackOff {
+            memory.record_fight(&object.id, found.describe_drift());
+        }
+    }
+    plan.findings.merge(memory.fights(Instant::now()));
+    write_objects(scope, memory, plan).await?;
+    plan::assess_health(plan);
+    remember_health(scope, memory, &plan.revision);
+    plan.findings.merge(plan::contested_objects(&plan.inventory, &inventories_with_claims(scope)));
+
+    if plan.is_complete && !plan.removal.entries.is_empty() {
+        if !plan.removal.deletes {
+            plan.inventory.objects.retain(|entry| entry.state != EntryState::Dropped);
+        } else if let Some(findings) = plan.removal.postponed.take() {
+            plan.findings.merge(findings);
+        } else {
+            store.save(&plan.inventory).await?;
+            remove::prune(scope, store, &plan.removal, &mut plan.inventory, &mut plan.findings).await?;
+        }
+    }
+    plan::finish_prune(&mut plan.inventory);
+    store.save(&plan.inventory).await
+}
+
+async fn write_objects(scope: &Scope<'_>, memory: &mut Memory, plan: &mut ApplyPlan) -> Result<(), Stop> {
+    let revision = &plan.revision;
+    let approved = scope.desired.annotations.approves_prune(&revision.stored.name);
+    let writer = Writer { member: &scope.client, owner: &scope.desired.owner, approved };
+    let due: Vec<usize> = (0..plan.objects.len()).filter(|&index| plan.objects[index].action.writes()).collect();
+    let manifests: Vec<_> = due.iter().map(|&index| &revision.objects[index].0.rendered.desired).collect();
+    let write = |position: usize, _: Kind| write_object(scope, &writer, &revision.objects[due[position]]);
+    let results = apply::in_waves(&scope.client, &manifests, write).await;
+
+    let mut outage = None;
+    for (index, result) in due.into_iter().zip(results) {
+        match result.unwrap_or_else(WriteResult::Failed) {
+            WriteResult::Failed(ApplyError::Api(error @ ApiError::Transport(_))) => outage = Some(error),
+            result => {
+                if matches!(result, WriteResult::Applied(_)) {
+                    count_write(scope, memory, &plan.revision.objects[index].0, plan.objects[index].action);
+                }
+                plan::record_write(plan, index, result);
+            }
+        }
+    }
+    outage.map_or(Ok(()), |error| Err(Stop::Outage(error)))
+}
+
+async fn write_object(
+    scope: &Scope<'_>,
+    writer: &Writer<'_>,
+    (object, found): &(ResolvedObject, ObservedObject),
+) -> Result<WriteResult, ApiError> {
+    Ok(match writer.write(object, found.needs_adoption).await? {
+        Written::Applied(body) => WriteResult::Applied(Box::new(observe::from_body(scope, object, body).await?)),
+        Written::Immutable(fields) => WriteResult::Immutable(fields),
+        Written::Terminating => WriteResult::Terminating,
+    })
+}
+
+fn count_write(scope: &Scope<'_>, memory: &mut Memory, object: &ResolvedObject, action: Action) {
+    let is_repair = action == Action::Repair;
+    OBJECT_WRITES.get_or_create(&[("action", if is_repair { "repaired" } else { "applied" })]).inc();
+    if is_repair {
+        let member = scope.member.name();
+        tracing::info!(delivery = %scope.desired.owner, member, object = %object.id, "drift repaired");
+        memory.record_repair(&object.id, Instant::now());
+    }
+}
+
+fn remember_health(scope: &Scope<'_>, memory: &mut Memory, revision: &ObservedRevision) {
+    let checks = &scope.desired.policy.checks;
+    let assessed = revision.objects.iter().filter(|(object, _)| checks.covers(&object.id.group, &object.id.kind));
+    memory.remember_health(assessed.filter_map(|(_, found)| Some((&found.live.as_ref()?.metadata, &found.health))));
+}
+
+fn inventories_with_claims(scope: &Scope<'_>) -> Vec<Inventory> {
+    let mut secrets = scope.cluster.inventories.all();
+    secrets.retain(|secret| has_claims(secret));
+    Inventory::others(&secrets, &scope.desired.owner)
+}

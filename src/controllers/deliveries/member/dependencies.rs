@@ -1,0 +1,40 @@
+//! Checks a Delivery's `dependsOn` in one member.
+
+use super::scope::Scope;
+use crate::{
+    api::{
+        Key,
+        delivery::{DeliveryStatus, MemberDelivery, State},
+    },
+    controllers::deliveries::exchange::{DeliveryInMember, Published},
+};
+
+/// The first dependency that is not healthy in the member on its own target revision.
+pub fn first_unhealthy(scope: &Scope<'_>) -> Option<String> {
+    let is_healthy = |name: &str| {
+        let key = Key::new(&scope.pair.member.namespace, name);
+        match scope.half.published(&key) {
+            Some(published) => by_report(scope, &key, published),
+            None => by_status(scope, &key),
+        }
+    };
+    scope.desired.policy.spec.depends_on.iter().find(|name| is_healthy(name) != Some(true)).cloned()
+}
+
+/// For a dependency that this installation serves.
+fn by_report(scope: &Scope<'_>, dependency: &Key, published: Published) -> Option<bool> {
+    let desired = published.desired.filter(|_| published.is_current)?;
+    let reports = scope.half.exchange.reports.read();
+    let report = reports.get(&DeliveryInMember::new(dependency, scope.member.name()))?;
+    Some(report.epoch == Some(desired.epoch) && is_healthy_on(report.status.as_ref()?, &desired.target()?.name))
+}
+
+/// For a dependency that another installation serves.
+fn by_status(scope: &Scope<'_>, dependency: &Key) -> Option<bool> {
+    let target = scope.half.hub.deliveries.get(dependency)?.status::<DeliveryStatus>().ok()?.revision?;
+    Some(is_healthy_on(scope.member.member.status.deliveries.get(&dependency.name)?, &target))
+}
+
+fn is_healthy_on(status: &MemberDelivery, revision: &str) -> bool {
+    status.state == State::Healthy && status.revision.as_deref() == Some(revision)
+}

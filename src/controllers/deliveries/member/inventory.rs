@@ -1,0 +1,114 @@
+//! Reads and writes one Delivery's inventory Secret during one reconcile. Every write has a version check.
+
+use std::sync::Arc;
+
+use super::scope::{Scope, Stop};
+use crate::{
+    api::{Object, delivery::Reason},
+    delivery::{
+        findings::Findings,
+        inventory::{self, Inventory},
+    },
+    runtime::ApiError,
+};
+
+pub struct InventoryStore<'a> {
+    scope: &'a Scope<'a>,
+    /// The Secret as last read or written, and what it holds.
+    stored: Option<(Arc<Object>, Inventory)>,
+}
+
+impl<'a> InventoryStore<'a> {
+    /// Reads the inventory from the member's watch.
+    pub fn open(scope: &'a Scope<'a>) -> Result<Self, Stop> {
+        let secret = scope.cluster.inventories.get(&scope.desired.owner.inventory_key());
+        let stored = secret.map(|secret| Inventory::decode(&secret).map(|inventory| (secret, inventory))).transpose();
+        Ok(Self {
+            scope,
+            stored: stored.map_err(|damaged| Stop::blocked(Reason::InventoryFailed, damaged.to_string()))?,
+        })
+    }
+
+    /// The inventory as stored, even if it was copied from another cluster.
+    pub fn stored(&self) -> Option<&Inventory> {
+        self.stored.as_ref().map(|(_, inventory)| inventory)
+    }
+
+    /// The inventory, if it describes this cluster.
+    pub fn current(&self) -> Option<&Inventory> {
+        self.stored().filter(|inventory| inventory.is_of(&self.scope.cluster.identity))
+    }
+
+    /// Writes `inventory`, if it differs from the stored one.
+    pub async fn save(&mut self, inventory: &Inventory) -> Result<(), Stop> {
+        if self.stored() == Some(inventory) {
+            return Ok(());
+        }
+        let cluster = self.scope.cluster;
+        let secret = self.stored.as_ref().map(|(secret, _)| &**secret);
+        if secret.is_none() {
+            self.announce_first_write()?;
+        }
+        let written = inventory.write(&cluster.client, secret).await;
+        if secret.is_none() && written.as_ref().is_err_and(|error| error.code() == Some(403)) {
+            self.take_back_announcement();
+        }
+        let written = written.map_err(|error| self.failure(error))?;
+        cluster.inventories.record_write(written.clone());
+        self.stored = Some((Arc::new(written), inventory.clone()));
+        Ok(())
+    }
+
+    pub async fn delete(&self) -> Result<(), Stop> {
+        let Some((secret, _)) = &self.stored else { return Ok(()) };
+        let cluster = self.scope.cluster;
+        cluster.client.delete(cluster.inventories.kind(), &secret.metadata).await.map_err(|error| self.failure(error))
+    }
+
+    /// Lists the member's other inventories from its API server. Fails if that shows our copy of our own to be stale.
+    pub async fn list_others(&self) -> Result<Vec<Inventory>, Stop> {
+        let owner = &self.scope.desired.owner;
+        let all = self.scope.cluster.client.list(&inventory::all()).await.map_err(|error| self.failure(error))?;
+        let listed = all.iter().find(|secret| secret.key() == owner.inventory_key());
+        let version = |secret: &Object| secret.metadata.resource_version.clone();
+        if listed.map(version) != self.stored.as_ref().map(|(secret, _)| version(secret)) {
+            return Err(Stop::Stale);
+        }
+        Ok(Inventory::others(&all.into_iter().map(Arc::new).collect::<Vec<_>>(), owner))
+    }
+
+    /// Reports that the member may have an inventory before it is created, since the reply may be lost.
+    ///
+    /// The check for a deletion comes second. The rollout half publishes a deletion first and reads the reports second,
+    /// so it cannot remove the finalizer while this write goes ahead.
+    fn announce_first_write(&self) -> Result<(), Stop> {
+        let Scope { half, pair, .. } = self.scope;
+        half.exchange.reports.write().get_mut(pair).ok_or(Stop::Stale)?.may_have_inventory = true;
+        let desired = half.published(&pair.delivery_key()).and_then(|published| published.desired);
+        if desired.is_none_or(|desired| desired.metadata.is_deleting()) {
+            self.take_back_announcement();
+            return Err(Stop::Stale);
+        }
+        Ok(())
+    }
+
+    fn take_back_announcement(&self) {
+        if let Some(report) = self.scope.half.exchange.reports.write().get_mut(self.scope.pair) {
+            // A scan may have found an inventory meanwhile.
+            report.may_have_inventory = self.scope.report.may_have_inventory || report.is_unreported;
+        }
+    }
+
+    fn failure(&self, error: ApiError) -> Stop {
+        let key = self.scope.desired.owner.inventory_key();
+        if error.is_stale_write(&key.name) {
+            return Stop::Stale;
+        }
+        match error.without_values() {
+            error if error.suggests_outage() => Stop::Outage(error),
+            error => Stop::Blocked(
+                Findings::of(Reason::InventoryFailed, format!("its inventory, Secret {key}: {error}")).retrying(),
+            ),
+        }
+    }
+}

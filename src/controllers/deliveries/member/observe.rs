@@ -1,0 +1,171 @@
+//! Renders a revision for the member, and reads the present state of each of its objects.
+//!
+//! An object that a watch shows to be in sync is not read again. Any other is read from the API server, so no write is
+//! ever decided from a cache.
+
+use std::sync::Arc;
+
+use futures::{StreamExt, stream};
+use serde_json::Value;
+use tokio::time::Instant;
+
+use super::{
+    memory::Memory,
+    scope::{Scope, Stop},
+};
+use crate::{
+    api::delivery::Reason,
+    delivery::{
+        findings::{Findings, POLL_INTERVAL},
+        history::StoredRevision,
+        inventory::{Entry, EntryState, Inventory},
+        live::LiveObject,
+        observed::{ObservedObject, ObservedRevision},
+        plan,
+        resolve::{self, Resolved, ResolvedObject},
+        revision::Revision,
+    },
+    rules::delivery::health::Health,
+    runtime::{ApiError, Watch, blocking::BLOCKING},
+    sources::RenderedObject,
+};
+
+const CONCURRENCY: usize = 8;
+
+pub async fn observe_revision(
+    scope: &Scope<'_>,
+    stored: StoredRevision,
+    inventory: Option<&Inventory>,
+    memory: &mut Memory,
+    findings: &mut Findings,
+) -> Result<ObservedRevision, Stop> {
+    let revision = scope.revisions.get(scope.half.hub.client(), scope.desired, &stored.name).await;
+    let revision = revision.map_err(|error| {
+        Stop::Blocked(Findings::of(Reason::RevisionMissing, error.in_member(&stored.name)).retrying())
+    })?;
+    let fixed = revision.fixed();
+    let is_templated = fixed.is_none();
+    let rendered = match fixed {
+        Some(objects) => objects,
+        None => render(scope, revision.clone()).await?,
+    };
+    let resolved = resolve::resolve(&scope.client, &rendered, revision.default_namespace.as_deref()).await;
+    let Resolved { objects, faults } = resolved.map_err(Stop::Outage)?;
+    let watches = start_watches(scope, &objects, inventory, findings)?;
+    let (is_resync, until_resync) = memory.take_resync(Instant::now());
+    findings.requeue_in(until_resync);
+
+    let results = observe_objects(scope, &objects, inventory, if is_resync { &[] } else { &watches }, memory).await?;
+    let mut observed = ObservedRevision { stored, is_templated, objects: Vec::new(), faults };
+    for (object, result) in objects.into_iter().zip(results) {
+        match result {
+            Ok(found) => {
+                let repair_backoff = memory.repair_backoff(&object.id, Instant::now());
+                observed.objects.push((object, ObservedObject { repair_backoff, ..found }));
+            }
+            Err(error) => {
+                if error.is_unknown_kind() {
+                    scope.client.forget_kind(&object.kind);
+                }
+                observed.faults.push(object.describe(error));
+            }
+        }
+    }
+    Ok(observed)
+}
+
+async fn render(scope: &Scope<'_>, revision: Arc<Revision>) -> Result<Vec<Arc<RenderedObject>>, Stop> {
+    let values = scope.half.hub.values(scope.member);
+    let values = values.ok_or_else(|| Stop::blocked(Reason::Dependency, "it waits for its Cluster to exist"))?;
+    BLOCKING.run(move || revision.render(&values)).await.map_err(|fault| Stop::blocked(Reason::TemplateFailed, fault))
+}
+
+/// Watches every kind that is wanted or still to be pruned, and returns the watches that work.
+fn start_watches(
+    scope: &Scope<'_>,
+    objects: &[ResolvedObject],
+    inventory: Option<&Inventory>,
+    findings: &mut Findings,
+) -> Result<Vec<Watch>, Stop> {
+    let wanted = objects.iter().filter(|object| object.is_served).map(|object| (*object.kind).clone());
+    let dropped = inventory.iter().flat_map(|it| &it.objects).filter(|entry| entry.state == EntryState::Dropped);
+    let mut watches = scope.cluster.watch_kinds(&scope.pair.delivery, wanted.chain(dropped.map(Entry::kind)));
+    // Waiting for a first list costs less than reading every object.
+    if watches.iter().any(|watch| !watch.is_listed() && watch.error().is_none()) {
+        return Err(Stop::AwaitEvent);
+    }
+    if watches.extract_if(.., |watch| watch.error().is_some()).count() > 0 {
+        findings.requeue_in(POLL_INTERVAL);
+    }
+    Ok(watches)
+}
+
+/// One result for each of `objects`. An outage ends the reading, since each further object would wait for a timeout.
+async fn observe_objects(
+    scope: &Scope<'_>,
+    objects: &[ResolvedObject],
+    inventory: Option<&Inventory>,
+    watches: &[Watch],
+    memory: &Memory,
+) -> Result<Vec<Result<ObservedObject, ApiError>>, Stop> {
+    let entries = inventory.map(Inventory::by_id).unwrap_or_default();
+    let observe = |index: usize| {
+        let object = &objects[index];
+        let watch = watches.iter().find(|watch| *watch.kind() == *object.kind);
+        let cached = watch
+            .zip(entries.get(&object.id))
+            .and_then(|(watch, entry)| from_watch(scope, object, entry, watch, memory));
+        async move {
+            match cached {
+                Some(found) => Ok(found),
+                None => from_server(scope, object).await,
+            }
+        }
+    };
+    let mut observing = stream::iter(0..objects.len()).map(observe).buffered(CONCURRENCY);
+    let mut results = Vec::new();
+    while let Some(result) = observing.next().await {
+        match result {
+            Err(error) if error.suggests_outage() => return Err(Stop::Outage(error)),
+            result => results.push(result),
+        }
+    }
+    Ok(results)
+}
+
+/// `None` unless the watch shows the object as we left it, and its health at that version is known.
+fn from_watch(
+    scope: &Scope<'_>,
+    object: &ResolvedObject,
+    entry: &Entry,
+    watch: &Watch,
+    memory: &Memory,
+) -> Option<ObservedObject> {
+    let live = LiveObject::of_reduced(&*watch.get(&object.id.key())?);
+    if !plan::is_in_sync(&scope.desired.owner, object, entry, &live) {
+        return None;
+    }
+    let has_health = scope.desired.policy.checks.covers(&object.id.group, &object.id.kind);
+    let health = if has_health { memory.health_of(&live.metadata)? } else { Health::Healthy };
+    Some(ObservedObject { live: Some(live), health, ..ObservedObject::ABSENT })
+}
+
+async fn from_server(scope: &Scope<'_>, object: &ResolvedObject) -> Result<ObservedObject, ApiError> {
+    match object.read(&scope.client).await? {
+        Some(body) => from_body(scope, object, body).await,
+        None => Ok(ObservedObject::ABSENT),
+    }
+}
+
+/// Reads the whole object that a read or a write has returned, and assesses its health.
+pub async fn from_body(scope: &Scope<'_>, object: &ResolvedObject, body: Value) -> Result<ObservedObject, ApiError> {
+    let found = ObservedObject::of(&body, scope.half.hub.name())?;
+    let policy = scope.desired.policy.clone();
+    let rendered = object.rendered.clone();
+    let runs_expressions = policy.checks.has_own(&object.id.group, &object.id.kind);
+    let assess = move || {
+        let desired = &rendered.desired;
+        policy.checks.assess(desired.group(), &desired.kind, &body, desired.confidential)
+    };
+    Ok(ObservedObject { health: if runs_expressions { BLOCKING.run(assess).await } else { assess() }, ..found })
+}

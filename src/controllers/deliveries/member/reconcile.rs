@@ -1,0 +1,260 @@
+//! Reconciles one Delivery in one member: observe, plan, act and report.
+
+use jiff::Timestamp;
+
+use super::{
+    apply::apply_revision,
+    dependencies,
+    inventory::InventoryStore,
+    memory::Memory,
+    observe::observe_revision,
+    remove::withdraw,
+    scope::{Scope, Snapshot, Stop},
+    session::WatchedSession,
+    state::MemberHalf,
+};
+use crate::{
+    api::delivery::{EventReason, Reason},
+    controllers::deliveries::exchange::{DeliveryInMember, Report},
+    delivery::{
+        desired::DesiredState,
+        findings::{Findings, StatusInputs},
+        inventory::Inventory,
+        members::LabeledMember,
+        observed::{Observed, OtherInventories},
+        plan::{self, Plan, Read},
+    },
+    runtime::{Outcome, events::Severity},
+};
+
+/// What a reconcile has learnt so far. It is reported however the reconcile ends.
+struct Progress {
+    findings: Findings,
+    /// The revision that the member has: from the last report until its inventory has been read.
+    revision: Option<String>,
+    memory: Memory,
+}
+
+pub async fn reconcile_member(half: &MemberHalf, pair: &DeliveryInMember) -> Outcome {
+    let Some(snapshot) = begin(half, pair) else {
+        half.sessions.leave(&pair.task());
+        return Outcome::Done;
+    };
+    let Snapshot { desired, member, report, .. } = &snapshot;
+    let is_withdrawing = desired.withdraws_from(member);
+    let mut memory = half.take_memory(pair).for_epoch(desired.epoch);
+    if !is_withdrawing {
+        memory.last_selected_at = Some(Timestamp::now());
+    }
+    let mut progress = Progress { findings: Findings::default(), revision: report.revision().map(Into::into), memory };
+    let session = half.sessions.join(pair.task(), &member.member.kubeconfig());
+    // Boxed, so that the many reconciles that end above do not allocate room for this future.
+    let result = Box::pin(connect_and_act(half, pair, &snapshot, &session, &mut progress)).await;
+    let Progress { mut findings, revision, memory } = progress;
+    half.keep_memory(pair, memory);
+
+    let is_withdrawn = match result {
+        Ok(is_withdrawn) => is_withdrawn,
+        Err(Stop::AwaitEvent) => return Outcome::Done,
+        Err(Stop::Stale) => return Outcome::Retry,
+        Err(Stop::Outage(error)) => {
+            session.session.request_probe();
+            findings
+                .merge(Findings::of(Reason::Unreachable, format!("the API server is unreachable: {error}")).retrying());
+            false
+        }
+        Err(Stop::Blocked(why)) => {
+            findings.merge(why);
+            // A withdrawal does not wait for a member that never received anything.
+            is_withdrawing && revision.is_none() && !report.may_have_inventory
+        }
+    };
+    let status = findings.status(StatusInputs {
+        revision,
+        is_withdrawing,
+        previous: report.status.as_deref(),
+        health_timeout: desired.policy.health_timeout,
+        now: Timestamp::now(),
+    });
+    half.store_report(pair, desired.epoch, (!is_withdrawn).then_some(status));
+    if is_withdrawn {
+        half.sessions.leave(&pair.task());
+    }
+    if let Some(delay) = findings.requeue_after.filter(|_| findings.must_retry) {
+        half.exchange.queues.member.add_after(pair.task(), delay);
+    }
+    if findings.must_retry { Outcome::Retry } else { findings.requeue_after.map_or(Outcome::Done, Outcome::After) }
+}
+
+/// Takes the snapshot that the reconcile works from. `None` if there is nothing to do, or nothing may be done.
+fn begin(half: &MemberHalf, pair: &DeliveryInMember) -> Option<Snapshot> {
+    let delivery = pair.delivery_key();
+    let Some(member) = half.hub.member(&pair.member) else {
+        forget_member(half, pair);
+        return None;
+    };
+    let published = half.published(&delivery)?;
+    let desired = published.desired?;
+    let mut all = half.exchange.reports.write();
+    let is_unscanned = all.unscanned.contains_key(&pair.member);
+    let reports = all.by_delivery.get_mut(&delivery)?;
+    if !needs_reconcile(&desired, &member, reports.get(member.name())) {
+        return None;
+    }
+    let first = || Report { may_have_inventory: published.predates_process && is_unscanned, ..Report::default() };
+    let report = reports.entry(member.name().into()).or_insert_with(first);
+    report.is_unreported &= desired.selects(&member) != Some(true);
+    Some(Snapshot { report: report.clone(), revisions: published.revisions, desired, member })
+}
+
+fn needs_reconcile(desired: &DesiredState, member: &LabeledMember, report: Option<&Report>) -> bool {
+    let may_have_something = report.is_some_and(|report| report.status.is_some() || report.may_have_inventory);
+    let is_selected = desired.selects(member);
+    if desired.annotations.paused {
+        false
+    } else if desired.metadata.is_deleting() {
+        // Each selected member is looked at once, in case it has an inventory that was never reported.
+        let is_checked = report.is_some_and(|report| report.epoch == Some(desired.epoch));
+        may_have_something || (is_selected == Some(true) && !is_checked)
+    } else {
+        match is_selected {
+            Some(true) => desired.target().is_some(),
+            Some(false) => may_have_something,
+            // Unknown labels must not be read as "no longer selected".
+            None => false,
+        }
+    }
+}
+
+/// Drops the report of a Member that has been deleted. Its cluster is not touched.
+fn forget_member(half: &MemberHalf, pair: &DeliveryInMember) {
+    let delivery = pair.delivery_key();
+    let name = &pair.member.name;
+    let report = half.exchange.reports.write().by_delivery.get_mut(&delivery).and_then(|reports| reports.remove(name));
+    half.take_memory(pair);
+    if report.is_some_and(|report| report.status.is_some())
+        && let Some(desired) = half.published(&delivery).and_then(|published| published.desired)
+    {
+        let message = format!("Member {name} is gone; what was delivered stays in its cluster");
+        half.hub.publish_event(&desired.metadata, Severity::Normal, EventReason::MemberGone, &message);
+        half.requeue_rollout(delivery);
+    }
+}
+
+/// Returns whether the Delivery is now withdrawn from the member.
+async fn connect_and_act(
+    half: &MemberHalf,
+    pair: &DeliveryInMember,
+    snapshot: &Snapshot,
+    session: &WatchedSession,
+    progress: &mut Progress,
+) -> Result<bool, Stop> {
+    let Snapshot { desired, revisions, member, report } = snapshot;
+    if member.is_paused(half.hub.cluster_of(member).as_deref()) {
+        return Err(Stop::blocked(Reason::Paused, "the Member or its Cluster is paused"));
+    }
+    let cluster = session.cluster().map_err(|cause| Stop::blocked(Reason::Unreachable, cause.to_string()))?;
+    let cluster = &cluster.ok_or(Stop::AwaitEvent)?;
+    match cluster.inventories.error() {
+        Some(error) if error.suggests_outage() => return Err(Stop::Outage(error)),
+        Some(error) => {
+            return Err(Stop::blocked(
+                Reason::InventoryFailed,
+                format!("cannot watch the inventories in kube-system: {error}"),
+            ));
+        }
+        None if !cluster.inventories.is_listed() => return Err(Stop::AwaitEvent),
+        None => {}
+    }
+    let _permit = session.acquire(&pair.task()).ok_or(Stop::AwaitEvent)?;
+
+    let client = desired.client_for(member, &cluster.client);
+    let scope = Scope { half, pair, desired, revisions, member, report, cluster, client };
+    let mut store = InventoryStore::open(&scope)?;
+    let result = plan_and_act(&scope, &mut store, &mut progress.memory, &mut progress.findings).await;
+    progress.revision = store.current().and_then(|inventory| inventory.revision.clone());
+    result
+}
+
+async fn plan_and_act(
+    scope: &Scope<'_>,
+    store: &mut InventoryStore<'_>,
+    memory: &mut Memory,
+    findings: &mut Findings,
+) -> Result<bool, Stop> {
+    let mut observed = observe_hub(scope, store.current(), memory);
+    let mut ownership_lock = None;
+    loop {
+        match plan::plan(scope.desired, store.stored(), &observed) {
+            Plan::Read(Read::Revision(stored, why)) => {
+                findings.merge(why);
+                observed.revision =
+                    Some(observe_revision(scope, stored, store.current(), memory, findings).await?.into());
+                ownership_lock = Some(scope.cluster.ownership_lock.lock().await);
+                observed.now = Timestamp::now();
+            }
+            Plan::Read(Read::CachedInventories) => {
+                let others = Inventory::others(&scope.cluster.inventories.all(), &scope.desired.owner);
+                observed.other_inventories = OtherInventories::Cached(others);
+            }
+            Plan::Read(Read::LiveInventories) => {
+                observed.other_inventories = OtherInventories::Live(store.list_others().await?);
+            }
+            Plan::Blocked(why) => return Err(Stop::Blocked(why)),
+            Plan::Withdrawn => return Ok(true),
+            Plan::Withdraw(plan) => return withdraw(scope, store, plan, findings).await,
+            Plan::Apply(mut plan) => {
+                store.save(&plan.inventory).await?;
+                drop(ownership_lock);
+                // It can be large, and the writes can take long.
+                drop(observed);
+                let result = apply_revision(scope, store, memory, &mut plan).await;
+                findings.merge(plan.findings);
+                return result.map(|()| false);
+            }
+        }
+    }
+}
+
+/// What the planner needs to know from the hub and from earlier reconciles.
+fn observe_hub(scope: &Scope<'_>, inventory: Option<&Inventory>, memory: &Memory) -> Observed {
+    let mut observed = Observed {
+        unhealthy_dependency: dependencies::first_unhealthy(scope),
+        last_selected_at: memory.last_selected_at,
+        may_have_inventory: scope.report.may_have_inventory,
+        is_unreported: scope.report.is_unreported,
+        ..Observed::new(scope.member.clone(), scope.cluster.identity.clone(), Timestamp::now())
+    };
+    observed.find_other_members(&scope.half.hub.members(), scope.desired, inventory);
+    observed
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::delivery::fixtures::{at, desired, member};
+
+    #[test]
+    fn an_unselected_member_is_reconciled_only_if_it_may_have_something() {
+        let desired = desired(&json!({}), &["a"]);
+        let unsure = Report { may_have_inventory: true, ..Report::default() };
+        assert!(needs_reconcile(&desired, &member("one", true), None));
+        assert!(!needs_reconcile(&desired, &member("one", false), None));
+        assert!(needs_reconcile(&desired, &member("one", false), Some(&unsure)));
+        let unknown = LabeledMember { member: member("one", false).member.clone(), labels: None };
+        assert!(!needs_reconcile(&desired, &unknown, Some(&unsure)));
+    }
+
+    #[test]
+    fn a_deleted_delivery_looks_once_at_each_selected_member_unless_it_is_paused() {
+        let mut desired = desired(&json!({}), &["a"]);
+        desired.metadata.deletion_timestamp = Some(at(0));
+        let checked = Report { epoch: Some(desired.epoch), ..Report::default() };
+        assert!(needs_reconcile(&desired, &member("one", true), None));
+        assert!(!needs_reconcile(&desired, &member("one", true), Some(&checked)));
+        desired.annotations.paused = true;
+        assert!(!needs_reconcile(&desired, &member("one", true), None));
+    }
+}

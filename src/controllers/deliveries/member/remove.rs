@@ -1,0 +1,167 @@
+//! Carries out prunes and withdrawals: the only paths that delete what a Delivery no longer wants.
+//!
+//! [`crate::delivery::prune`] decides about each object. Two more checks are made here before any delete:
+//!
+//! - Every Delivery of the namespace has read its latest sources, since one of them may be taking the object over.
+//! - The Delivery and the Member, read again from the hub's API server, still say what the plan was made from.
+
+use std::{collections::HashSet, sync::Arc, time::Duration};
+
+use super::{
+    inventory::InventoryStore,
+    scope::{OBJECT_WRITES, Scope, Stop},
+};
+use crate::{
+    api::{
+        Key, Object,
+        delivery::{APPROVE_PRUNE, Reason},
+    },
+    clusters::Member,
+    controllers::deliveries::exchange::Published,
+    delivery::{
+        findings::Findings,
+        history::ReadError,
+        inventory::{Entry, Inventory, ObjectId},
+        plan::{Next, Removal, WithdrawPlan},
+        prune::{self, Disposition, PruneError, PrunePlan},
+    },
+    rules::delivery::Annotations,
+    runtime::blocking::BLOCKING,
+};
+
+const SOURCES_RECHECK: Duration = Duration::from_millis(500);
+
+/// Returns whether the withdrawal is over.
+pub async fn withdraw(
+    scope: &Scope<'_>,
+    store: &mut InventoryStore<'_>,
+    plan: WithdrawPlan,
+    findings: &mut Findings,
+) -> Result<bool, Stop> {
+    let WithdrawPlan { mut inventory, next } = plan;
+    store.save(&inventory).await?;
+    let removal = match next {
+        Next::Remove(removal) => removal,
+        Next::WaitUntil(_, why) | Next::Blocked(why) => {
+            findings.merge(why);
+            return Ok(false);
+        }
+    };
+    if removal.deletes {
+        // These watches requeue it when a terminating object has gone.
+        scope.cluster.watch_kinds(&scope.pair.delivery, removal.entries.iter().map(Entry::kind));
+        prune(scope, store, &removal, &mut inventory, findings).await?;
+        if !inventory.objects.is_empty() {
+            return store.save(&inventory).await.map(|()| false);
+        }
+    }
+    confirm_with_hub(scope).await?;
+    store.delete().await?;
+    Ok(true)
+}
+
+/// Deletes the objects of `removal` as far as the guards allow, and removes the finished entries from `inventory`.
+///
+/// The caller stores `inventory` afterwards.
+pub async fn prune(
+    scope: &Scope<'_>,
+    store: &InventoryStore<'_>,
+    removal: &Removal,
+    inventory: &mut Inventory,
+    findings: &mut Findings,
+) -> Result<(), Stop> {
+    let Some(wanted_by_others) = wanted_by_others(scope, &removal.entries, findings).await else {
+        findings.add(Reason::Pruning, "pruning waits until the namespace's Deliveries have read their sources");
+        return Ok(());
+    };
+    let candidates = match prune::read_candidates(&scope.client, removal.entries.clone()).await {
+        Ok(candidates) => candidates,
+        Err(failure) => return report_failure(failure, findings),
+    };
+    let others = store.list_others().await?;
+    let revision = &removal.revision;
+    let is_approved = scope.desired.annotations.approves_prune(revision);
+    let PrunePlan { mut dispositions, held_because } =
+        prune::plan(inventory, &candidates, &others, &wanted_by_others, is_approved);
+    let to_delete = |all: &[Disposition]| all.iter().filter(|it| **it == Disposition::Delete).count() as u64;
+    let mut result = Ok(());
+    if let Some(why) = held_because {
+        let message = format!("pruning is held because {why}; allow it with the annotation {APPROVE_PRUNE}={revision}");
+        findings.add(Reason::PruneHeld, message);
+    } else if let planned @ 1.. = to_delete(&dispositions) {
+        confirm_with_hub(scope).await?;
+        result = prune::delete(&scope.client, &candidates, &mut dispositions).await;
+        OBJECT_WRITES.get_or_create(&[("action", "pruned")]).inc_by(planned - to_delete(&dispositions));
+    }
+    findings.merge(prune::record(inventory, &candidates, &dispositions));
+    result.or_else(|failure| report_failure(failure, findings))
+}
+
+fn report_failure(failure: PruneError, findings: &mut Findings) -> Result<(), Stop> {
+    findings.must_retry = true;
+    match failure {
+        PruneError { error, .. } if error.suggests_outage() => return Err(Stop::Outage(error)),
+        PruneError { id, error } if error.is_conflict() => {
+            findings.add(Reason::Pruning, format!("{id} changed while it was being pruned"));
+        }
+        failure => findings.add(Reason::PruneFailed, format!("cannot prune {failure}")),
+    }
+    Ok(())
+}
+
+/// The objects of `entries` that another Delivery's target revision has for this member. `None` if that is not known yet.
+async fn wanted_by_others(scope: &Scope<'_>, entries: &[Entry], findings: &mut Findings) -> Option<HashSet<ObjectId>> {
+    let hub = &scope.half.hub;
+    let all: Vec<Published> = Key::range(&scope.half.exchange.desired.read(), &scope.pair.member.namespace)
+        .map(|(_, it)| it.clone())
+        .collect();
+    if all.iter().any(|published| !published.is_current) {
+        findings.requeue_in(SOURCES_RECHECK);
+        return None;
+    }
+    let ids: Arc<[ObjectId]> = entries.iter().map(|entry| entry.id.clone()).collect();
+    let mut wanted = HashSet::new();
+    for Published { desired, revisions, .. } in all {
+        let Some(other) = desired.filter(|it| it.owner != scope.desired.owner && !it.withdraws_from(scope.member))
+        else {
+            continue;
+        };
+        let Some(target) = other.target() else { continue };
+        let revision = match revisions.get(hub.client(), &other, &target.name).await {
+            Ok(revision) => revision,
+            // It cannot be delivered either.
+            Err(ReadError::Unusable(_)) => continue,
+            Err(_) => {
+                findings.must_retry = true;
+                return None;
+            }
+        };
+        let ids = ids.clone();
+        let values = hub.values(scope.member);
+        wanted.extend(BLOCKING.run(move || revision.wanted_of(&ids, values.as_ref())).await);
+    }
+    Some(wanted)
+}
+
+/// Fails if the Delivery, the Member or the desired state has changed since this reconcile began.
+async fn confirm_with_hub(scope: &Scope<'_>) -> Result<(), Stop> {
+    let Scope { half, desired, member, .. } = scope;
+    let hub = &half.hub;
+    let key = scope.pair.delivery_key();
+    let (live_delivery, live_member) = tokio::join!(
+        hub.client().get::<Object>(hub.deliveries.kind(), &key),
+        hub.client().get::<Object>(hub.member_watch.kind(), &scope.pair.member),
+    );
+    let is_same_delivery = live_delivery.ok().flatten().is_some_and(|Object { metadata: live, .. }| {
+        live.uid == desired.metadata.uid
+            && live.generation == desired.metadata.generation
+            && Annotations::of(&live) == desired.annotations
+    });
+    let live_member = live_member.ok().flatten().and_then(|live| Member::of(Arc::new(live)).ok());
+    let is_same_member = live_member.is_some_and(|live| {
+        live.labels() == member.labels && live.spec == member.member.spec && !live.metadata().is_deleting()
+    });
+    let latest = half.published(&key).filter(|published| published.is_current).and_then(|published| published.desired);
+    let is_same_desired_state = latest.is_some_and(|latest| latest.asks_the_same_as(desired));
+    if is_same_delivery && is_same_member && is_same_desired_state { Ok(()) } else { Err(Stop::Stale) }
+}

@@ -1,0 +1,55 @@
+//! What every step of one reconcile in one member reads, and how a step can end it early.
+
+use std::sync::{Arc, LazyLock};
+
+use super::{session::Cluster, state::MemberHalf};
+use crate::{
+    api::delivery::Reason,
+    controllers::deliveries::exchange::{DeliveryInMember, Report},
+    delivery::{cache::RevisionCache, desired::DesiredState, findings::Findings, members::LabeledMember},
+    runtime::{
+        ApiError, Client,
+        metrics::{self, Counters},
+    },
+};
+
+pub static OBJECT_WRITES: Counters<1> =
+    LazyLock::new(|| metrics::register("delivery_objects", "Objects that Deliveries applied, repaired or pruned"));
+
+/// The desired state, the Member and the last report, as they were when the reconcile began.
+pub struct Snapshot {
+    pub desired: Arc<DesiredState>,
+    pub revisions: Arc<RevisionCache>,
+    pub member: Arc<LabeledMember>,
+    pub report: Report,
+}
+
+pub struct Scope<'a> {
+    pub half: &'a MemberHalf,
+    pub pair: &'a DeliveryInMember,
+    pub desired: &'a DesiredState,
+    pub revisions: &'a RevisionCache,
+    pub member: &'a Arc<LabeledMember>,
+    pub report: &'a Report,
+    pub cluster: &'a Cluster,
+    /// For the delivered objects. It impersonates the ServiceAccount, if there is one; `cluster.client` does not.
+    pub client: Client,
+}
+
+/// Why a reconcile ends early.
+pub enum Stop {
+    /// There is nothing to report yet. The session requeues it when a watch has listed or a permit is free.
+    AwaitEvent,
+    /// It acted on a stale copy of something. It is retried without a report.
+    Stale,
+    /// The member did not answer.
+    Outage(ApiError),
+    /// It cannot go on, for these reasons.
+    Blocked(Findings),
+}
+
+impl Stop {
+    pub fn blocked(reason: Reason, message: impl Into<String>) -> Self {
+        Self::Blocked(Findings::of(reason, message))
+    }
+}

@@ -1,0 +1,198 @@
+//! The session with each member, and the watches on it that all Deliveries share.
+//!
+//! A member has one watch for the inventories and one for each delivered kind, however many Deliveries it has.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
+
+use parking_lot::Mutex;
+
+use crate::{
+    api::{Key, Kind},
+    clusters::{Connected, ConnectionState, KubeconfigRef, Permit, Session, Unreachable, Users},
+    controllers::deliveries::{
+        exchange::{DeliveryInMember, MemberTask},
+        hub::Hub,
+    },
+    delivery::{
+        inventory::{self, InventorySecret, Owner, has_claims},
+        live::{self, Marks},
+    },
+    runtime::{Change, Client, Queue, Watch, WatchEvent, listeners::Subscription},
+};
+
+/// Limits how many of the runner's workers a member that has gone silent can hold.
+const RECONCILES_PER_MEMBER: usize = 3;
+
+/// The sessions that are in use, by Member.
+pub struct Sessions {
+    hub: Arc<Hub>,
+    queue: Queue<MemberTask>,
+    open: Mutex<HashMap<Key, Arc<WatchedSession>>>,
+}
+
+/// A session, and the watches that it has while its member is up.
+pub struct WatchedSession {
+    pub session: Session<MemberTask>,
+    router: EventRouter,
+    cluster: Mutex<Option<Arc<Cluster>>>,
+}
+
+/// A member that is up. It is replaced, with all its watches, whenever the session's state changes.
+pub struct Cluster {
+    pub client: Client,
+    pub identity: Option<String>,
+    pub inventories: Watch,
+    /// Held from reading the other inventories until our own is written, so that two Deliveries cannot both take an object.
+    pub ownership_lock: tokio::sync::Mutex<()>,
+    /// The [`Session::generation`] that it was made under.
+    generation: u64,
+    router: EventRouter,
+    kinds: Mutex<HashMap<Kind, KindWatch>>,
+    _subscription: Subscription,
+}
+
+struct KindWatch {
+    watch: Watch,
+    /// The names of the Deliveries that need it.
+    deliveries: Vec<String>,
+    _subscription: Subscription,
+}
+
+/// Requeues the Deliveries that a watch event in one member concerns.
+#[derive(Clone)]
+struct EventRouter {
+    hub_name: String,
+    member: Key,
+    users: Users<MemberTask>,
+}
+
+impl Sessions {
+    pub fn new(hub: Arc<Hub>, queue: Queue<MemberTask>) -> Self {
+        Self { hub, queue, open: Mutex::default() }
+    }
+
+    /// Joins the session with the task's member. A new one is opened if there is none for this kubeconfig.
+    pub fn join(&self, task: MemberTask, kubeconfig: &KubeconfigRef) -> Arc<WatchedSession> {
+        let mut open = self.open.lock();
+        let existing = open.get(task.member()).filter(|watched| watched.session.kubeconfig() == kubeconfig).cloned();
+        let watched = existing.unwrap_or_else(|| {
+            let session = self.hub.context.pool.session(kubeconfig, &self.queue);
+            let router = EventRouter {
+                hub_name: self.hub.name().into(),
+                member: task.member().clone(),
+                users: session.users().clone(),
+            };
+            let watched = Arc::new(WatchedSession { session, router, cluster: Mutex::default() });
+            open.insert(task.member().clone(), watched.clone());
+            watched
+        });
+        watched.session.join(task);
+        watched
+    }
+
+    /// Ends the watches that only this task needed, and the session with its last task.
+    pub fn leave(&self, task: &MemberTask) {
+        let mut open = self.open.lock();
+        let Some(watched) = open.get(task.member()).cloned() else { return };
+        if let (MemberTask::Reconcile(pair), Some(cluster)) = (task, &*watched.cluster.lock()) {
+            cluster.watch_kinds(&pair.delivery, []);
+        }
+        if watched.session.leave(task) {
+            open.remove(task.member());
+        }
+    }
+}
+
+impl WatchedSession {
+    /// `None` if the member is busy. The task is then requeued when it is not.
+    pub fn acquire(&self, task: &MemberTask) -> Option<Permit<MemberTask>> {
+        self.session.acquire(task, RECONCILES_PER_MEMBER)
+    }
+
+    /// `None` while the session is connecting. It requeues its users when that changes.
+    pub fn cluster(&self) -> Result<Option<Arc<Cluster>>, Unreachable> {
+        let mut current = self.cluster.lock();
+        let generation = self.session.generation();
+        let connected = match self.session.state() {
+            ConnectionState::Up(connected) => connected,
+            other => {
+                *current = None;
+                return if let ConnectionState::Down(cause) = other { Err(cause) } else { Ok(None) };
+            }
+        };
+        if current.as_ref().is_none_or(|cluster| cluster.generation != generation) {
+            *current = Some(Arc::new(Cluster::new(connected, generation, self.router.clone())));
+        }
+        Ok(current.clone())
+    }
+}
+
+impl Cluster {
+    fn new(connected: Connected, generation: u64, router: EventRouter) -> Self {
+        let inventories = connected.client.watch(inventory::all());
+        let all = inventories.clone();
+        let subscription = router.subscribe(&inventories, move |router, change| {
+            // While an object is contested, what one Delivery does concerns the others.
+            if change.states().chain(&all.all()).any(|secret| has_claims(secret)) {
+                return router.users.requeue_all();
+            }
+            let secrets = change.states().flat_map(|secret| secret.decode::<InventorySecret>());
+            secrets.for_each(|secret| router.requeue_owner(&secret.owner));
+        });
+        Self {
+            client: connected.client,
+            identity: connected.identity,
+            inventories,
+            ownership_lock: tokio::sync::Mutex::default(),
+            generation,
+            router,
+            kinds: Mutex::default(),
+            _subscription: subscription,
+        }
+    }
+
+    /// Makes `kinds` the ones that are watched for this Delivery, and returns their watches.
+    pub fn watch_kinds(&self, delivery: &str, kinds: impl IntoIterator<Item = Kind>) -> Vec<Watch> {
+        let kinds: HashSet<Kind> = kinds.into_iter().collect();
+        let mut watched = self.kinds.lock();
+        watched.values_mut().for_each(|kind| kind.deliveries.retain(|user| user != delivery));
+        let join = |kind: Kind| {
+            let shared = watched.entry(kind).or_insert_with_key(|kind| self.start_watch(kind));
+            shared.deliveries.push(delivery.into());
+            shared.watch.clone()
+        };
+        let watches = kinds.into_iter().map(join).collect();
+        watched.retain(|_, kind| !kind.deliveries.is_empty());
+        watches
+    }
+
+    fn start_watch(&self, kind: &Kind) -> KindWatch {
+        let watch = self.client.watch(live::delivered(kind, &self.router.hub_name));
+        let subscription = self.router.subscribe(&watch, |router, change| {
+            let owners = change.states().filter_map(|object| object.decode::<Marks>().ok()?.owner);
+            owners.for_each(|owner| router.requeue_owner(&owner));
+        });
+        KindWatch { watch, deliveries: Vec::new(), _subscription: subscription }
+    }
+}
+
+impl EventRouter {
+    /// Calls `on_change` for each changed object. A new list or a failure of the watch requeues every Delivery.
+    fn subscribe(&self, watch: &Watch, on_change: impl Fn(&Self, &Change) + Send + Sync + 'static) -> Subscription {
+        let router = self.clone();
+        watch.on_event(move |event| match event {
+            WatchEvent::Changed(change) => on_change(&router, change),
+            WatchEvent::Listed | WatchEvent::Failed => router.users.requeue_all(),
+        })
+    }
+
+    fn requeue_owner(&self, owner: &Owner) {
+        if let Some(delivery) = owner.name_in(&self.hub_name, &self.member.namespace) {
+            let pair = DeliveryInMember { member: self.member.clone(), delivery: delivery.into() };
+            self.users.requeue(MemberTask::Reconcile(pair));
+        }
+    }
+}

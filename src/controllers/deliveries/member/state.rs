@@ -1,0 +1,122 @@
+//! What the member half holds, and how it publishes reports.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+
+use super::{memory::Memory, session::Sessions};
+use crate::{
+    api::{
+        Key,
+        delivery::{MemberDelivery, State},
+    },
+    controllers::deliveries::{
+        exchange::{DeliveryInMember, MemberEnd, MemberTask, Published, Report},
+        hub::Hub,
+    },
+    delivery::desired::Epoch,
+    runtime::Queue,
+};
+
+/// A state that lasts less than this is never written to a Member's status.
+const STATUS_DEBOUNCE: Duration = Duration::from_secs(1);
+
+pub struct MemberHalf {
+    pub(super) hub: Arc<Hub>,
+    pub(super) exchange: MemberEnd,
+    pub(super) sessions: Sessions,
+    /// The Members whose status is to be written.
+    pub(super) status_queue: Queue<Key>,
+    /// Only pairs that have a report have one. Lock this after the reports, never before.
+    memories: Mutex<HashMap<DeliveryInMember, Memory>>,
+}
+
+impl MemberHalf {
+    pub fn new(hub: Arc<Hub>, exchange: MemberEnd) -> Self {
+        let sessions = Sessions::new(hub.clone(), exchange.queues.member.clone());
+        Self { hub, exchange, sessions, status_queue: Queue::default(), memories: Mutex::default() }
+    }
+
+    /// Restores the reports of a Delivery that is new to this process from the Members' status, so that a restart
+    /// changes no status and no timer.
+    pub fn track(&self, delivery: &Key) {
+        if self.exchange.reports.read().by_delivery.contains_key(delivery) {
+            return;
+        }
+        let mut reports = HashMap::new();
+        for member in self.hub.members().in_namespace(&delivery.namespace) {
+            if let Some(status) = member.member.status.deliveries.get(&delivery.name) {
+                let may_have_inventory = status.state == State::Withdrawing;
+                let status = Some(Arc::new(status.clone()));
+                reports.insert(member.name().into(), Report { status, may_have_inventory, ..Report::default() });
+            }
+        }
+        self.exchange.reports.write().by_delivery.insert(delivery.clone(), reports);
+    }
+
+    /// Drops a Delivery's reports. One more reconcile in each member then ends its watches there.
+    pub fn forget(&self, delivery: &Key) {
+        let reports = self.exchange.reports.write().by_delivery.remove(delivery);
+        for member in reports.unwrap_or_default().keys() {
+            let pair = DeliveryInMember::new(delivery, member);
+            self.memories.lock().remove(&pair);
+            self.exchange.queues.member.add(pair.task());
+            self.write_status_soon(pair.member);
+        }
+    }
+
+    /// Requeues every Delivery of its namespace in a Member that has changed.
+    pub fn requeue_all_in(&self, member: &Key) {
+        let reports = self.exchange.reports.read();
+        if reports.unscanned.contains_key(member) {
+            self.exchange.queues.member.add(MemberTask::ScanInventories(member.clone()));
+        }
+        for (delivery, _) in Key::range(&reports.by_delivery, &member.namespace) {
+            self.exchange.queues.member.add(MemberTask::reconcile(delivery, &member.name));
+        }
+    }
+
+    pub fn write_status_soon(&self, member: Key) {
+        self.status_queue.add_after(member, STATUS_DEBOUNCE);
+    }
+
+    pub(super) fn published(&self, delivery: &Key) -> Option<Published> {
+        self.exchange.desired.read().get(delivery).cloned()
+    }
+
+    pub(super) fn requeue_rollout(&self, delivery: Key) {
+        self.exchange.queues.rollout.add_after(delivery, self.hub.batch_delay());
+    }
+
+    pub(super) fn take_memory(&self, pair: &DeliveryInMember) -> Memory {
+        self.memories.lock().remove(pair).unwrap_or_default()
+    }
+
+    pub(super) fn keep_memory(&self, pair: &DeliveryInMember, memory: Memory) {
+        let reports = self.exchange.reports.read();
+        if reports.get(pair).is_some() {
+            self.memories.lock().insert(pair.clone(), memory);
+        }
+    }
+
+    /// Publishes the result of a reconcile, and requeues what depends on it. No `status` means that it is withdrawn.
+    pub(super) fn store_report(&self, pair: &DeliveryInMember, epoch: Epoch, status: Option<MemberDelivery>) {
+        let has_changed = self.exchange.reports.write().get_mut(pair).is_some_and(|report| {
+            let is_cleared = status.is_none() && std::mem::take(&mut report.may_have_inventory);
+            let differs = report.epoch != Some(epoch) || report.status.as_deref() != status.as_ref();
+            report.epoch = Some(epoch);
+            report.status = status.map(Arc::new);
+            is_cleared || differs
+        });
+        if !has_changed {
+            return;
+        }
+        for (key, published) in Key::range(&self.exchange.desired.read(), &pair.member.namespace) {
+            if published.desired.as_ref().is_some_and(|other| other.policy.spec.depends_on.contains(&pair.delivery)) {
+                self.exchange.queues.member.add(MemberTask::reconcile(key, &pair.member.name));
+            }
+        }
+        self.write_status_soon(pair.member.clone());
+        self.requeue_rollout(pair.delivery_key());
+    }
+}

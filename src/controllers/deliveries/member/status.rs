@@ -1,0 +1,33 @@
+//! Writes the reports of all Deliveries to a Member's status, in one patch.
+
+use std::sync::Arc;
+
+use serde_json::json;
+
+use super::state::MemberHalf;
+use crate::{
+    api::Key,
+    runtime::{ApiError, Outcome, write_status},
+};
+
+pub async fn write(half: Arc<MemberHalf>, key: Key) -> Result<Outcome, ApiError> {
+    let hub = &half.hub;
+    let Some(member) = hub.member(&key) else { return Ok(Outcome::Done) };
+    let before = &member.member.status.deliveries;
+    let mut after = before.clone();
+    // Entries of Deliveries that another installation serves stay as they are.
+    after.retain(|name, _| hub.deliveries.get(&Key::new(&key.namespace, name)).is_some());
+    for (delivery, reports) in Key::range(&half.exchange.reports.read().by_delivery, &key.namespace) {
+        match reports.get(&key.name).and_then(|report| report.status.as_deref()) {
+            Some(status) => after.insert(delivery.name.clone(), status.clone()),
+            None => after.remove(&delivery.name),
+        };
+    }
+    // Most calls end here, which spares them from building JSON.
+    if after == *before {
+        return Ok(Outcome::Done);
+    }
+    let [before, after] = [before, &after].map(|deliveries| json!({"deliveries": deliveries}));
+    let written = write_status(hub.client(), &hub.member_watch, member.member.metadata(), &before, &after).await;
+    Outcome::of_write(written.map(drop))
+}

@@ -1,0 +1,73 @@
+//! The members that count for one Delivery, each with its latest report. No I/O.
+
+use std::{collections::HashMap, sync::Arc};
+
+use crate::{
+    api::delivery::{MemberDelivery, State},
+    controllers::deliveries::exchange::Report,
+    delivery::{desired::DesiredState, members::LabeledMember},
+    rules::delivery::rollout::{StagedMember, Strategy},
+};
+
+/// A member that is selected, has a status, or may have an inventory.
+pub struct MemberRow {
+    pub member: Arc<LabeledMember>,
+    /// `None` while its labels are unknown.
+    pub is_selected: Option<bool>,
+    pub status: Option<Arc<MemberDelivery>>,
+    /// This process has reconciled the member under the present spec.
+    pub is_confirmed: bool,
+    pub may_have_inventory: bool,
+}
+
+pub fn rows(
+    desired: &DesiredState,
+    members: Vec<Arc<LabeledMember>>,
+    reports: &HashMap<String, Report>,
+) -> Vec<MemberRow> {
+    let row = |member: Arc<LabeledMember>| {
+        let report = reports.get(member.name()).cloned().unwrap_or_default();
+        MemberRow {
+            is_selected: desired.selects(&member),
+            status: report.status,
+            is_confirmed: report.epoch == Some(desired.epoch),
+            may_have_inventory: report.may_have_inventory,
+            member,
+        }
+    };
+    let counts = |row: &MemberRow| row.is_selected == Some(true) || row.status.is_some() || row.may_have_inventory;
+    members.into_iter().map(row).filter(counts).collect()
+}
+
+impl MemberRow {
+    /// The member as the rollout's planner sees it. `None` unless it is selected.
+    pub fn staged(&self, strategy: &Strategy) -> Option<StagedMember<'_>> {
+        let stage = strategy.stage_of(self.member.labels.as_ref().filter(|_| self.is_selected == Some(true))?);
+        Some(StagedMember {
+            name: self.member.name(),
+            stage,
+            report: self.status.as_deref(),
+            confirmed: self.is_confirmed,
+        })
+    }
+
+    pub fn is(&self, state: State) -> bool {
+        self.status.as_ref().is_some_and(|status| status.state == state)
+    }
+
+    pub fn revision(&self) -> Option<&str> {
+        self.status.as_ref()?.revision.as_deref()
+    }
+}
+
+/// A selected and confirmed member with this status.
+#[cfg(test)]
+pub fn row(name: &str, status: serde_json::Value) -> MemberRow {
+    MemberRow {
+        member: crate::delivery::fixtures::member(name, true),
+        is_selected: Some(true),
+        status: serde_json::from_value(status).unwrap(),
+        is_confirmed: true,
+        may_have_inventory: false,
+    }
+}

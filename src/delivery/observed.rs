@@ -1,0 +1,143 @@
+//! What has been read of one member, and of the hub, as input to the planner.
+
+use std::{sync::Arc, time::Duration};
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::{
+    desired::DesiredState,
+    history::StoredRevision,
+    inventory::Inventory,
+    live::{self, LiveObject},
+    members::{LabeledMember, Members},
+    resolve::ResolvedObject,
+};
+use crate::{
+    apply::{drift::last_writer, ownership::Ownership},
+    rules::delivery::health::Health,
+    runtime::ApiError,
+};
+
+pub struct Observed {
+    pub now: Timestamp,
+    pub member: Arc<LabeledMember>,
+    /// The cluster's identity, if the credentials may read it.
+    pub identity: Option<String>,
+    /// Another Member that the inventory names, and that may still lead to this cluster.
+    pub previous_member: Option<Arc<LabeledMember>>,
+    /// The other Members that lead to this cluster. Only a withdrawal needs them.
+    pub duplicates: Vec<Arc<LabeledMember>>,
+    /// The first Delivery in `dependsOn` that is not healthy on this member.
+    pub unhealthy_dependency: Option<String>,
+    /// When the Member was last seen to be selected, even if its cluster was unreachable then.
+    pub last_selected_at: Option<Timestamp>,
+    /// The cluster may have an inventory that the watch does not show yet, as after a write whose reply was lost.
+    pub may_have_inventory: bool,
+    /// The cluster has an inventory, but the hub has no record of having selected it.
+    pub is_unreported: bool,
+    /// `None` until the planner has asked for it.
+    pub revision: Option<Arc<ObservedRevision>>,
+    pub other_inventories: OtherInventories,
+}
+
+impl Observed {
+    /// Before anything has been read.
+    pub fn new(member: Arc<LabeledMember>, identity: Option<String>, now: Timestamp) -> Self {
+        Self {
+            now,
+            member,
+            identity,
+            previous_member: None,
+            duplicates: Vec::new(),
+            unhealthy_dependency: None,
+            last_selected_at: None,
+            may_have_inventory: false,
+            is_unreported: false,
+            revision: None,
+            other_inventories: OtherInventories::Unread,
+        }
+    }
+
+    /// Sets `previous_member` and `duplicates`. `inventory` is the Delivery's in this cluster.
+    pub fn find_other_members(&mut self, members: &Members, desired: &DesiredState, inventory: Option<&Inventory>) {
+        let named = inventory.and_then(|inventory| inventory.member.as_deref());
+        self.previous_member = members.previous(&self.member, named, &self.identity);
+        // This reads every Member of the namespace, so it is left out where the planner does not use it.
+        if !desired.may_select(&self.member) {
+            self.duplicates = members.duplicates(&self.member, &self.identity);
+        }
+    }
+}
+
+/// The inventories of the other Deliveries in the cluster. Decoding them is costly, so the planner asks when it needs them.
+pub enum OtherInventories {
+    Unread,
+    /// From a watch, which may lag.
+    Cached(Vec<Inventory>),
+    /// Just listed.
+    Live(Vec<Inventory>),
+}
+
+impl OtherInventories {
+    pub fn all(&self) -> &[Inventory] {
+        match self {
+            Self::Unread => &[],
+            Self::Cached(all) | Self::Live(all) => all,
+        }
+    }
+
+    pub fn are_live(&self) -> bool {
+        matches!(self, Self::Live(_))
+    }
+}
+
+/// A revision as rendered for the member, with the present state of each of its objects.
+#[derive(Clone)]
+pub struct ObservedRevision {
+    pub stored: StoredRevision,
+    /// It has expressions, so its objects can change while the revision stays the same.
+    pub is_templated: bool,
+    /// In the revision's order.
+    pub objects: Vec<(ResolvedObject, ObservedObject)>,
+    /// A message for each object that could not be resolved or read. Those objects are not in `objects`.
+    pub faults: Vec<String>,
+}
+
+#[derive(Clone)]
+pub struct ObservedObject {
+    /// `None` if it does not exist.
+    pub live: Option<LiveObject>,
+    pub health: Health,
+    /// A ClusterResourceSet, or a create of ours, owns fields that must be taken over before an apply can remove them.
+    pub needs_adoption: bool,
+    /// The field manager that wrote to it last, other than ours.
+    pub last_writer: Option<String>,
+    /// Set while the object has been repaired so often that the next repair must wait this long.
+    pub repair_backoff: Option<Duration>,
+}
+
+impl ObservedObject {
+    pub const ABSENT: Self =
+        Self { live: None, health: Health::Healthy, needs_adoption: false, last_writer: None, repair_backoff: None };
+
+    /// Reads a whole object. Its health is left for the caller to assess, since that can block.
+    pub fn of(object: &Value, hub: &str) -> Result<Self, ApiError> {
+        let manager = live::field_manager(hub);
+        Ok(Self {
+            live: Some(LiveObject::of(object)?),
+            needs_adoption: Ownership::of(object, &manager).inherited(hub, object).is_some(),
+            last_writer: last_writer(object, &manager),
+            ..Self::ABSENT
+        })
+    }
+
+    /// What has happened to an object that has drifted, such as "changed by kubectl-edit".
+    pub fn describe_drift(&self) -> String {
+        match (&self.live, &self.last_writer) {
+            (None, _) => "deleted".into(),
+            (_, Some(writer)) => format!("changed by {writer}"),
+            (_, None) => "changed".into(),
+        }
+    }
+}

@@ -1,0 +1,229 @@
+//! Plans the writes that bring a selected member to a revision, and the inventory that must be stored before them.
+
+use std::{collections::HashSet, sync::Arc};
+
+use jiff::Timestamp;
+
+use super::{
+    objects::{self, Holders, ObjectState},
+    removal::Removal,
+};
+use crate::{
+    api::{
+        condition::whole_seconds,
+        delivery::{Drift, Reason, SUSPEND},
+    },
+    delivery::{
+        desired::DesiredState,
+        findings::{Findings, POLL_INTERVAL},
+        inventory::{Entry, EntryState, Inventory, ObjectId},
+        observed::{Observed, ObservedObject, ObservedRevision},
+        resolve::ResolvedObject,
+    },
+};
+
+pub struct ApplyPlan {
+    /// The revision that the plan was made from. Recording a write updates its objects.
+    pub revision: Arc<ObservedRevision>,
+    /// Store this before any write, so that a crash cannot leave an object unrecorded.
+    ///
+    /// Its first entries are those of `objects`, in the same order.
+    pub inventory: Inventory,
+    /// One for each object of `revision`.
+    pub objects: Vec<ObjectPlan>,
+    /// Carry this out after the writes, and only if `is_complete` still holds.
+    pub removal: Removal,
+    /// Whether every object gets its content. A failed write makes it false.
+    pub is_complete: bool,
+    pub findings: Findings,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct ObjectPlan {
+    pub state: ObjectState,
+    pub action: Action,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    Skip,
+    /// Write new content.
+    Apply,
+    /// Write the same content again, to undo drift.
+    Repair,
+    /// It has drifted, but was repaired so often that the next repair waits.
+    BackOff,
+}
+
+impl Action {
+    pub fn writes(self) -> bool {
+        matches!(self, Self::Apply | Self::Repair)
+    }
+}
+
+pub fn plan(
+    desired: &DesiredState,
+    before: &Inventory,
+    observed: &Observed,
+    revision: &Arc<ObservedRevision>,
+) -> ApplyPlan {
+    let holders = Holders::of(observed.other_inventories.all());
+    let known = before.by_id();
+    let mut findings = Findings::default();
+    let mut plans = Vec::new();
+    let mut entries = Vec::new();
+    for (object, found) in &revision.objects {
+        let known = known.get(&object.id).copied();
+        let state = objects::state(&desired.owner, object, known, found.live.as_ref(), &holders);
+        let action = choose_action(&state, desired.policy.drift, object, found, &mut findings);
+        let plan = ObjectPlan { state, action };
+        entries.push(next_entry(object, found, known, &plan));
+        plans.push(plan);
+    }
+    entries.extend(unwanted_entries(before, revision));
+    let inventory = next_inventory(desired, before, observed, revision, entries);
+    let is_stuck = |plan: &ObjectPlan| {
+        matches!(
+            plan.state,
+            ObjectState::Suspended { is_outdated: true } | ObjectState::Terminating | ObjectState::HeldBy(_)
+        )
+    };
+    ApplyPlan {
+        revision: revision.clone(),
+        removal: Removal {
+            entries: inventory.objects.iter().filter(|entry| entry.state == EntryState::Dropped).cloned().collect(),
+            deletes: desired.policy.prunes,
+            revision: revision.stored.name.clone(),
+            postponed: postponement(desired, &inventory, observed.now),
+        },
+        is_complete: revision.faults.is_empty() && !plans.iter().any(is_stuck),
+        inventory,
+        objects: plans,
+        findings,
+    }
+}
+
+/// Whether the plan takes an object that has another Delivery's mark.
+pub fn takes_over(desired: &DesiredState, plan: &ApplyPlan) -> bool {
+    plan.objects.iter().zip(&plan.revision.objects).any(|(plan, (_, found))| {
+        !matches!(plan.state, ObjectState::HeldBy(_))
+            && found.live.as_ref().is_some_and(|live| live.is_marked_by_another(&desired.owner))
+    })
+}
+
+fn choose_action(
+    state: &ObjectState,
+    drift: Drift,
+    object: &ResolvedObject,
+    found: &ObservedObject,
+    findings: &mut Findings,
+) -> Action {
+    let mut skip = |reason, why: &str| {
+        findings.add(reason, object.describe(why));
+        Action::Skip
+    };
+    let action = match (state, drift) {
+        (ObjectState::InSync, _) | (ObjectState::Drifted, Drift::Ignore) => Action::Skip,
+        (ObjectState::Outdated, _) => Action::Apply,
+        (ObjectState::Drifted, Drift::Report) => skip(Reason::Drifted, &format!("it was {}", found.describe_drift())),
+        (ObjectState::Drifted, Drift::Repair) => match found.repair_backoff {
+            None => Action::Repair,
+            Some(wait) => {
+                findings.requeue_in(wait);
+                Action::BackOff
+            }
+        },
+        (ObjectState::Suspended { is_outdated: false }, _) => skip(Reason::Suspended, &format!("it has {SUSPEND}")),
+        (ObjectState::Suspended { .. }, _) => skip(Reason::NotHealthyYet, &format!("its update waits on {SUSPEND}")),
+        (ObjectState::Terminating, _) => skip(Reason::NotHealthyYet, "it is being deleted"),
+        (ObjectState::HeldBy(owner), _) => {
+            skip(Reason::Conflict, &format!("it belongs to Delivery {owner}; remove it from one of the two Deliveries"))
+        }
+    };
+    // Our watches select by our label, so they do not see an object that lacks it.
+    if !action.writes() && found.live.as_ref().is_some_and(|live| live.marks.owner.is_none()) {
+        findings.requeue_in(POLL_INTERVAL);
+    }
+    action
+}
+
+fn next_entry(object: &ResolvedObject, found: &ObservedObject, known: Option<&Entry>, plan: &ObjectPlan) -> Entry {
+    let entry = Entry {
+        id: object.id.clone(),
+        api_version: object.kind.api_version.clone(),
+        plural: object.kind.plural.clone(),
+        keep: object.rendered.is_kept(),
+        ..Entry::default()
+    };
+    if matches!(plan.state, ObjectState::HeldBy(_)) {
+        return Entry { state: EntryState::Claimed, ..entry };
+    }
+    let known = known.filter(|known| known.state != EntryState::Claimed);
+    let with_this_content = known.filter(|_| plan.state != ObjectState::Outdated);
+    // If the reply to such a write were lost, the old UID would make the new object look like someone else's.
+    let may_get_new_uid = plan.action.writes() && (found.live.is_none() || object.rendered.may_recreate());
+    Entry {
+        state: EntryState::Held,
+        applied: with_this_content.filter(|_| !may_get_new_uid).and_then(|known| known.applied.clone()),
+        fresh: known.is_none_or(|known| known.fresh),
+        failed: with_this_content.is_some_and(|known| known.failed),
+        ..entry
+    }
+}
+
+/// The entries of `before` whose objects the revision does not have.
+fn unwanted_entries(before: &Inventory, revision: &ObservedRevision) -> Vec<Entry> {
+    let wanted: HashSet<&ObjectId> = revision.objects.iter().map(|(object, _)| &object.id).collect();
+    let is_unwanted = |entry: &&Entry| !wanted.contains(&entry.id) && entry.state != EntryState::Claimed;
+    let mut entries: Vec<Entry> = before.objects.iter().filter(is_unwanted).cloned().collect();
+    // An object that could not be resolved or read may be any of these, so none is dropped while there is one.
+    if revision.faults.is_empty() {
+        entries.iter_mut().for_each(|entry| entry.state = EntryState::Dropped);
+    }
+    entries
+}
+
+fn next_inventory(
+    desired: &DesiredState,
+    before: &Inventory,
+    observed: &Observed,
+    revision: &ObservedRevision,
+    entries: Vec<Entry>,
+) -> Inventory {
+    let keeps_revision = before.revision.as_ref() == Some(&revision.stored.name);
+    let known = before.by_id();
+    let is_newly_dropped = |entry: &Entry| {
+        entry.state == EntryState::Dropped && known.get(&entry.id).is_some_and(|known| known.state == EntryState::Held)
+    };
+    let is_renamed = keeps_revision && revision.is_templated && entries.iter().any(is_newly_dropped);
+    let leaves_unknown_revision = before.revision.as_ref().is_some_and(|name| desired.stored(name).is_none());
+    Inventory {
+        owner: before.owner.clone(),
+        member: Some(observed.member.name().into()),
+        identity: observed.identity.clone().or_else(|| before.identity.clone()),
+        revision: Some(revision.stored.name.clone()),
+        since: if keeps_revision { before.since } else { revision.stored.since },
+        leaving_since: None,
+        renamed_at: if is_renamed { Some(observed.now) } else { before.renamed_at },
+        unrecognised: before.unrecognised || leaves_unknown_revision,
+        unreported: false,
+        objects: entries,
+    }
+}
+
+/// Why dropped objects must not be pruned yet.
+fn postponement(desired: &DesiredState, inventory: &Inventory, now: Timestamp) -> Option<Findings> {
+    if !desired.sources_are_usable {
+        // The Delivery's own condition reports this.
+        return Some(Findings::default());
+    }
+    // A label that renames an object may flap, so the old object stays as long as it would in an unselected member.
+    let until = inventory.renamed_at?.saturating_add(desired.policy.withdraw_after).unwrap_or(Timestamp::MAX);
+    (now < until).then(|| {
+        let message = format!("its values renamed an object; the old one is pruned at {}", whole_seconds(until));
+        Findings {
+            requeue_after: Some(until.duration_since(now).unsigned_abs()),
+            ..Findings::of(Reason::Pruning, message)
+        }
+    })
+}

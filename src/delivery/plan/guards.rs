@@ -1,0 +1,49 @@
+//! The checks that keep a hub from changing a cluster that it may be wrong about. Each returns why it must not.
+
+use crate::{
+    api::delivery::{APPROVE_STAGE, RESTORED, Reason},
+    delivery::{desired::DesiredState, findings::Findings, inventory::Inventory, observed::Observed},
+};
+
+/// Two Members can lead to one cluster. The one that the inventory names serves it for as long as it is selected.
+pub fn duplicate(desired: &DesiredState, observed: &Observed) -> Option<Findings> {
+    let other = observed.previous_member.as_ref().filter(|other| desired.may_select(other))?;
+    let message = format!("it is the same cluster as Member {}, through which it is served", other.name());
+    Some(Findings::of(Reason::Duplicate, message).polling())
+}
+
+/// Nothing is withdrawn from a cluster that is still selected through another Member.
+pub fn selected_as_another_member(desired: &DesiredState, observed: &Observed) -> Option<Findings> {
+    let other = observed.duplicates.iter().find(|other| desired.may_select(other))?;
+    let message = format!("the same cluster is still selected as Member {}", other.name());
+    Some(Findings::of(Reason::Duplicate, message).polling())
+}
+
+/// A hub that was restored from an old backup, or moved without its revisions, must not take members back in time.
+pub fn ahead_of_hub(desired: &DesiredState, inventory: &Inventory) -> Option<Findings> {
+    let current = inventory.revision.as_ref()?;
+    let target = desired.target().filter(|target| target.name != *current)?;
+    // With one revision in its history, the hub has lost its past and cannot tell which revision is newer.
+    let may_be_ahead = inventory.since > target.since || desired.history.len() == 1;
+    if !may_be_ahead || desired.approves_restore(&target.name) {
+        return None;
+    }
+    let message = format!(
+        "it has revision {current}, which may be newer than this hub's, as after a restore; bring the sources up to \
+         date, or overwrite it with the annotation {APPROVE_STAGE}={}/{RESTORED}",
+        target.name
+    );
+    Some(Findings::of(Reason::AheadOfHub, message))
+}
+
+/// A member may hold objects that the hub has no record of, after a crash or a restore. They are deleted only with approval.
+pub fn unreported(desired: &DesiredState, inventory: &Inventory, revision: &str) -> Option<Findings> {
+    if !inventory.unreported || desired.approves_restore(revision) {
+        return None;
+    }
+    let message = format!(
+        "it has this Delivery's objects, but the hub has no record of selecting it, as after a restore; select it, \
+         or delete them with the annotation {APPROVE_STAGE}={revision}/{RESTORED}"
+    );
+    Some(Findings::of(Reason::AheadOfHub, message))
+}

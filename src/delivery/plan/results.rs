@@ -1,0 +1,113 @@
+//! Records the results of an [`ApplyPlan`]'s writes in its inventory and its findings.
+
+use std::{collections::HashSet, sync::Arc, time::Duration};
+
+use super::{
+    apply::ApplyPlan,
+    objects::{ObjectState, is_job_with_ttl},
+};
+use crate::{
+    api::delivery::{APPROVE_PRUNE, RECREATE, Reason},
+    apply::ApplyError,
+    delivery::{
+        findings::Findings,
+        inventory::{Applied, EntryState, Inventory},
+        observed::ObservedObject,
+        resolve::ResolvedObject,
+    },
+    rules::delivery::health::Health,
+};
+
+pub enum WriteResult {
+    /// The object as it is now.
+    Applied(Box<ObservedObject>),
+    /// These fields cannot change, so the object was left alone.
+    Immutable(String),
+    /// It was deleted in order to be created again, and has not gone yet.
+    Terminating,
+    Failed(ApplyError),
+}
+
+/// Records the write of the object at `index`.
+pub fn record_write(plan: &mut ApplyPlan, index: usize, result: WriteResult) {
+    let revision = Arc::make_mut(&mut plan.revision);
+    let (object, found) = &mut revision.objects[index];
+    let (reason, why) = match result {
+        WriteResult::Applied(written) => {
+            *found = *written;
+            plan.inventory.objects[index].applied = found.live.as_ref().map(|live| Applied {
+                uid: live.metadata.uid.clone(),
+                content: object.rendered.digest.clone(),
+                fields: live.marks.fields.clone(),
+            });
+            if !object.is_served {
+                // Its CRD exists now, so the next reconcile can start a watch on its kind.
+                plan.findings.requeue_in(Duration::ZERO);
+            }
+            return;
+        }
+        WriteResult::Immutable(fields) => (Reason::Immutable, immutable(object, &fields, &revision.stored.name)),
+        WriteResult::Terminating => (Reason::NotHealthyYet, "it is being deleted, to be created again".into()),
+        WriteResult::Failed(error) => (Reason::ApplyFailed, error.to_string()),
+    };
+    plan.findings.add(reason, object.describe(why));
+    plan.findings.must_retry = true;
+    plan.is_complete = false;
+    // The health that was observed is that of the old content, which must not be reported as this revision's.
+    found.health = Health::Healthy;
+}
+
+fn immutable(object: &ResolvedObject, fields: &str, revision: &str) -> String {
+    let fix = match (object.rendered.may_recreate(), object.id.holds_other_data()) {
+        (false, _) => format!("undo the change, or annotate the object with {RECREATE}: \"true\""),
+        (true, true) => format!("deleting it to create it again needs the annotation {APPROVE_PRUNE}={revision}"),
+        (true, false) => "it is not this Delivery's yet, so delete it by hand".into(),
+    };
+    format!("{fields} cannot be changed; {fix}")
+}
+
+/// After the writes, adds a finding for each object that is faulty or not healthy.
+pub fn assess_health(plan: &mut ApplyPlan) {
+    let ApplyPlan { revision, inventory, objects, findings, .. } = plan;
+    for fault in &revision.faults {
+        findings.add(Reason::ApplyFailed, fault);
+        findings.must_retry = true;
+    }
+    for (((object, found), planned), entry) in revision.objects.iter().zip(objects).zip(&mut inventory.objects) {
+        if found.live.is_some() && entry.state == EntryState::Held {
+            entry.failed = is_job_with_ttl(object) && matches!(found.health, Health::Failed(_));
+        } else if entry.failed {
+            findings.add(Reason::Unhealthy, object.describe("it failed and was removed; change it to retry"));
+        }
+        if found.live.is_none() || matches!(planned.state, ObjectState::HeldBy(_) | ObjectState::Terminating) {
+            continue;
+        }
+        match &found.health {
+            Health::Healthy => {}
+            Health::Pending(why) => findings.add(Reason::NotHealthyYet, object.describe(why)),
+            Health::Failed(why) => findings.add(Reason::Unhealthy, object.describe(why)),
+        }
+    }
+}
+
+/// A finding for each object that `inventory` holds and one of `others` wants, so that both Deliveries report it.
+pub fn contested_objects(inventory: &Inventory, others: &[Inventory]) -> Findings {
+    let mut findings = Findings::default();
+    for other in others {
+        let held: HashSet<_> = inventory.in_state(EntryState::Held).collect();
+        for id in other.in_state(EntryState::Claimed).filter(|id| held.contains(id)) {
+            findings
+                .add(Reason::Contested, format!("{id} is also in Delivery {}, and stays with this one", other.owner));
+        }
+    }
+    findings
+}
+
+/// Once no dropped entry is left, clears what the inventory kept for the guards of that prune.
+pub fn finish_prune(inventory: &mut Inventory) {
+    if inventory.objects.iter().all(|entry| entry.state != EntryState::Dropped) {
+        inventory.unrecognised = false;
+        inventory.renamed_at = None;
+        inventory.objects.iter_mut().for_each(|entry| entry.fresh = false);
+    }
+}

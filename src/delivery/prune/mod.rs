@@ -1,0 +1,9 @@
+//! Deletes the objects that a Delivery no longer wants.
+//!
+//! A delete needs an inventory entry, our mark on the object as just read, and a precondition on that very version.
+
+mod decide;
+mod delete;
+
+pub use decide::{Candidate, Disposition, PrunePlan, plan, record};
+pub use delete::{PruneError, delete, read_candidates};

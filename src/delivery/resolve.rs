@@ -1,0 +1,118 @@
+//! Resolves a revision's objects against one member's discovery: which resource each is, and in which namespace.
+
+use std::{
+    borrow::Cow,
+    collections::{HashMap, HashSet, hash_map::Entry},
+    sync::Arc,
+};
+
+use serde_json::Value;
+
+use super::{
+    inventory::{ObjectId, Owner},
+    live,
+};
+use crate::{
+    api::Kind,
+    apply::ApplyError,
+    runtime::{ApiError, Client},
+    sources::RenderedObject,
+};
+
+/// An object with its address in one member.
+#[derive(Clone)]
+pub struct ResolvedObject {
+    pub rendered: Arc<RenderedObject>,
+    pub id: ObjectId,
+    pub kind: Arc<Kind>,
+    /// False for a kind that only a CRD in the same revision will bring.
+    pub is_served: bool,
+}
+
+#[derive(Default)]
+pub struct Resolved {
+    /// In the revision's order. Of an object that is named twice, the last counts.
+    pub objects: Vec<ResolvedObject>,
+    /// A message for each object that cannot be resolved, such as one of an unknown kind.
+    pub faults: Vec<String>,
+}
+
+/// Fails only if the member seems to be unreachable. Any other failure is a fault of one object.
+pub async fn resolve(
+    member: &Client,
+    items: &[Arc<RenderedObject>],
+    default_namespace: Option<&str>,
+) -> Result<Resolved, ApiError> {
+    let mut all = Resolved::default();
+    let mut kinds = HashMap::new();
+    for item in items {
+        let object = &item.desired;
+        let name = (object.api_version.as_str(), object.kind.as_str());
+        if let Entry::Vacant(unknown) = kinds.entry(name) {
+            let found = match member.discover(name.0, name.1).await {
+                Ok(kind) => Ok((Arc::new(kind), true)),
+                Err(error) if error.suggests_outage() => return Err(error),
+                Err(error) if error.is_unknown_kind() => {
+                    defined_in(items, item).map(|kind| (Arc::new(kind), false)).ok_or(error)
+                }
+                Err(error) => Err(error),
+            };
+            unknown.insert(found);
+        }
+        let resolved = kinds[&name].clone().map_err(ApplyError::Api).and_then(|(kind, is_served)| {
+            let id = ObjectId::of(object, kind.namespaced, default_namespace);
+            let lacks_namespace = kind.namespaced && id.namespace.is_empty();
+            if lacks_namespace {
+                Err(ApplyError::NoNamespace)
+            } else {
+                Ok(ResolvedObject { rendered: item.clone(), id, kind, is_served })
+            }
+        });
+        match resolved {
+            Ok(resolved) => all.objects.push(resolved),
+            Err(error) => {
+                let fix = if error == ApplyError::NoNamespace { ", or spec.defaultNamespace" } else { "" };
+                all.faults.push(format!("{}: {object}: {error}{fix}", item.origin.source));
+            }
+        }
+    }
+    let mut seen = HashSet::new();
+    all.objects.reverse();
+    all.objects.retain(|resolved| seen.insert(resolved.id.clone()));
+    all.objects.reverse();
+    Ok(all)
+}
+
+/// The kind of `object`, as a CRD among `items` defines it.
+fn defined_in(items: &[Arc<RenderedObject>], RenderedObject { desired: object, .. }: &RenderedObject) -> Option<Kind> {
+    let crd = items.iter().find(|item| item.desired.defines() == Some((object.group(), &object.kind)))?;
+    let spec = &crd.desired.body()["spec"];
+    Some(Kind {
+        api_version: object.api_version.clone(),
+        kind: object.kind.clone(),
+        plural: spec["names"]["plural"].as_str()?.into(),
+        namespaced: spec["scope"] == "Namespaced",
+    })
+}
+
+impl ResolvedObject {
+    /// What is sent: the manifest at its address, with our marks.
+    pub fn body(&self, owner: &Owner) -> Value {
+        let mut body = Cow::into_owned(self.rendered.desired.body_for(&self.kind));
+        if self.kind.namespaced {
+            body["metadata"]["namespace"] = self.id.namespace.as_str().into();
+        }
+        live::mark(&mut body, owner);
+        body
+    }
+
+    /// Reads the object from the API server. `None` if it does not exist, or its kind does not yet.
+    pub async fn read(&self, member: &Client) -> Result<Option<Value>, ApiError> {
+        if self.is_served { member.get(&self.kind, &self.id.key()).await } else { Ok(None) }
+    }
+
+    /// The object's source and name, for messages.
+    pub fn describe(&self, what: impl std::fmt::Display) -> String {
+        format!("{}: {}: {what}", self.rendered.origin.source, self.id)
+    }
+}

@@ -1,0 +1,252 @@
+//! What a Delivery would do in one Member. The controller's planner decides, and dry runs show the result.
+
+use std::{collections::HashSet, sync::Arc};
+
+use futures::{StreamExt, TryStreamExt, stream};
+use jiff::Timestamp;
+
+use super::{
+    change::{Action, Change},
+    deliveries::Planned,
+    overlay::OBJECTS_AT_ONCE,
+};
+use crate::{
+    api::{Object, capi::CLUSTER, delivery::SUSPEND},
+    apply::Desired,
+    clusters::Connected,
+    delivery::{
+        findings::Findings,
+        history::StoredRevision,
+        inventory::{self, EntryState, Inventory, ObjectId, Owner},
+        members::{LabeledMember, Members},
+        observed::{Observed, ObservedObject, ObservedRevision, OtherInventories},
+        plan::{self, ApplyPlan, Next, ObjectPlan, ObjectState, Plan, Read, Removal, WithdrawPlan},
+        preview::preview,
+        prune::{self, Candidate, Disposition, PrunePlan},
+        resolve::{Resolved, ResolvedObject, resolve},
+        write::immutable_fields,
+    },
+    runtime::Client,
+    sources::Values,
+    view::lookup::required,
+};
+
+/// What has been read of one member, for all of its Deliveries.
+pub struct MemberCluster<'a> {
+    connected: Connected,
+    member: &'a Arc<LabeledMember>,
+    members: &'a Members,
+    values: Values,
+    deliveries: &'a [Planned],
+    inventories: Vec<Inventory>,
+}
+
+/// One Delivery in a [`MemberCluster`].
+struct Comparison<'a> {
+    cluster: &'a MemberCluster<'a>,
+    delivery: &'a Planned,
+    client: Client,
+    others: Vec<Inventory>,
+}
+
+fn unknown(cause: impl ToString) -> Change {
+    Change::of_member(Action::Unknown, cause)
+}
+
+fn blocked(why: &Findings) -> Vec<Change> {
+    vec![Change::of_member(Action::Skip, why.message())]
+}
+
+impl<'a> MemberCluster<'a> {
+    /// `cluster` is the Member's Cluster API Cluster.
+    pub async fn read(
+        hub: &Client,
+        connected: Connected,
+        member: &'a Arc<LabeledMember>,
+        members: &'a Members,
+        cluster: Option<&Arc<Object>>,
+        deliveries: &'a [Planned],
+    ) -> Result<Self, Change> {
+        let cluster = match cluster {
+            Some(cluster) => Some(
+                cluster.to_value(&required(hub, &CLUSTER).await.map_err(|_| unknown("its Cluster cannot be read"))?),
+            ),
+            None => None,
+        };
+        let values = Values::new(member.member.metadata(), &member.labels, cluster);
+        let secrets = connected.client.list(&inventory::all()).await;
+        let mut inventories = Vec::new();
+        for secret in secrets.map_err(|error| unknown(format!("cannot list the inventories: {error}")))? {
+            let is_needed = |it: &Planned| it.is_affected && it.desired.owner.inventory_key() == secret.key();
+            match Inventory::decode(&secret) {
+                Ok(inventory) if inventory.is_of(&connected.identity) => inventories.push(inventory),
+                Err(damaged) if deliveries.iter().any(is_needed) => return Err(unknown(damaged)),
+                _ => {}
+            }
+        }
+        Ok(Self { connected, member, members, values, deliveries, inventories })
+    }
+
+    /// The error is the one change to show when the member cannot be compared.
+    pub async fn changes(&self, delivery: &Planned) -> Result<Vec<Change>, Change> {
+        let desired = &delivery.desired;
+        let client = desired.client_for(self.member, &self.connected.client);
+        let comparison = Comparison { cluster: self, delivery, client, others: self.others(&desired.owner) };
+        let mut stored = self.inventories.iter().find(|it| it.owner == desired.owner).cloned();
+        let mut observed = Observed::new(self.member.clone(), self.connected.identity.clone(), Timestamp::now());
+        observed.find_other_members(self.members, desired, stored.as_ref());
+        loop {
+            match plan::plan(desired, stored.as_ref(), &observed) {
+                Plan::Read(Read::Revision(revision, _)) => {
+                    observed.revision = Some(comparison.observe(revision).await?.into())
+                }
+                Plan::Read(Read::CachedInventories | Read::LiveInventories) => {
+                    observed.other_inventories = OtherInventories::Live(comparison.others.clone());
+                }
+                Plan::Blocked(why) | Plan::Withdraw(WithdrawPlan { next: Next::Blocked(why), .. }) => {
+                    return Ok(blocked(&why));
+                }
+                Plan::Withdrawn => return Ok(Vec::new()),
+                Plan::Withdraw(WithdrawPlan { inventory, next: Next::WaitUntil(until, _) }) => {
+                    // A diff shows what happens after the grace period.
+                    stored = Some(inventory);
+                    observed.now = until;
+                }
+                Plan::Withdraw(WithdrawPlan { inventory, next: Next::Remove(removal) }) => {
+                    let after = humantime::format_duration(desired.policy.withdraw_after);
+                    let when = format!("{after} after the member stops being selected");
+                    return comparison.removals(&inventory, &removal, Some(when)).await;
+                }
+                Plan::Apply(plan) => return comparison.applies(&plan).await,
+            }
+        }
+    }
+
+    /// Those of `ids` that a Delivery would want here.
+    fn wanted_by(&self, delivery: &Planned, ids: &[ObjectId]) -> HashSet<ObjectId> {
+        if delivery.desired.may_select(self.member) {
+            delivery.revision.wanted_of(ids, Some(&self.values)).into_iter().collect()
+        } else {
+            HashSet::new()
+        }
+    }
+
+    /// The other inventories, as they will be once their Deliveries have dropped what the files take from them.
+    fn others(&self, own: &Owner) -> Vec<Inventory> {
+        let mut others: Vec<_> = self.inventories.iter().filter(|it| it.owner != *own).cloned().collect();
+        for other in &mut others {
+            let Some(delivery) = self.deliveries.iter().find(|it| it.is_affected && it.desired.owner == other.owner)
+            else {
+                continue;
+            };
+            let wanted = self.wanted_by(delivery, &other.in_state(EntryState::Held).cloned().collect::<Vec<_>>());
+            let held = other.objects.iter_mut().filter(|entry| entry.state == EntryState::Held);
+            held.filter(|entry| !wanted.contains(&entry.id)).for_each(|entry| entry.state = EntryState::Dropped);
+        }
+        others
+    }
+}
+
+impl Comparison<'_> {
+    async fn observe(&self, stored: StoredRevision) -> Result<ObservedRevision, Change> {
+        let Planned { desired, revision, .. } = self.delivery;
+        let rendered = revision.render(&self.cluster.values).map_err(|fault| Change::of_member(Action::Fail, fault))?;
+        let resolved = resolve(&self.client, &rendered, revision.default_namespace.as_deref()).await;
+        let Resolved { objects, faults } = resolved.map_err(unknown)?;
+        let observe = |object: ResolvedObject| async {
+            let body = object.read(&self.client).await;
+            match body.and_then(|body| body.map(|body| ObservedObject::of(&body, desired.owner.hub())).transpose()) {
+                Ok(found) => Ok((object, found.unwrap_or(ObservedObject::ABSENT))),
+                Err(error) => Err(Change::new(Action::Unknown, &object.id).noting(error)),
+            }
+        };
+        let objects = stream::iter(objects).map(observe).buffered(OBJECTS_AT_ONCE).try_collect().await?;
+        Ok(ObservedRevision { stored, is_templated: revision.fixed().is_none(), objects, faults })
+    }
+
+    async fn applies(&self, plan: &ApplyPlan) -> Result<Vec<Change>, Change> {
+        let batch: Vec<&Desired> = plan.revision.objects.iter().map(|(object, _)| &object.rendered.desired).collect();
+        let objects = stream::iter(plan.objects.iter().zip(&plan.revision.objects));
+        let previews = objects.map(|(planned, (object, found))| self.object(planned, object, found, &batch));
+        let previews: Vec<Option<Change>> = previews.buffered(OBJECTS_AT_ONCE).try_collect().await?;
+        let faults = plan.revision.faults.iter().map(|fault| Change::of_member(Action::Fail, fault));
+        let mut changes: Vec<Change> = previews.into_iter().flatten().chain(faults).collect();
+        let is_blocked = changes.iter().any(|change| change.action > Action::Release);
+        let when = is_blocked.then(|| "once everything else has been applied".into());
+        changes.extend(self.removals(&plan.inventory, &plan.removal, when).await?);
+        Ok(changes)
+    }
+
+    /// `batch` is all objects of the revision.
+    async fn object(
+        &self,
+        planned: &ObjectPlan,
+        object: &ResolvedObject,
+        found: &ObservedObject,
+        batch: &[&Desired],
+    ) -> Result<Option<Change>, Change> {
+        let owner = &self.delivery.desired.owner;
+        let noted = |action, note: String| Some(Change::new(action, &object.id).noting(note));
+        if !planned.action.writes() {
+            return Ok(match &planned.state {
+                ObjectState::Suspended { is_outdated: true } => {
+                    noted(Action::Skip, format!("its update waits while it has {SUSPEND}"))
+                }
+                ObjectState::Terminating => noted(Action::Create, "once its deletion has finished".into()),
+                ObjectState::HeldBy(other) => noted(Action::Fail, format!("it belongs to Delivery {other}")),
+                _ => None,
+            });
+        }
+        // Read again, since keeping every body of every member that is being compared could take gigabytes.
+        let live = if found.live.is_some() { object.read(&self.client).await } else { Ok(None) };
+        let live = live.map_err(|error| Change::new(Action::Unknown, &object.id).noting(error))?;
+        let preview = preview(&self.client, object, owner, live, batch).await;
+        let is_recreated =
+            object.rendered.may_recreate() && found.live.as_ref().is_some_and(|it| it.is_marked_by(owner));
+        Ok(match preview.as_ref().err().and_then(immutable_fields) {
+            Some(fields) if is_recreated => {
+                noted(Action::Recreate, format!("it is deleted first, as {fields} cannot be changed"))
+            }
+            Some(fields) => noted(Action::Fail, format!("{fields} cannot be changed")),
+            None => Change::of(
+                &object.id,
+                preview.map_err(Into::into),
+                self.delivery.confidential.covers(&object.rendered.desired),
+            ),
+        })
+    }
+
+    /// `when` is added to each change's note.
+    async fn removals(
+        &self,
+        inventory: &Inventory,
+        removal: &Removal,
+        when: Option<String>,
+    ) -> Result<Vec<Change>, Change> {
+        let desired = &self.delivery.desired;
+        let ids: Vec<_> = removal.entries.iter().map(|entry| entry.id.clone()).collect();
+        let other_deliveries =
+            self.cluster.deliveries.iter().filter(|it| !ids.is_empty() && it.desired.owner != desired.owner);
+        let wanted_by_others = other_deliveries.flat_map(|other| self.cluster.wanted_by(other, &ids)).collect();
+        let candidates = prune::read_candidates(&self.client, removal.entries.clone()).await.map_err(unknown)?;
+        let is_approved = desired.annotations.approves_prune(&removal.revision);
+        let PrunePlan { dispositions, held_because } =
+            prune::plan(inventory, &candidates, &self.others, &wanted_by_others, is_approved);
+        let held = held_because.map(|why| format!("only after `hubtender rollout approve --prune`, because {why}"));
+        let change = |(Candidate { entry, .. }, disposition): (&Candidate, Disposition)| {
+            let (action, note) = match disposition {
+                Disposition::Gone | Disposition::Terminating => return None,
+                Disposition::HandOver => (Action::Release, Some("another Delivery takes it over".into())),
+                Disposition::Release => {
+                    (Action::Release, Some("it stays: it is kept, is not ours, or holds something that stays".into()))
+                }
+                _ if !removal.deletes => (Action::Release, Some("it stays in the cluster, unmanaged".into())),
+                Disposition::Suspended => (Action::Skip, Some(format!("it is not pruned while it has {SUSPEND}"))),
+                Disposition::Delete => (Action::Prune, held.clone()),
+            };
+            let notes: Vec<String> = note.into_iter().chain(when.clone()).collect();
+            Some(Change { note: (!notes.is_empty()).then(|| notes.join("; ")), ..Change::new(action, &entry.id) })
+        };
+        Ok(candidates.iter().zip(dispositions).filter_map(change).collect())
+    }
+}
