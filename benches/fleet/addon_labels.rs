@@ -8,18 +8,19 @@ use testbed::{Api, Service, User, addons};
 
 use crate::HUBTENDER;
 use crate::figure::Figure;
-use crate::measure::{create_all, hub, measure, setting, wait};
+use crate::measure::{create_all, env_number, hub, measure, wait};
 
 const CLUSTERS: usize = 2000;
 const ADDONS: usize = 10;
 
 pub fn run() -> Result<Vec<Figure>> {
-    let (size, hub) = (setting("BENCH_MANAGED_CLUSTERS", CLUSTERS)?, hub()?);
+    let size = env_number("BENCH_MANAGED_CLUSTERS", CLUSTERS)?;
+    let hub = hub()?;
     create_all(size, |index| add_cluster(hub.api(), index))?;
 
     let patches =
         || hub.audit().count(User::Hubtender, |request| request.is_write() && request.resource == "managedclusters");
-    // Reads the set-up's share of the audit log before the clock starts.
+    // This also reads the audit log of the set-up, so that reading it is not timed.
     ensure!(patches() == 0, "the hub is not fresh");
     let service = Service::spawn(HUBTENDER, &hub, &[])?;
     let cost = measure(|| service.usage(), &hub, || wait("every cluster is patched", || Ok(patches() >= size)))?;

@@ -11,19 +11,19 @@ use testbed::{ControlPlane, Mode, Proxy, Service, Simulator, retry};
 
 use crate::HUBTENDER;
 use crate::figure::Figure;
-use crate::fixtures::{NAMESPACE, OURS, add_member, delivery, source};
-use crate::measure::{Cost, create_all, hub, hub_writes, measure, settle, wait};
+use crate::fixtures::{API_VERSION, NAMESPACE, add_member, delivery, source};
+use crate::measure::{Cost, create_all, hub, hub_writes, measure, wait, wait_until_quiet};
 use crate::report::median;
 
 const DELIVERIES: usize = 10;
-/// One for the inventories, and one for each kind.
+/// The watches in each member: one for the inventories, and one for each kind.
 const WATCHES: usize = 6;
 const ROUND_TRIP: Duration = Duration::from_millis(50);
 /// Two rounds of probes.
 const IDLE: Duration = Duration::from_secs(60);
 /// The size that the targets are set for.
 const TARGET_SIZE: usize = 1000;
-const SILENCES: usize = 3;
+const ROUNDS: usize = 3;
 
 struct Fleet {
     size: usize,
@@ -35,15 +35,16 @@ struct Fleet {
 
 pub fn run(size: usize) -> Result<Vec<Figure>> {
     let (fleet, first) = Fleet::start(size)?;
-    let (one, all) = (fleet.measure(|| fleet.change(1, "one"))?, fleet.measure(|| fleet.change(DELIVERIES, "all"))?);
+    let one = fleet.measure(|| fleet.change(1, "one"))?;
+    let all = fleet.measure(|| fleet.change(DELIVERIES, "all"))?;
     let drift = fleet.measure(|| fleet.drift())?;
-    let rest = || {
+    let stay_idle = || {
         sleep(IDLE);
         Ok(())
     };
-    let (idle, idle_writes) = fleet.count_writes(|| fleet.measure(rest))?;
+    let (idle, idle_writes) = fleet.count_writes(|| fleet.measure(stay_idle))?;
     let memory = idle.memory();
-    // Visits go on after the last watch has opened.
+    // Reconciles continue after the last watch has opened, and their writes must be counted.
     let (restart, restart_writes) = fleet.count_writes(|| fleet.restart().inspect(|_| sleep(IDLE)))?;
     fleet.check()?;
     let bounded = |figure: Figure, bound| if size == TARGET_SIZE { figure.at_most(bound) } else { figure };
@@ -66,22 +67,22 @@ pub fn run(size: usize) -> Result<Vec<Figure>> {
     ])
 }
 
-/// The members go silent just before each change, so the service does not know it yet.
+/// How much 100 silent members slow the others. They go silent just before each change, so the service has not noticed.
 pub fn run_with_silence() -> Result<Vec<Figure>> {
     let (fleet, _) = Fleet::start(TARGET_SIZE)?;
     let mut figures = Vec::new();
     for (step, changed) in [("one Delivery changes", 1), ("all ten change", DELIVERIES)] {
-        let timed = |mode| (0..SILENCES).map(move |round| (round, mode));
+        let timed = |mode| (0..ROUNDS).map(move |round| (round, mode));
         let mut seconds = [Vec::new(), Vec::new()];
         for (round, mode) in timed(Mode::Forward).zip(timed(Mode::Silent)).flat_map(<[_; 2]>::from) {
             let edition = format!("{changed}-{round}-{mode:?}");
-            seconds[usize::from(mode == Mode::Silent)].push(fleet.time_the_others(mode, changed, &edition)?);
+            seconds[usize::from(mode == Mode::Silent)].push(fleet.time_responsive_members(mode, changed, &edition)?);
         }
-        let [calm, silent] = seconds.map(|seconds| median(&seconds).unwrap_or(f64::NAN));
+        let [all_answering, silent] = seconds.map(|seconds| median(&seconds).unwrap_or(f64::NAN));
         figures.extend([
-            Figure::new("the 900, while all answer", calm, "s").of(step),
+            Figure::new("the 900, while all answer", all_answering, "s").of(step),
             Figure::new("the 900, beside 100 silent", silent, "s").of(step),
-            Figure::new("slower by", (silent / calm - 1.0) * 100.0, "%").at_most(10.0).of(step),
+            Figure::new("slower by", (silent / all_answering - 1.0) * 100.0, "%").at_most(10.0).of(step),
         ]);
     }
     fleet.check()?;
@@ -92,8 +93,14 @@ fn name(delivery: usize) -> String {
     format!("addon-{delivery}")
 }
 
+/// The paths and objects of a Delivery. `edition` is an annotation on each object, so a new one changes them all.
 fn payload(delivery: usize, edition: &str) -> (Vec<String>, Vec<Value>) {
     Simulator::payload(NAMESPACE, &name(delivery), edition).into_iter().unzip()
+}
+
+/// The URL paths of a Delivery's objects, which are the same in every edition.
+fn paths(delivery: usize) -> Vec<String> {
+    payload(delivery, "any").0
 }
 
 fn is_behind_proxy(member: usize) -> bool {
@@ -101,9 +108,10 @@ fn is_behind_proxy(member: usize) -> bool {
 }
 
 impl Fleet {
-    /// Also gives the cost of the first delivery, to Members that have been reached already.
+    /// Also returns the cost of the first delivery, to Members that are already connected.
     fn start(size: usize) -> Result<(Self, Cost)> {
-        let (hub, members) = (hub()?, Simulator::start(size, ROUND_TRIP)?);
+        let hub = hub()?;
+        let members = Simulator::start(size, ROUND_TRIP)?;
         let proxy = Proxy::start(members.address(), Duration::ZERO)?;
         create_all(size, |member| {
             let address = if is_behind_proxy(member) { proxy.address() } else { members.address() };
@@ -113,7 +121,7 @@ impl Fleet {
         retry("a Delivery is admitted", || fleet.hub.api().dry_run().create(&delivery("probe")));
         let up = || fleet.service.metric(r#"hubtender_member_connections{state="up"}"#);
         wait("every member is reached", || Ok(up() == Some(size as f64)))?;
-        settle(&fleet.hub)?;
+        wait_until_quiet(&fleet.hub)?;
         let first = fleet.measure(|| {
             fleet.edit(DELIVERIES, "first")?;
             (0..DELIVERIES).try_for_each(|index| fleet.hub.api().create(&delivery(&name(index))).map(drop))?;
@@ -128,7 +136,8 @@ impl Fleet {
 
     fn count_writes(&self, step: impl FnOnce() -> Result<Cost>) -> Result<(Cost, Figure)> {
         let writes = || hub_writes(&self.hub) + self.members.writes();
-        let (before, cost) = (writes(), step()?);
+        let before = writes();
+        let cost = step()?;
         Ok((cost, Figure::count("writes to the hub and the members", writes() - before).at_most(0.0)))
     }
 
@@ -144,17 +153,17 @@ impl Fleet {
         self.wait_delivered(deliveries, edition)
     }
 
-    /// Waits until every member holds the edition, and each Delivery's status counts them all as healthy.
+    /// Waits until every member has this version of the objects, and each Delivery counts all members as healthy.
     fn wait_delivered(&self, deliveries: usize, edition: &str) -> Result<()> {
-        self.wait_held(0..self.size, deliveries, edition)?;
-        let all = self.hub.api().objects(OURS, "Delivery");
+        self.wait_applied(0..self.size, deliveries, edition)?;
+        let all = self.hub.api().objects(API_VERSION, "Delivery");
         let is_done = |it: &Value| it["status"]["members"]["healthy"] == self.size;
         wait("every Delivery counts every member", || Ok(all.list()?.iter().all(is_done)))
     }
 
-    /// Looks at the last object to be applied. [`Self::check`] looks at the rest, off the clock.
-    fn wait_held(&self, members: impl Iterator<Item = usize>, deliveries: usize, edition: &str) -> Result<()> {
-        let last: Vec<_> = (0..deliveries).filter_map(|index| payload(index, edition).0.pop()).collect();
+    /// Checks only the last object to be applied. [`Self::check`] checks the others, outside the timed part.
+    fn wait_applied(&self, members: impl Iterator<Item = usize>, deliveries: usize, edition: &str) -> Result<()> {
+        let last: Vec<_> = (0..deliveries).filter_map(|index| paths(index).pop()).collect();
         for (member, path) in members.flat_map(|member| last.iter().map(move |path| (member, path))) {
             wait("a member holds the change", || Ok(self.edition(member, path) == edition))?;
         }
@@ -166,7 +175,7 @@ impl Fleet {
     }
 
     fn drift(&self) -> Result<()> {
-        let path = &payload(0, "").0[0];
+        let path = &paths(0)[0];
         ensure!((0..self.size).all(|member| self.members.delete(member, path)), "an object was missing already");
         (0..self.size).try_for_each(|member| wait("it is repaired", || Ok(self.members.object(member, path).is_some())))
     }
@@ -179,22 +188,22 @@ impl Fleet {
         self.measure(|| wait("every member is watched", || Ok(self.members.watches() == self.size * WATCHES)))
     }
 
-    fn time_the_others(&self, mode: Mode, deliveries: usize, edition: &str) -> Result<f64> {
+    fn time_responsive_members(&self, mode: Mode, deliveries: usize, edition: &str) -> Result<f64> {
         self.proxy.set_mode(mode);
         let start = Instant::now();
         self.edit(deliveries, edition)?;
-        self.wait_held((0..self.size).filter(|member| !is_behind_proxy(*member)), deliveries, edition)?;
+        self.wait_applied((0..self.size).filter(|member| !is_behind_proxy(*member)), deliveries, edition)?;
         let seconds = start.elapsed().as_secs_f64();
         self.proxy.set_mode(Mode::Forward);
         self.wait_delivered(deliveries, edition)?;
-        settle(&self.hub)?;
+        wait_until_quiet(&self.hub)?;
         Ok(seconds)
     }
 
     fn check(&self) -> Result<()> {
         let unserved = self.members.unserved();
         ensure!(unserved.is_empty(), "{} calls were not simulated, such as {}", unserved.len(), unserved[0]);
-        for paths in (0..DELIVERIES).map(|index| payload(index, "").0) {
+        for paths in (0..DELIVERIES).map(paths) {
             let wanted = self.edition(0, &paths[paths.len() - 1]);
             for (member, path) in (0..self.size).flat_map(|member| paths.iter().map(move |path| (member, path))) {
                 ensure!(self.edition(member, path) == wanted, "member {member} lacks edition {wanted} of {path}");

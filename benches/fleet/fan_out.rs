@@ -1,6 +1,6 @@
 //! One new set of 10 objects reaches 100 Clusters, which are two real API servers 50 ms away.
 //!
-//! The clock starts at the set's creation, on a hub that has settled, and stops when the set is applied and every
+//! The clock starts at the set's creation, on a quiet hub, and stops when the set is applied and every
 //! Binding says so. Since 50 Clusters share each server, all but the first to arrive find the objects there already.
 
 use std::time::Duration;
@@ -12,8 +12,8 @@ use testbed::{ControlPlane, Proxy, User, in_parallel};
 
 use crate::figure::Figure;
 use crate::fixtures::{NAMESPACE, config_map, source};
-use crate::measure::{hub, measure, settle, wait};
-use crate::subject::{Start, compare};
+use crate::measure::{hub, measure, wait, wait_until_quiet};
+use crate::process::{Start, compare};
 
 const CLUSTERS: usize = 100;
 const OBJECTS: usize = 10;
@@ -25,7 +25,9 @@ pub fn run(strategy: &str) -> Result<Vec<Figure>> {
 
 fn fan_out(start: Start, strategy: &str) -> Result<Vec<Figure>> {
     let members = in_parallel(["member-0", "member-1"], ControlPlane::start).into_iter().collect::<Result<Vec<_>>>()?;
-    let (hub, capi, labels) = (hub()?, Capi::from_env(), json!({"fleet": "all"}));
+    let hub = hub()?;
+    let capi = Capi::from_env();
+    let labels = json!({"fleet": "all"});
     let proxies =
         members.iter().map(|member| Proxy::start(member.address(), ROUND_TRIP)).collect::<Result<Vec<_>>>()?;
     for (index, (member, proxy)) in members.iter().zip(&proxies).cycle().take(CLUSTERS).enumerate() {
@@ -37,20 +39,21 @@ fn fan_out(start: Start, strategy: &str) -> Result<Vec<Figure>> {
     let objects: Vec<_> = (0..OBJECTS).map(|index| config_map(NAMESPACE, &format!("map-{index}"))).collect();
     hub.api().create(&source("payload", &objects))?;
 
-    let subject = start(&hub)?;
+    let process = start(&hub)?;
     let calls = || members.iter().map(|member| member.audit().count(User::Hubtender, |_| true)).sum::<usize>();
     wait("the Clusters are being probed", || Ok(calls() >= CLUSTERS))?;
-    settle(&hub)?;
+    wait_until_quiet(&hub)?;
     let mut set = capi.set(NAMESPACE, "fan-out", &labels, &["payload"]);
     set["spec"]["strategy"] = json!(strategy);
-    let (sets, bindings) = (capi.sets(hub.api(), NAMESPACE), capi.bindings(hub.api(), NAMESPACE));
+    let sets = capi.sets(hub.api(), NAMESPACE);
+    let bindings = capi.bindings(hub.api(), NAMESPACE);
     let is_applied = |binding: &&Value| binding["spec"]["bindings"][0]["resources"][0]["applied"] == true;
     let work = || {
         hub.api().create(&set)?;
         wait("the set is applied", || Ok(capi.condition(&sets.get("fan-out")?)["status"] == "True"))?;
         wait("every Binding says so", || Ok(bindings.list()?.iter().filter(is_applied).count() == CLUSTERS))
     };
-    let cost = measure(|| subject.usage(), &hub, work)?;
+    let cost = measure(|| process.usage(), &hub, work)?;
 
     for member in &members {
         let maps = member.api().objects("v1", "ConfigMap").within(NAMESPACE).list()?;

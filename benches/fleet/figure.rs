@@ -1,4 +1,4 @@
-//! One measured number, and the bound that it should keep.
+//! One measured number, with its target if it has one.
 
 use serde::Serialize;
 
@@ -14,7 +14,7 @@ pub struct Figure {
     pub value: f64,
     pub unit: &'static str,
     pub target: Option<Target>,
-    /// The same figure of the peer's.
+    /// The same figure as measured for Cluster API's manager.
     pub peer: Option<f64>,
 }
 
@@ -35,7 +35,7 @@ impl Figure {
         Self { target: Some(Target::AtLeast(bound)), ..self }
     }
 
-    /// Says which step of a workload it is from.
+    /// Prefixes the name with the step of the workload that it was measured in.
     pub fn of(self, step: &str) -> Self {
         Self { name: format!("{step}: {}", self.name), ..self }
     }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use testbed::ControlPlane;
 use testbed::capi::kubeconfig_secret;
 
-pub const OURS: &str = "hubtender.dev/v1alpha1";
+pub const API_VERSION: &str = "hubtender.dev/v1alpha1";
 pub const NAMESPACE: &str = "default";
 
 pub fn config_map(namespace: &str, name: &str) -> Value {
@@ -20,17 +20,17 @@ pub fn source(name: &str, objects: &[Value]) -> Value {
     source
 }
 
-/// Delivers the [`source`] of its name to every Member.
+/// A Delivery of the [`source`] of the same name to every Member.
 pub fn delivery(name: &str) -> Value {
     let spec =
         json!({"memberSelector": {"matchLabels": {"fleet": "all"}}, "sources": [{"kind": "ConfigMap", "name": name}]});
-    json!({"apiVersion": OURS, "kind": "Delivery", "metadata": {"name": name, "namespace": NAMESPACE}, "spec": spec})
+    json!({"apiVersion": API_VERSION, "kind": "Delivery", "metadata": {"name": name, "namespace": NAMESPACE}, "spec": spec})
 }
 
 pub fn add_member(hub: &ControlPlane, name: &str, kubeconfig: &Value) -> Result<()> {
     hub.api().create(&kubeconfig_secret(NAMESPACE, name, kubeconfig))?;
     hub.api().create(&json!({
-        "apiVersion": OURS, "kind": "Member",
+        "apiVersion": API_VERSION, "kind": "Member",
         "metadata": {"name": name, "namespace": NAMESPACE, "labels": {"fleet": "all"}},
         "spec": {"kubeconfigSecretRef": {"name": format!("{name}-kubeconfig")}},
     }))?;

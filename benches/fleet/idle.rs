@@ -1,6 +1,6 @@
-//! A hub with every CRD and nothing to do, and then with 20,000 Secrets and ConfigMaps that do not concern the service.
+//! Memory on an idle hub with every CRD, and then with 20,000 Secrets and ConfigMaps that the service does not use.
 //!
-//! It meets them twice: as events while they are created, and in lists after a restart.
+//! The service sees those objects twice: as watch events while they are created, and in lists after a restart.
 
 use std::thread::sleep;
 use std::time::Duration;

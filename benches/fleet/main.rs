@@ -10,10 +10,10 @@ mod figure;
 mod fixtures;
 mod idle;
 mod measure;
+mod process;
 mod reactions;
 mod refusals;
 mod report;
-mod subject;
 mod webhook;
 
 use anyhow::{Context, Result, ensure};
@@ -46,15 +46,16 @@ fn main() -> Result<()> {
         let names: Vec<_> = WORKLOADS.iter().map(|(name, _)| *name).collect();
         ensure!(names.iter().any(|name| name.contains(filter)), "no workload's name holds {filter:?}: {names:?}");
     }
-    let runs = measure::setting("BENCH_RUNS", std::num::NonZeroUsize::MIN)?;
-    subject::isolate()?;
+    let runs = measure::env_number("BENCH_RUNS", std::num::NonZeroUsize::MIN)?;
+    process::isolate()?;
     // The simulator has a socket for each member.
     rlimit::increase_nofile_limit(u64::MAX)?;
     if cfg!(debug_assertions) {
         println!("This is a debug build: the figures say little.\n");
     }
     println!("{}", report::HEAD);
-    let (cores, mut rows) = (std::thread::available_parallelism()?, Vec::new());
+    let cores = std::thread::available_parallelism()?;
+    let mut rows = Vec::new();
     for (name, workload) in WORKLOADS {
         if filters.is_empty() || filters.iter().any(|filter| name.contains(filter)) {
             let figures = (0..runs.get()).map(|_| workload()).collect::<Result<Vec<_>>>().context(name)?;

@@ -1,4 +1,4 @@
-//! Waiting for a piece of work, and what it costs the process that does it.
+//! Waits for a piece of work to finish, and measures its time, memory, CPU and requests.
 
 use std::str::FromStr;
 use std::thread::sleep;
@@ -11,9 +11,9 @@ use crate::HUBTENDER;
 use crate::figure::Figure;
 
 /// As many calls as the service makes to one cluster at once.
-const AT_ONCE: usize = 16;
-const PATIENCE: Duration = Duration::from_mins(15);
-/// The testbed's waits look only four times a second, which would count against the service.
+const CONCURRENCY: usize = 16;
+const WAIT_TIMEOUT: Duration = Duration::from_mins(15);
+/// The testbed's own waits poll only four times a second, which would add to the measured time.
 const POLL: Duration = Duration::from_millis(50);
 /// Longer than any delay by which the service batches its writes.
 const QUIET: Duration = Duration::from_secs(3);
@@ -30,7 +30,7 @@ impl Cost {
         Figure::new("time", self.seconds, "s")
     }
 
-    /// The process's highest since it started.
+    /// The process's peak memory since it started.
     pub fn memory(&self) -> Figure {
         Figure::new("peak memory", self.peak_rss_mib, "MiB")
     }
@@ -44,17 +44,19 @@ impl Cost {
     }
 }
 
-/// Times `work`, which returns once the process has finished. Its other costs count until the hub is quiet again.
+/// Times `work`, which returns once the process has finished. The other costs count until the hub is quiet again.
 pub fn measure(
     usage: impl Fn() -> Result<Usage>,
     hub: &ControlPlane,
     work: impl FnOnce() -> Result<()>,
 ) -> Result<Cost> {
     let requests = || hub.audit().count(User::Hubtender, |_| true);
-    let (requests_before, before, start) = (requests(), usage()?, Instant::now());
+    let requests_before = requests();
+    let before = usage()?;
+    let start = Instant::now();
     work()?;
     let seconds = start.elapsed().as_secs_f64();
-    settle(hub)?;
+    wait_until_quiet(hub)?;
     let after = usage()?;
     Ok(Cost {
         seconds,
@@ -67,7 +69,7 @@ pub fn measure(
 pub fn wait(what: &str, mut holds: impl FnMut() -> Result<bool>) -> Result<()> {
     let start = Instant::now();
     while !holds()? {
-        ensure!(start.elapsed() < PATIENCE, "waited {PATIENCE:?} until {what}");
+        ensure!(start.elapsed() < WAIT_TIMEOUT, "waited {WAIT_TIMEOUT:?} until {what}");
         sleep(POLL);
     }
     Ok(())
@@ -78,7 +80,7 @@ pub fn hub_writes(hub: &ControlPlane) -> usize {
 }
 
 /// Waits until the process has written nothing to the hub for a while.
-pub fn settle(hub: &ControlPlane) -> Result<()> {
+pub fn wait_until_quiet(hub: &ControlPlane) -> Result<()> {
     wait("the hub is quiet", || {
         let before = hub_writes(hub);
         sleep(QUIET);
@@ -95,11 +97,11 @@ pub fn hub() -> Result<ControlPlane> {
 
 /// Calls `create` for each index below `count`, several at once.
 pub fn create_all(count: usize, create: impl Fn(usize) -> Result<()> + Sync) -> Result<()> {
-    in_parallel(0..AT_ONCE, |first| (first..count).step_by(AT_ONCE).try_for_each(&create)).into_iter().collect()
+    in_parallel(0..CONCURRENCY, |first| (first..count).step_by(CONCURRENCY).try_for_each(&create)).into_iter().collect()
 }
 
-/// A variable's value, unless it is unset or empty.
-pub fn setting<T: FromStr>(variable: &str, default: T) -> Result<T> {
+/// The number in an environment variable, or `default` if it is unset or empty.
+pub fn env_number<T: FromStr>(variable: &str, default: T) -> Result<T> {
     match std::env::var(variable).unwrap_or_default().as_str() {
         "" => Ok(default),
         text => text.parse().map_err(|_| anyhow!("{variable} is {text:?}, and must be a number")),

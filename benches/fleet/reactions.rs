@@ -1,4 +1,4 @@
-//! How soon one change is answered, with one member on loopback. Each figure is the slowest of ten objects.
+//! How soon the service reacts to one edit, with one member on loopback. Each figure is the slowest of ten objects.
 
 use std::thread::sleep;
 use std::time::{Duration, Instant};
@@ -32,7 +32,8 @@ pub fn run() -> Result<Vec<Figure>> {
 
 fn slowest(what: Edited) -> Result<f64> {
     let planes = hub_and_member()?;
-    let (hub, member) = (&planes[0], &planes[1]);
+    let hub = &planes[0];
+    let member = &planes[1];
     planes.iter().try_for_each(|plane| plane.api().create_namespace(NAMESPACE).map(drop))?;
     let _service = Service::start(HUBTENDER, hub, &[])?;
     let names: Vec<String> = (0..OBJECTS).map(|index| format!("map-{index}")).collect();

@@ -1,4 +1,4 @@
-//! How soon input past a limit is refused, and the peak memory of a process that has seen nothing else.
+//! How soon input over a limit is refused, and the peak memory of a fresh process that has handled only that input.
 
 use anyhow::Result;
 use testbed::hostile::{self, Range};

@@ -1,4 +1,4 @@
-//! Sums up a workload's runs, for the table and for the JSON file.
+//! Summarizes a workload's runs, for the printed table and for the JSON file.
 
 use serde::Serialize;
 
@@ -48,7 +48,8 @@ pub fn rows(workload: &'static str, runs: &[Vec<Figure>]) -> Vec<Row> {
 impl std::fmt::Display for Row {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let with_unit = |value| format!("{} {}", number(value), self.unit).trim_end().to_owned();
-        let (mut ours, all) = (with_unit(self.median), sorted(&self.values));
+        let mut ours = with_unit(self.median);
+        let all = sorted(&self.values);
         if let [low, .., high] = all[..] {
             ours += &format!(" ({} to {})", number(low), number(high));
         }

@@ -1,4 +1,4 @@
-//! wrk sends the review of one new set to the mutating webhook, over 16 kept TLS connections.
+//! Webhook throughput: wrk sends the review of one new ClusterResourceSet over 16 keep-alive TLS connections.
 
 use std::process::Command;
 
@@ -10,7 +10,7 @@ use testbed::scratch_dir;
 use crate::figure::Figure;
 use crate::fixtures::NAMESPACE;
 use crate::measure::hub;
-use crate::subject::{Start, compare};
+use crate::process::{Start, compare};
 
 const SCRIPT: &str = r#"
 wrk.method = "POST"
@@ -29,8 +29,9 @@ pub fn run() -> Result<Vec<Figure>> {
 
 fn load(start: Start) -> Result<Vec<Figure>> {
     let hub = hub()?;
-    let subject = start(&hub)?;
-    let ((url, client), review) = (subject.webhook(&hub)?, review().to_string());
+    let process = start(&hub)?;
+    let (url, client) = process.webhook(&hub)?;
+    let review = review().to_string();
     let answer: Value = serde_json::from_str(client.post(&url, review.as_str())?.body())?;
     ensure!(answer["response"]["allowed"] == true && answer["response"]["patch"].is_string(), "no patch: {answer}");
 
@@ -47,7 +48,7 @@ fn load(start: Start) -> Result<Vec<Figure>> {
     Ok(vec![
         Figure::new("rate", number("requests")? * 1e6 / number("microseconds")?, "a second").at_least(4850.0 * 5.0),
         Figure::new("p99", number("p99")? / 1e3, "ms").at_most(26.0 / 10.0),
-        Figure::new("peak memory", subject.usage()?.peak_rss_mib, "MiB"),
+        Figure::new("peak memory", process.usage()?.peak_rss_mib, "MiB"),
     ])
 }
 

@@ -1,4 +1,4 @@
-//! Which objects a list or a watch covers, and how much of each it should_store.
+//! Which objects a list or a watch covers, and how much of each it stores.
 
 use std::fmt::Write;
 

@@ -1,8 +1,8 @@
 //! The content of the self-signed certificate's Secret, and the next step of its rotation. No I/O.
 //!
-//! A rotation has three steps: add a new CA to the bundle, serve the new CA's certificate, and remove the old CA. Each of
-//! the last two waits until the step before has been published for the overlap period. No client is therefore served a
-//! certificate that it does not trust yet.
+//! A rotation has three steps: add a new CA to the bundle, serve the new CA's certificate, and remove the old CA.
+//! Each of the last two waits until the step before has been published for the overlap period, so no client is served
+//! a certificate that it does not trust yet.
 
 use std::{collections::BTreeSet, time::Duration};
 

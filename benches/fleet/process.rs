@@ -1,4 +1,4 @@
-//! Whom a workload measures: the service, and with `BENCH_PEER` a Cluster API manager as well.
+//! The process that a workload measures: hubtender, and with `BENCH_PEER` also a Cluster API manager (the peer).
 
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
@@ -12,17 +12,18 @@ use testbed::{ControlPlane, Peer, Service, Usage, binaries};
 use crate::HUBTENDER;
 use crate::figure::Figure;
 
-pub enum Subject {
-    Ours(Service),
+pub enum Process {
+    Hubtender(Service),
     Peer(Peer),
 }
 
-pub type Start<'a> = &'a dyn Fn(&ControlPlane) -> Result<Subject>;
+/// Starts the process to measure against a hub.
+pub type Start<'a> = &'a dyn Fn(&ControlPlane) -> Result<Process>;
 
-impl Subject {
+impl Process {
     pub fn usage(&self) -> Result<Usage> {
         match self {
-            Self::Ours(service) => service.usage(),
+            Self::Hubtender(service) => service.usage(),
             Self::Peer(peer) => peer.usage(),
         }
     }
@@ -30,7 +31,7 @@ impl Subject {
     /// The URL of its mutating webhook for sets, and a client that trusts it.
     pub fn webhook(&self, hub: &ControlPlane) -> Result<(String, Client)> {
         Ok(match self {
-            Self::Ours(service) => (
+            Self::Hubtender(service) => (
                 format!("https://{}/mutate/clusterresourceset", service.webhook_address()),
                 Service::webhook_client(hub.api(), "hubtender-system")?,
             ),
@@ -45,10 +46,10 @@ pub fn compare(workload: impl Fn(Start) -> Result<Vec<Figure>>) -> Result<Vec<Fi
         let service = Service::start(HUBTENDER, hub, &[])?;
         service.wait_controller("resource-sets", true);
         Capi::from_env().wait_for_admission(hub.api());
-        Ok(Subject::Ours(service))
+        Ok(Process::Hubtender(service))
     })?;
     if let Some(binary) = peer() {
-        let peers = workload(&|hub| Peer::start(&binary, hub).map(Subject::Peer))?;
+        let peers = workload(&|hub| Peer::start(&binary, hub).map(Process::Peer))?;
         figures.iter_mut().zip(peers).for_each(|(ours, peers)| ours.peer = Some(peers.value));
     }
     Ok(figures)
@@ -58,14 +59,15 @@ fn peer() -> Option<PathBuf> {
     std::env::var_os("BENCH_PEER").filter(|path| !path.is_empty()).map(PathBuf::from)
 }
 
-/// The peer's webhook listens on every interface, so with a peer the benchmark starts again where there is only loopback.
+/// With a peer, restarts the benchmark in a network namespace that has only loopback, because the peer's webhook
+/// listens on every interface.
 pub fn isolate() -> Result<()> {
     let Some(binary) = peer() else { return Ok(()) };
     ensure!(binary.is_file(), "PEER is {}, which is no file", binary.display());
     if Peer::is_isolated() {
         return Ok(());
     }
-    // Nothing can be downloaded afterwards.
+    // Download the binaries now, because the new namespace has no network.
     ["etcd", "kube-apiserver"].into_iter().try_for_each(|program| binaries::path(program).map(drop))?;
     let mut command = Command::new("unshare");
     command.args(["--map-root-user", "--net", "sh", "-c", r#"ip link set lo up && exec "$@""#, "bench"]);
