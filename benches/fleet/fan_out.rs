@@ -1,7 +1,7 @@
-//! One new set of 10 objects reaches 100 Clusters, which are two real API servers 50 ms away.
+//! One new ClusterResourceSet of 10 objects is applied to 100 Clusters, which are two real API servers 50 ms away.
 //!
-//! The clock starts at the set's creation, on a quiet hub, and stops when the set is applied and every
-//! Binding says so. Since 50 Clusters share each server, all but the first to arrive find the objects there already.
+//! The time runs from the set's creation on a quiet hub until the set and every Binding report that it is applied. Since
+//! 50 Clusters share each server, all but the first find that the objects already exist.
 
 use std::time::Duration;
 
