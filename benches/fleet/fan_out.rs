@@ -1,7 +1,7 @@
 //! One new ClusterResourceSet of 10 objects is applied to 100 Clusters, which are two real API servers 50 ms away.
 //!
-//! The time runs from the set's creation on a quiet hub until the set and every Binding report that it is applied. Since
-//! 50 Clusters share each server, all but the first find that the objects already exist.
+//! The time runs from the set's creation on a quiet hub until the set and every Binding report that it is applied.
+//! Since 50 Clusters share each server, all but the first find that the objects already exist.
 
 use std::time::Duration;
 

@@ -24,7 +24,8 @@ pub fn source(name: &str, objects: &[Value]) -> Value {
 pub fn delivery(name: &str) -> Value {
     let spec =
         json!({"memberSelector": {"matchLabels": {"fleet": "all"}}, "sources": [{"kind": "ConfigMap", "name": name}]});
-    json!({"apiVersion": API_VERSION, "kind": "Delivery", "metadata": {"name": name, "namespace": NAMESPACE}, "spec": spec})
+    let metadata = json!({"name": name, "namespace": NAMESPACE});
+    json!({"apiVersion": API_VERSION, "kind": "Delivery", "metadata": metadata, "spec": spec})
 }
 
 pub fn add_member(hub: &ControlPlane, name: &str, kubeconfig: &Value) -> Result<()> {

@@ -173,11 +173,9 @@ impl Verdict {
         let patch_type = patch.as_ref().map(|_| "JSONPatch");
         let response = Response { uid, allowed, status, patch_type, patch, warnings };
         let mut text = Vec::with_capacity(512);
+        let review = ResponseReview { api_version: API_VERSION, kind: "AdmissionReview", response };
         // Writing to a Vec cannot fail.
-        let _ = serde_json::to_writer(
-            &mut text,
-            &ResponseReview { api_version: API_VERSION, kind: "AdmissionReview", response },
-        );
+        let _ = serde_json::to_writer(&mut text, &review);
         text
     }
 }

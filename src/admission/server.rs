@@ -1,7 +1,7 @@
 //! The HTTP server for webhooks and health checks.
 //!
-//! `axum::serve` has no timeouts, so this has its own accept loop. A silent client holds one connection for a few seconds
-//! and nothing else.
+//! `axum::serve` has no timeouts, so this has its own accept loop. A silent client holds one connection for a few
+//! seconds and nothing else.
 
 use std::{sync::Arc, time::Duration};
 

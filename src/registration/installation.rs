@@ -1,7 +1,8 @@
 //! The objects of one installation, and the annotation that marks it as uninstalled.
 //!
 //! The annotation is on the Lease. Its value is the UID that the mutating webhook configuration had at the uninstall. A
-//! replica that restarts therefore stays stopped, while a new install has a new configuration and clears the annotation.
+//! replica that restarts therefore stays stopped, while a new install has a new configuration and clears the
+//! annotation.
 
 use std::convert::Infallible;
 

@@ -78,7 +78,10 @@ impl Registration {
         };
         let runner =
             Runner::new(if scope == ReconcileScope::Entries { "registration" } else { "registration/bundles" });
-        tokio::select! { never = runner.run(&queue, |_| self.clone().reconcile(scope)) => never, never = requeue_on_change => never }
+        tokio::select! {
+            never = runner.run(&queue, |_| self.clone().reconcile(scope)) => never,
+            never = requeue_on_change => never,
+        }
     }
 
     async fn reconcile(self: Arc<Self>, scope: ReconcileScope) -> Result<Outcome, ReconcileError> {
@@ -158,12 +161,8 @@ impl Registration {
     fn wanted_entries(&self, configuration: &Configuration) -> Option<Vec<Value>> {
         let Installation { name, namespace } = &self.installation;
         let entries = if configuration.is_for_named_kinds {
-            self.named_kind_entries
-                .borrow()
-                .clone()?
-                .into_iter()
-                .map(|entry| entry.with_safeguards(namespace))
-                .collect()
+            let entries = self.named_kind_entries.borrow().clone()?;
+            entries.into_iter().map(|entry| entry.with_safeguards(namespace)).collect()
         } else {
             self.entries.clone()
         };

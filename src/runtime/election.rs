@@ -1,8 +1,9 @@
 //! Leader election through a Lease.
 //!
-//! No decision uses another machine's clock. A candidate waits for the Lease's duration on its own monotonic clock, from
-//! when it last saw the Lease change. The leader stops after two thirds of that duration, counted from when it sent its
-//! last accepted renewal. Every write is conditional. No replica leads while the Lease is marked [`UNINSTALLED`].
+//! No decision uses another machine's clock. A candidate waits for the Lease's duration on its own monotonic clock,
+//! from when it last saw the Lease change. The leader stops after two thirds of that duration, counted from when it
+//! sent its last accepted renewal. Every write is conditional. No replica leads while the Lease is marked
+//! [`UNINSTALLED`].
 
 use std::{
     convert::Infallible,

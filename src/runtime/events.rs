@@ -17,6 +17,7 @@ use crate::{
     api::{
         Key, Kind, Metadata,
         condition::{shortened, whole_seconds},
+        non_empty,
     },
     rules::hash::sha256_hex,
 };
@@ -66,7 +67,8 @@ impl Events {
     pub fn publish(&self, kind: &Kind, object: &Metadata, severity: Severity, reason: impl Display, message: &str) {
         let reason = reason.to_string();
         let digest = sha256_hex([&object.uid, &reason, message]);
-        let namespace = if object.namespace.is_empty() { "default" } else { &object.namespace };
+        // Events about a cluster-scoped object go in `default`, as Kubernetes' own do.
+        let namespace = non_empty(&object.namespace).unwrap_or("default");
         let key = Key::new(namespace, format!("hubtender.{}", &digest[..32]));
         if !self.is_new(&key) {
             return;

@@ -74,7 +74,10 @@ impl SelfSigned {
                 let _ = published.changed().await;
             }
         };
-        tokio::select! { never = RUNNER.run(&queue, |_| self.clone().reconcile()) => never, never = requeue_on_publish => never }
+        tokio::select! {
+            never = RUNNER.run(&queue, |_| self.clone().reconcile()) => never,
+            never = requeue_on_publish => never,
+        }
     }
 
     async fn reconcile(self: Arc<Self>) -> Result<Outcome, TlsError> {

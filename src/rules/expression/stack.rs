@@ -1,7 +1,7 @@
 //! Gives the CEL crate enough stack to recurse, and catches its panics.
 //!
-//! In a debug build its parser takes about 150 KiB of stack for each level of nesting, and its interpreter about 90 KiB.
-//! An overflow would abort the process, so deep expressions do not run on the caller's stack.
+//! In a debug build its parser takes about 150 KiB of stack for each level of nesting, and its interpreter about 90
+//! KiB. An overflow would abort the process, so deep expressions do not run on the caller's stack.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::thread;

@@ -1,6 +1,7 @@
 //! Builds JSON values from YAML events, with Go's treatment of duplicate keys, merges and aliases.
 //!
-//! Recursion stops at the depth limit, which counts what aliases bring in, and every copy is charged to the budget first.
+//! Recursion stops at the depth limit, which counts what aliases bring in, and every copy is charged to the budget
+//! first.
 
 use std::collections::HashMap;
 

@@ -41,7 +41,8 @@ fn requirement(term: &str) -> Result<Requirement, String> {
     } else {
         (term, "Exists", Vec::new())
     };
-    let (key, values): (_, Vec<String>) = (key.trim(), values.into_iter().map(|value| value.trim().into()).collect());
+    let key = key.trim();
+    let values: Vec<String> = values.into_iter().map(|value| value.trim().into()).collect();
     match key_cause("key", key).or_else(|| values.iter().find_map(|value| value_cause("values", value))) {
         Some(cause) => Err(cause.message),
         None => Ok(Requirement { key: key.into(), operator: operator.into(), values }),
