@@ -1,7 +1,6 @@
 //! Admission webhooks and controllers for multi-cluster Kubernetes hubs.
 //!
-//! The product is the `hubtender` binary. Each module imports only from those below it:
-//! `cli`, `admission`, `tls`, `controllers`, `registration`, `apply`, `members`, `runtime`, `rules`, `api`.
+//! The product is the `hubtender` binary. `docs/architecture.md` lists the modules, and which may import which.
 
 mod admission;
 mod api;
