@@ -75,6 +75,8 @@ impl Request {
 #[derive(Debug)]
 pub struct Audit {
     path: PathBuf,
+    /// Requests that arrived earlier are left out.
+    since: jiff::Timestamp,
     read: Mutex<Progress>,
 }
 
@@ -87,7 +89,14 @@ struct Progress {
 
 impl Audit {
     pub(crate) fn new(path: PathBuf) -> Self {
-        Self { path, read: Mutex::default() }
+        Self { path, since: jiff::Timestamp::MIN, read: Mutex::default() }
+    }
+
+    /// Forgets every request so far, including a watch whose end is yet to be logged.
+    pub(crate) fn clear(&mut self) -> std::io::Result<()> {
+        self.since = jiff::Timestamp::now();
+        self.read = Mutex::new(Progress { offset: self.path.metadata()?.len(), ..Progress::default() });
+        Ok(())
     }
 
     /// Every request by `user`.
@@ -122,7 +131,7 @@ impl Audit {
             if let Ok(event) = serde_json::from_slice::<Value>(&line)
                 && ids.insert(event["auditID"].to_string())
             {
-                requests.push(Request::from_event(&event));
+                requests.extend(Some(Request::from_event(&event)).filter(|request| request.received >= self.since));
             }
             line.clear();
         }

@@ -11,6 +11,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use crate::process::{Process, scratch_dir};
+use crate::snapshot::Snapshot;
 use crate::{Api, Audit, Port, audit, binaries, etcd, pki};
 
 const CONTROLLERS: &str = "garbagecollector,namespace,clusterrole-aggregation,serviceaccount,serviceaccount-token";
@@ -64,7 +65,9 @@ impl ControlPlane {
     /// Starts an empty cluster and waits until it is ready. Costs a few CPU seconds and about 260 MiB.
     pub fn start(name: &str) -> Result<Self> {
         let dir = scratch_dir(name)?;
-        let (port, ca_pem, secret) = (Port::reserve()?, pki::write(&dir)?, pki::random_token()?);
+        let port = Port::reserve()?;
+        let ca_pem = pki::write(&dir)?;
+        let secret = pki::random_token()?;
         let api = Api::new(&format!("https://{}", port.address()), &ca_pem, &token(User::Admin, &secret))?;
         let audit = Audit::new(dir.join("audit.log"));
         let plane = Self { name: name.to_owned(), dir, port, ca_pem, secret, api, audit, state: Mutex::default() };
@@ -73,8 +76,8 @@ impl ControlPlane {
         for user in User::ALL {
             let group = if user == User::Unprivileged { "testbed:users" } else { "system:masters" };
             tokens += &format!("{},{name},{name},{group}\n", plane.token(user), name = user.name());
-            fs::write(plane.kubeconfig_path(user), format!("{:#}", plane.kubeconfig(user)))?;
         }
+        plane.write_kubeconfigs()?;
         tokens += &format!("{},{name},{name},testbed:users\n", plane.confined_token(), name = User::Hubtender.name());
         fs::write(plane.dir.join("tokens.csv"), tokens)?;
         fs::write(plane.dir.join("audit-policy.json"), audit::policy().to_string())?;
@@ -194,6 +197,35 @@ impl ControlPlane {
     pub(crate) fn certificates(&self) -> Result<[String; 3]> {
         let read = |file| fs::read_to_string(self.dir.join(file));
         Ok([self.ca_pem.clone(), read("tls.crt")?, read("tls.key")?])
+    }
+
+    /// Saves the cluster's data.
+    pub(crate) fn snapshot(&self) -> Result<Snapshot> {
+        Snapshot::save(&self.state().etcd_prefix)
+    }
+
+    /// Whether only the API server runs, and on the data that `snapshot` was taken of.
+    pub(crate) fn is_reusable(&self, snapshot: &Snapshot) -> bool {
+        let state = self.state();
+        state.api_server.is_some() && state.controller_manager.is_none() && state.etcd_prefix == snapshot.prefix()
+    }
+
+    /// Forgets what an earlier test has left outside etcd: audit entries, cached discovery and a confined kubeconfig.
+    pub(crate) fn reset_client_state(&mut self) -> Result<()> {
+        self.audit.clear()?;
+        self.api = Api::new(&format!("https://{}", self.address()), &self.ca_pem, &self.token(User::Admin))?;
+        let kubectl_cache = self.dir.join("kubectl");
+        if kubectl_cache.exists() {
+            fs::remove_dir_all(kubectl_cache)?;
+        }
+        self.write_kubeconfigs()
+    }
+
+    fn write_kubeconfigs(&self) -> Result<()> {
+        for user in User::ALL {
+            fs::write(self.kubeconfig_path(user), format!("{:#}", self.kubeconfig(user)))?;
+        }
+        Ok(())
     }
 
     fn state(&self) -> MutexGuard<'_, State> {

@@ -12,12 +12,17 @@ use serde_json::Value;
 
 use crate::capi::Capi;
 use crate::wait::poll;
-use crate::{Api, parse_yaml};
+use crate::{Api, ApiError, parse_yaml};
 
 const STAND_INS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/crds");
 
-/// Installs every group, with the Cluster API flavour that the environment picks, and what `hubtender crds` prints.
+/// Installs [`all`].
 pub fn install_all(api: &Api, hubtender: &Path) -> Result<()> {
+    install(api, &all(hubtender)?)
+}
+
+/// Every group, with the Cluster API version that the environment picks, and what `hubtender crds` prints.
+pub fn all(hubtender: &Path) -> Result<Vec<Value>> {
     let mut all = own(hubtender)?;
     all.extend(group(Capi::from_env().folder())?);
     for entry in fs::read_dir(STAND_INS)? {
@@ -26,7 +31,7 @@ pub fn install_all(api: &Api, hubtender: &Path) -> Result<()> {
             all.extend(group(&name)?);
         }
     }
-    install(api, &all)
+    Ok(all)
 }
 
 /// What `hubtender crds` prints.
@@ -51,15 +56,38 @@ pub fn install(api: &Api, crds: &[Value]) -> Result<()> {
     for crd in crds {
         api.apply(crd).with_context(|| format!("applying CRD {}", crd["metadata"]["name"]))?;
     }
-    for spec in crds.iter().map(|crd| &crd["spec"]) {
-        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-        let mut versions = spec["versions"].as_array().into_iter().flatten();
-        let stored = versions.find(|version| version["storage"] == true).context("a CRD has no stored version")?;
-        let kind = text(&spec["names"]["kind"]);
-        let objects = api.objects(&format!("{}/{}", text(&spec["group"]), text(&stored["name"])), &kind);
-        poll(|| objects.list()).map_err(|error| anyhow!("{kind} is not served: {error}"))?;
+    wait_served(api, crds)
+}
+
+/// Waits until the stored version of each CRD can be listed.
+pub(crate) fn wait_served(api: &Api, crds: &[Value]) -> Result<()> {
+    for crd in crds {
+        let (api_version, kind) = stored_kind(crd)?;
+        poll(|| api.objects(&api_version, kind).list()).map_err(|error| anyhow!("{kind} is not served: {error}"))?;
     }
     Ok(())
+}
+
+/// Waits until discovery has forgotten each CRD.
+pub(crate) fn wait_unserved(api: &Api, crds: &[Value]) -> Result<()> {
+    for crd in crds {
+        let (api_version, kind) = stored_kind(crd)?;
+        poll(|| match api.request("GET", &format!("/apis/{api_version}"), None) {
+            Err(ApiError { code: 404, .. }) => Ok(()),
+            other => Err(anyhow!("{kind} is still served: {other:?}")),
+        })?;
+    }
+    Ok(())
+}
+
+/// The `apiVersion` and kind that a CRD stores.
+fn stored_kind(crd: &Value) -> Result<(String, &str)> {
+    let spec = &crd["spec"];
+    let mut versions = spec["versions"].as_array().into_iter().flatten();
+    let stored = versions.find(|version| version["storage"] == true).context("a CRD has no stored version")?;
+    let [group, version, kind] =
+        [&spec["group"], &stored["name"], &spec["names"]["kind"]].map(|text| text.as_str().unwrap_or_default());
+    Ok((format!("{group}/{version}"), kind))
 }
 
 /// Deletes CRDs and waits until they are gone.

@@ -29,6 +29,8 @@ fn start() -> Result<Etcd> {
     command.args(["--listen-client-urls", &url, "--advertise-client-urls", &url]);
     command.args(["--listen-peer-urls", &peer, "--initial-advertise-peer-urls", &peer]);
     command.args(["--initial-cluster", &format!("default={peer}")]);
+    // Its heap is small, so the default collects garbage far more often than it needs to.
+    command.env("GOGC", "400");
     let mut process = Process::spawn(&command, &dir.join("etcd.log"))?;
     let client = http::Client::trusting("")?;
     process.wait_until("healthy", || {

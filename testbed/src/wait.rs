@@ -23,12 +23,17 @@ pub fn timeout() -> Duration {
 }
 
 /// Repeats `attempt` until it succeeds, or returns its last error at the deadline.
+///
+/// A slow attempt is followed by a pause as long, up to a second, so that polling leaves a busy machine to the servers.
 pub(crate) fn poll<T, E>(mut attempt: impl FnMut() -> Result<T, E>) -> Result<T, E> {
     let deadline = Instant::now() + timeout();
     let mut pause = Duration::from_millis(20);
     loop {
+        let started = Instant::now();
         match attempt() {
-            Err(_) if Instant::now() < deadline => thread::sleep(pause),
+            Err(_) if Instant::now() < deadline => {
+                thread::sleep(started.elapsed().clamp(pause, Duration::from_secs(1)))
+            }
             outcome => return outcome,
         }
         pause = (pause * 3 / 2).min(Duration::from_millis(250));

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 use testbed::capi::Capi;
-use testbed::{ControlPlane, Mode, Proxy, User, crds, eventually};
+use testbed::{ControlPlane, Mode, PooledPlane, Proxy, User, crds, eventually};
 
 #[test]
 fn a_control_plane_audits_its_users_and_keeps_its_data_until_wiped() {
@@ -31,6 +31,39 @@ fn a_control_plane_audits_its_users_and_keeps_its_data_until_wiped() {
     assert!(namespaces.exists("kept"));
     plane.wipe().unwrap();
     assert!(!namespaces.exists("kept"));
+}
+
+/// No other test in this binary uses the pool, so this one knows which server it gets.
+#[test]
+fn a_pooled_server_is_reused_with_its_data_audit_log_and_credentials_reset() {
+    let capi = Capi::from_env();
+    let definitions = crds::group(capi.folder()).unwrap();
+    let first = PooledPlane::acquire(&definitions).unwrap();
+    let address = first.address();
+    let metadata = json!({"name": "held", "namespace": "default", "finalizers": ["example.org/hold"]});
+    first
+        .api_as(User::Hubtender)
+        .create(&json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}))
+        .unwrap();
+    first.api().objects("v1", "Namespace").patch("default", &json!({"metadata": {"labels": {"a": "b"}}})).unwrap();
+    crds::remove(first.api(), &definitions[..1]).unwrap();
+    first.confine_service().unwrap();
+    eventually("the write is audited", || first.audit().requests(User::Hubtender), |all| !all.is_empty());
+    drop(first);
+
+    let second = PooledPlane::acquire(&definitions).unwrap();
+    assert_eq!(second.address(), address);
+    assert!(!second.api().objects("v1", "ConfigMap").within("default").exists("held"));
+    assert!(second.api().objects("v1", "Namespace").get("default").unwrap()["metadata"]["labels"]["a"].is_null());
+    assert!(second.api().refresh(&definitions[0]).is_ok());
+    assert_eq!(second.audit().requests(User::Hubtender), []);
+    let kubeconfig = std::fs::read_to_string(second.kubeconfig_path(User::Hubtender)).unwrap();
+    assert!(kubeconfig.contains(&second.token(User::Hubtender)));
+    drop(second);
+
+    let third = PooledPlane::acquire(&[]).unwrap();
+    assert_eq!(third.address(), address);
+    assert_eq!(capi.clusters(third.api(), "default").list().unwrap_err().code, 404);
 }
 
 #[test]

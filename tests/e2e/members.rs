@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use testbed::{Fault, Objects, Proxy, Saboteur, User, eventually, retry};
+use testbed::{Fault, Objects, Proxy, Saboteur, User, eventually, in_parallel, retry};
 
 use crate::world::{MEMBERS, Scene, assert_denied, assert_mentions};
 
@@ -95,20 +95,59 @@ fn each_way_of_being_out_of_reach_gives_its_cause() {
     assert_mentions(&String::from_utf8_lossy(&table.stdout), &["True", "Reachable", version.as_str().unwrap()]);
 }
 
+/// What a probe reads first. It goes on to `/version` only if this succeeds.
+const PROBED: &str = "/api/v1/namespaces/kube-system";
+/// A throttled call is made four times before it counts as refused.
+const THROTTLED_PROBE: [Fault; 4] = [Fault::Throttled; 4];
+
+/// Adds a reachable Member whose next probes meet `faults`.
+///
+/// A probe starts 3 s after the last one even if that is still retrying, which a throttled one does for up to 2.8 s.
+/// On a busy machine the two then share the faults, so a test must hold however they are shared.
+fn probed_with(scene: &Scene, name: &str, faults: &[Fault]) -> Saboteur {
+    let plane = &MEMBERS[0];
+    let proxy = Saboteur::start(plane, &plane.token(User::Hubtender), 0).unwrap();
+    proxy.grant("token");
+    scene.cluster_at(name, &plane.kubeconfig_for(proxy.address(), "token"));
+    wait_state(scene, name, "Reachable");
+    proxy.plan(PROBED, faults);
+    proxy
+}
+
+/// The log's lines about this Member being unreachable. Its status may show that too briefly to be polled.
+fn logged_outages(scene: &Scene, name: &str) -> Vec<String> {
+    let kubeconfig = format!("{}/{name}-kubeconfig", scene.ns);
+    let is_outage = |line: &&str| line.contains("member not reached") && line.contains(&kubeconfig);
+    scene.service().log().lines().filter(is_outage).map(String::from).collect()
+}
+
+#[test]
+fn one_refused_probe_leaves_a_member_up() {
+    let scene = Scene::shared();
+    in_parallel([("throttled", &THROTTLED_PROBE[..]), ("failing", &[Fault::ServerError])], |(name, faults)| {
+        let proxy = probed_with(&scene, name, faults);
+        eventually("a probe is refused", || proxy.injected(faults[0]), |count| *count > 0);
+        let probes = proxy.forwarded("/version");
+        eventually("a later probe succeeds", || proxy.forwarded("/version"), |now| *now > probes);
+        assert_eq!(proxy.injected(faults[0]), faults.len() as u64);
+        assert_eq!(logged_outages(&scene, name), [""; 0]);
+    });
+}
+
 #[test]
 fn it_takes_two_refused_probes_to_bring_a_member_down() {
-    let (scene, plane) = (Scene::shared(), &MEMBERS[0]);
-    let saboteur = Saboteur::start(plane, &plane.token(User::Hubtender), 0).unwrap();
-    saboteur.grant("token");
-    scene.cluster_at("edge", &plane.kubeconfig_for(saboteur.address(), "token"));
-    wait_state(&scene, "edge", "Reachable");
-    // A throttled call is made four times before it counts as refused.
-    saboteur.plan("/api/v1/namespaces/kube-system", &[&[Fault::Throttled; 4][..], &[Fault::ServerError]].concat());
-    let kubeconfig = format!("{}/edge-kubeconfig", scene.ns);
-    let is_fall = |line: &&str| line.contains("member not reached") && line.contains(&kubeconfig);
-    let falls = || scene.service().log().lines().filter(is_fall).collect::<String>();
-    let falls = eventually("it goes down", falls, |falls| falls.contains("Internal error"));
-    assert!(!falls.contains("Too many requests"), "{falls}");
+    let scene = Scene::shared();
+    // Enough for the second probe to be refused even if several later ones overlap it.
+    let then_throttled = [vec![Fault::ServerError], THROTTLED_PROBE.repeat(10)].concat();
+    let cases = [
+        ("failing", &[Fault::ServerError; 2][..], "Internal error"),
+        ("throttled", &then_throttled, "Too many requests"),
+    ];
+    in_parallel(cases, |(name, faults, second_refusal)| {
+        let _proxy = probed_with(&scene, name, faults);
+        let outages = eventually("it goes down", || logged_outages(&scene, name), |outages| !outages.is_empty());
+        assert_mentions(&outages[0], &[second_refusal]);
+    });
 }
 
 #[test]

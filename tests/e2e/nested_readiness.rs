@@ -3,9 +3,9 @@
 
 use serde_json::{Value, json};
 use testbed::capi::Capi;
-use testbed::{ControlPlane, Objects, Request, User, crds, eventually};
+use testbed::{Objects, Request, User, crds, eventually};
 
-use crate::world::{Scene, World, assert_mentions};
+use crate::world::{Scene, World, assert_mentions, capi_hub};
 
 const NESTED: &str = "infrastructure.cluster.x-k8s.io/v1alpha4";
 const PLANES: &str = "controlplane.cluster.x-k8s.io/v1alpha4";
@@ -215,9 +215,7 @@ fn an_endpoint_given_only_on_the_nested_cluster_is_pointed_out() {
 /// These share a hub that stores v1beta1 and has no garbage collector, which would remove an object with no owner.
 #[test]
 fn on_a_v1beta1_hub_owners_namespaces_flags_and_restarts_are_honoured() {
-    let hub = ControlPlane::start("hub").unwrap();
-    crds::install(hub.api(), &crds::group(Capi::V1beta1.folder()).unwrap()).unwrap();
-    let world = World::on(hub, Capi::V1beta1, &["--controllers", "nested-readiness"]);
+    let world = World::on(capi_hub(Capi::V1beta1), Capi::V1beta1, &["--controllers", "nested-readiness"]);
     world.service.wait_controller("nested-readiness", false);
     crds::install(world.hub.api(), &crds::group("nested").unwrap()).unwrap();
     let [nest, other] = [(); 2].map(|()| Nest(Scene::within(world.clone())));

@@ -16,7 +16,7 @@ pub use self::cases::{Case, Input, expressions, members, most_values, reviews, s
 pub use self::member::{Endless, EndlessMember};
 use crate::capi::{Capi, kubeconfig_secret};
 use crate::http::Client;
-use crate::{ControlPlane, Service, User, crds, retry};
+use crate::{ControlPlane, PooledPlane, Service, User, crds, retry};
 
 const VERSION: &str = "hubtender.dev/v1alpha1";
 const NAMESPACE: &str = "default";
@@ -27,7 +27,7 @@ const GOOD: &str = "good";
 pub struct Range {
     /// The service under test.
     pub service: Service,
-    hub: ControlPlane,
+    hub: PooledPlane,
     client: Client,
     names: AtomicUsize,
 }
@@ -47,6 +47,11 @@ impl Range {
     pub fn start(binary: impl AsRef<Path>) -> Result<Self> {
         let hub = ControlPlane::start("hub")?;
         crds::install_all(hub.api(), binary.as_ref())?;
+        Self::on(hub.into(), binary)
+    }
+
+    /// As [`Self::start`], on a hub that has every CRD.
+    pub fn on(hub: PooledPlane, binary: impl AsRef<Path>) -> Result<Self> {
         let service = Service::start(binary, &hub, &[Service::CAPPED])?;
         let client = Service::webhook_client(hub.api(), "hubtender-system")?;
         let range = Self { service, hub, client, names: AtomicUsize::new(0) };

@@ -42,6 +42,7 @@ struct State {
     /// Each for one request to its path.
     planned: Vec<(Fault, String)>,
     injected: BTreeMap<Fault, u64>,
+    forwarded: BTreeMap<String, u64>,
     written: Vec<String>,
 }
 
@@ -53,8 +54,15 @@ impl Saboteur {
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
         let https = HttpsConnectorBuilder::new().with_tls_config(client).https_only().enable_http2();
-        let (tokens, aimed, planned, injected, written) = Default::default();
-        let state = State { dice: Dice::new(seed), tokens, aimed, planned, injected, written };
+        let state = State {
+            dice: Dice::new(seed),
+            tokens: HashSet::new(),
+            aimed: None,
+            planned: Vec::new(),
+            injected: BTreeMap::new(),
+            forwarded: BTreeMap::new(),
+            written: Vec::new(),
+        };
         let relay = Arc::new(Relay {
             upstream: Client::builder(TokioExecutor::new()).http2_only(true).build(https.wrap_connector(tcp)),
             target: plane.address(),
@@ -95,6 +103,9 @@ impl Saboteur {
     }
 
     /// Has the next requests for exactly this path meet the faults, one each.
+    ///
+    /// Calls that overlap share the plan. A call that is retried, as a throttled one is, may not get a run of faults to
+    /// itself.
     pub fn plan(&self, path: &str, faults: &[Fault]) {
         self.relay.state().planned.extend(faults.iter().map(|fault| (*fault, path.to_owned())));
     }
@@ -107,6 +118,11 @@ impl Saboteur {
     /// How often it has injected a fault.
     pub fn injected(&self, fault: Fault) -> u64 {
         self.relay.state().injected.get(&fault).copied().unwrap_or(0)
+    }
+
+    /// How many requests for exactly this path it has passed on.
+    pub fn forwarded(&self, path: &str) -> u64 {
+        self.relay.state().forwarded.get(path).copied().unwrap_or(0)
     }
 
     /// The path and body of each write since the last call, those to Secrets aside. It shows what a status said for

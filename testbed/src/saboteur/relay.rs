@@ -76,6 +76,7 @@ impl Relay {
     }
 
     async fn forward(self: Arc<Self>, mut request: Request<Bytes>) -> Result<Reply> {
+        *self.state().forwarded.entry(request.uri().path().to_owned()).or_default() += 1;
         let is_watch = request.uri().query().is_some_and(|query| query.split('&').any(|pair| pair == "watch=true"));
         let path = request.uri().path_and_query().map_or("/", |path| path.as_str());
         *request.uri_mut() = format!("https://{}{path}", self.target).parse()?;

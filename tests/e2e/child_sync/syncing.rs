@@ -1,10 +1,10 @@
 use std::path::Path;
 
 use serde_json::{Value, json};
-use testbed::{ControlPlane, Service, User, capi::Capi, crds, parse_yaml, retry};
+use testbed::{Service, User, capi::Capi, crds, parse_yaml, retry};
 
 use super::{Family, OURS, PARENT_UID, REFERENCE, SYNC, uid};
-use crate::world::{HUBTENDER, MEMBERS, Scene, World, assert_mentions};
+use crate::world::{HUBTENDER, MEMBERS, OWN_CRDS, Scene, World, assert_mentions, hub_with};
 
 /// An example's documents, moved into a test's namespace.
 fn example(family: &Family, text: &str) -> Vec<Value> {
@@ -201,8 +201,7 @@ fn a_failing_or_costly_expression_affects_only_its_parent_and_leaves_the_child()
 fn the_rust_example_takes_the_decisions_of_a_child_sync_that_names_it() {
     let binary = Path::new(HUBTENDER).with_file_name("examples").join("spread");
     assert!(binary.is_file(), "run `cargo build --example spread` first, as `make test` and `make e2e` do");
-    let hub = ControlPlane::start("hub").unwrap();
-    crds::install(hub.api(), &crds::own(HUBTENDER.as_ref()).unwrap()).unwrap();
+    let hub = hub_with(&OWN_CRDS);
     let world = World { service: Service::start(binary, &hub, &[]).unwrap(), hub, capi: Capi::from_env() };
     let family = Family::of(Scene::within(world.into()));
     example(&family, include_str!("../../../examples/child-sync/spread.yaml"));

@@ -1,19 +1,19 @@
 //! What needs a hub of its own: late CRDs, restarts, a policy named fleet, and too few rights. One test, one server.
 
-use testbed::{ControlPlane, capi::Capi};
+use testbed::capi::Capi;
 
 use super::*;
-use crate::world::HUBTENDER;
+use crate::world::{OWN_CRDS, empty_cluster};
 
 #[test]
 fn cleanup_follows_crds_restarts_replacement_and_rights() {
-    let world = World::on(ControlPlane::start("hub").unwrap(), Capi::from_env(), WAIT);
+    let world = World::on(empty_cluster(), Capi::from_env(), WAIT);
     world.service.wait_controller("cleanup", false);
     for group in ["fleet", "fleet-networking"] {
         crds::install(world.hub.api(), &crds::group(group).unwrap()).unwrap();
     }
     a_deletion_that_began_while_it_was_down_is_finished_by_the_next_leader(&Member::join(&world, "down"));
-    crds::install(world.hub.api(), &crds::own(HUBTENDER.as_ref()).unwrap()).unwrap();
+    crds::install(world.hub.api(), &OWN_CRDS).unwrap();
     let member = Member::join(&world, "replaced");
     an_invalid_policy_named_fleet_stops_the_built_in_one(&member);
     a_restart_writes_nothing(&member);

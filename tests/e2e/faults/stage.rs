@@ -11,12 +11,12 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 use serde_json::{Value, json};
 use testbed::capi::kubeconfig_secret;
-use testbed::{ControlPlane, Saboteur, User, addons, crds, in_parallel};
+use testbed::{ControlPlane, PooledPlane, Saboteur, User, addons, in_parallel};
 
 use super::model::{APPS, FLEET, HUB, MANAGED_CLUSTERS, MEMBERS, PARENTS, SITES};
 use super::secrecy::IN_TOKENS;
 use crate::operations::installed::Installed;
-use crate::world::HUBTENDER;
+use crate::world::{empty_cluster, full_hub};
 
 /// The hub's namespace for payloads that are always refused. Apart, their retries cannot hide a lost wake-up.
 pub const REFUSED: &str = "refused";
@@ -25,7 +25,7 @@ const HUB_TOKEN_OVERLAP: Duration = Duration::from_secs(90);
 
 pub struct Stage {
     pub installed: Installed,
-    members: Vec<ControlPlane>,
+    members: Vec<PooledPlane>,
     /// By site.
     pub saboteurs: Vec<Saboteur>,
     /// By site: the number of its present token.
@@ -38,9 +38,8 @@ pub struct Stage {
 
 impl Stage {
     pub fn start(rng: &mut Rng) -> Self {
-        let installed = Installed::start();
-        crds::install_all(installed.hub.api(), HUBTENDER.as_ref()).unwrap();
-        let members = in_parallel(MEMBERS, |site| ControlPlane::start(SITES[site]).unwrap());
+        let installed = Installed::on(full_hub());
+        let members = in_parallel(MEMBERS, |_| empty_cluster());
         let tokens = members.iter().map(|member| (member, member.token(User::Hubtender)));
         let tokens = [(&installed.hub, installed.hub.confined_token())].into_iter().chain(tokens);
         let saboteurs = tokens.map(|(plane, token)| Saboteur::start(plane, &token, rng.u64(..)).unwrap()).collect();

@@ -9,7 +9,7 @@ use testbed::capi::{Capi, kubeconfig_secret};
 use testbed::{Objects, crds, parse_yaml, scratch_dir};
 
 use super::{CHART, MODES, ROOT, cluster::Cluster, items, run, text};
-use crate::world::{HUBTENDER, PAUSED, assert_mentions};
+use crate::world::{HUBTENDER, OWN_CRDS, PAUSED, assert_mentions};
 
 pub const NAME: &str = "hubtender";
 const OURS: &str = "hubtender.dev/v1alpha1";
@@ -145,7 +145,7 @@ impl Site<'_> {
         }
         hub.objects("rbac.authorization.k8s.io/v1", "ClusterRole").wait_gone("hubtender:resource-sets");
 
-        let mut kept: Vec<_> = crds::own(HUBTENDER.as_ref()).unwrap().iter().map(|crd| hub.refresh(crd)).collect();
+        let mut kept: Vec<_> = OWN_CRDS.iter().map(|crd| hub.refresh(crd)).collect();
         kept.extend([hub.objects("v1", "Namespace").get(namespace), work.members().get("edge")]);
         kept.extend([Capi::from_env().sets(hub, &work.ns).get("addons"), work.delivered().get("settings")]);
         for metadata in kept.into_iter().map(|object| object.unwrap()["metadata"].take()) {

@@ -4,12 +4,12 @@ use std::cell::RefCell;
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, PKCS_ECDSA_P256_SHA256};
 use serde_json::{Value, json};
-use testbed::{ControlPlane, Pod, Port, User, crds, parse_yaml};
+use testbed::{Pod, PooledPlane, Port, User, crds, parse_yaml};
 
 use super::cluster::Cluster;
 use super::lifecycle::{NAME, Nodes, Site};
 use super::{items, text};
-use crate::world::{HUBTENDER, MEMBERS};
+use crate::world::{HUBTENDER, MEMBERS, empty_cluster};
 
 const CERT_MANAGER: &str = "cert-manager.io/v1";
 
@@ -25,7 +25,7 @@ fn plain_yaml_installs_in_each_certificate_mode_and_shows_no_diff() {
 
 fn on_the_testbed(scenario: impl Fn(&Site)) {
     let (webhook, http) = (Port::reserve().unwrap(), Port::reserve().unwrap());
-    let nodes = Loopback { plane: ControlPlane::start("install").unwrap(), webhook, http, pod: RefCell::default() };
+    let nodes = Loopback { plane: empty_cluster(), webhook, http, pod: RefCell::default() };
     crds::install(nodes.plane.api(), &["Issuer", "Certificate"].map(cert_manager_crd)).unwrap();
     let hub = Cluster::connect(nodes.plane.kubeconfig_path(User::Admin));
     let member_kubeconfig = MEMBERS[0].kubeconfig(User::Hubtender);
@@ -34,10 +34,10 @@ fn on_the_testbed(scenario: impl Fn(&Site)) {
 
 /// Runs one replica, on the same ports each time.
 struct Loopback {
-    plane: ControlPlane,
+    pod: RefCell<Option<Pod>>,
+    plane: PooledPlane,
     webhook: Port,
     http: Port,
-    pod: RefCell<Option<Pod>>,
 }
 
 impl Nodes for Loopback {

@@ -3,8 +3,7 @@
 use testbed::hostile::{self, Endless, EndlessMember, Input, Range};
 use testbed::{eventually, in_parallel};
 
-use super::assert_unharmed;
-use crate::world::HUBTENDER;
+use super::{assert_unharmed, start};
 
 const CROWD: usize = 16;
 /// In a crowd, these can come before a request's own limit.
@@ -12,7 +11,7 @@ const SHARED_LIMITS: [&str; 3] = ["MiB together; try again", "did not arrive wit
 
 #[test]
 fn crowds_of_bad_requests_and_members_stay_under_the_cap() {
-    let range = Range::start(HUBTENDER).unwrap();
+    let range = start();
     bad_requests(&range);
     // What the allocator keeps from the first crowd would count against the second.
     range.service.restart().unwrap();

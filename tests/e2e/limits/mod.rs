@@ -6,10 +6,14 @@ mod crowds;
 
 use testbed::hostile::{self, Case, Range};
 
-use crate::world::HUBTENDER;
+use crate::world::{HUBTENDER, full_hub};
 
 /// Under the cap, which counts reserved memory too. It includes the pages of a debug binary.
 const PEAK_MIB: f64 = 400.0;
+
+fn start() -> Range {
+    Range::on(full_hub(), HUBTENDER).unwrap()
+}
 
 #[track_caller]
 fn assert_unharmed(range: &Range, after: &str) {
@@ -29,19 +33,19 @@ fn assert_each_is_refused(range: &Range, cases: Vec<Case>) {
 
 #[test]
 fn the_service_runs_under_the_cap_and_refuses_each_bad_request() {
-    let range = Range::start(HUBTENDER).unwrap();
+    let range = start();
     assert_eq!(range.service.memory_cap_mib().unwrap(), 512);
     assert_each_is_refused(&range, hostile::reviews());
 }
 
 #[test]
 fn each_bad_payload_and_expression_is_refused() {
-    let range = Range::start(HUBTENDER).unwrap();
+    let range = start();
     assert_each_is_refused(&range, hostile::sources());
     assert_each_is_refused(&range, hostile::expressions());
 }
 
 #[test]
 fn each_bad_member_is_cut_off() {
-    assert_each_is_refused(&Range::start(HUBTENDER).unwrap(), hostile::members());
+    assert_each_is_refused(&start(), hostile::members());
 }

@@ -8,9 +8,9 @@ use std::thread;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use testbed::capi::Capi;
-use testbed::{ControlPlane, Objects, Port, Service, crds, eventually};
+use testbed::{Objects, PooledPlane, Port, Service, eventually};
 
-use crate::world::{HUBTENDER, confine, under_traffic};
+use crate::world::{HUBTENDER, capi_hub, confine, under_traffic};
 
 pub const NAMESPACE: &str = "hubtender-system";
 pub const MUTATING: &str = "MutatingWebhookConfiguration";
@@ -20,7 +20,7 @@ pub const ADMISSION: &str = "admissionregistration.k8s.io/v1";
 type Endpoints = Mutex<Vec<Weak<Service>>>;
 
 pub struct Installed {
-    pub hub: ControlPlane,
+    pub hub: PooledPlane,
     pub capi: Capi,
     port: Port,
     endpoints: Arc<Endpoints>,
@@ -28,8 +28,12 @@ pub struct Installed {
 
 impl Installed {
     pub fn start() -> Self {
-        let (hub, capi) = (ControlPlane::start("hub").unwrap(), Capi::from_env());
-        crds::install(hub.api(), &crds::group(capi.folder()).unwrap()).unwrap();
+        Self::on(capi_hub(Capi::from_env()))
+    }
+
+    /// On a hub that has at least Cluster API's CRDs.
+    pub fn on(hub: PooledPlane) -> Self {
+        let capi = Capi::from_env();
         confine(&hub);
         let (metadata, spec) = (
             json!({"name": "hubtender", "namespace": NAMESPACE}),

@@ -3,10 +3,10 @@
 use std::process::Command;
 
 use serde_json::{Value, json};
-use testbed::{ControlPlane, User, capi::kubeconfig_secret, crds};
+use testbed::{ControlPlane, User, capi::kubeconfig_secret};
 
 use super::installed::{ADMISSION, Installed, MUTATING, VALIDATING, wait_leading};
-use crate::world::{FINALIZER, HUBTENDER, MEMBERS, PAUSED, Scene, assert_mentions, sets_in};
+use crate::world::{FINALIZER, HUBTENDER, MEMBERS, OWN_CRDS, PAUSED, Scene, assert_mentions, hub_with, sets_in};
 
 /// Returns whether it succeeded, and all that it printed.
 fn uninstall(hub: &ControlPlane, args: &[&str]) -> (bool, String) {
@@ -96,9 +96,9 @@ fn with_the_service_dead_marks_come_off_and_members_are_untouched() {
 fn parents_are_released_on_the_hub_and_in_members_and_an_unreachable_member_is_named() {
     const NS: &str = "uninstalled-parents";
     const OURS: &str = "hubtender.dev/v1alpha1";
-    let (hub, member) = (ControlPlane::start("hub").unwrap(), &MEMBERS[0]);
-    crds::install(hub.api(), &crds::own(HUBTENDER.as_ref()).unwrap()).unwrap();
-    for (plane, sync, location) in [(&hub, "near", "Hub"), (member, "far-uninstalled", "Members")] {
+    let hub = hub_with(&OWN_CRDS);
+    let member = &MEMBERS[0];
+    for (plane, sync, location) in [(&*hub, "near", "Hub"), (member, "far-uninstalled", "Members")] {
         plane.api().create_namespace(NS).unwrap();
         let finalizers = [format!("children.hubtender.dev/{sync}"), "children.hubtender.dev/unknown".into()];
         let annotations = json!({format!("placement.hubtender.dev/{sync}"): "{}"});

@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 use testbed::capi::{Capi, hash};
-use testbed::{ControlPlane, User, crds, in_parallel};
+use testbed::{User, in_parallel};
 
-use crate::world::{MEMBERS, Scene, World, entry, owners, reference_to, sets_in};
+use crate::world::{MEMBERS, Scene, World, capi_hub, empty_cluster, entry, owners, reference_to, sets_in};
 
 const IDENTITY: &str = "hubtender.dev/cluster-identity";
 
@@ -156,7 +156,7 @@ fn a_binding_whose_cluster_never_comes_goes_after_the_grace() {
 #[test]
 fn only_a_new_cluster_behind_an_old_name_is_applied_to_again() {
     let scene = Scene::own(&[]);
-    let rebuilt = ControlPlane::start("rebuilt").unwrap();
+    let rebuilt = empty_cluster();
     rebuilt.api().create_namespace(&scene.ns).unwrap();
     scene.cluster("restored", 0);
     scene.cluster_at("rebuilt", &rebuilt.kubeconfig(User::Hubtender));
@@ -199,10 +199,8 @@ fn a_kubeconfig_that_now_leads_to_another_cluster_gets_it_everything() {
 
 #[test]
 fn an_old_binding_gets_its_cluster_name_from_its_owner() {
-    let hub = ControlPlane::start("old-hub").unwrap();
     let capi = Capi::V1beta1;
-    crds::install(hub.api(), &crds::group(capi.folder()).unwrap()).unwrap();
-    let scene = Scene::within(World::on(hub, capi, &["--cluster-resource-sets", "all"]));
+    let scene = Scene::within(World::on(capi_hub(capi), capi, &["--cluster-resource-sets", "all"]));
     let cluster = scene.cluster("edge", 0);
     let mut binding = scene.binding("edge", json!([]));
     binding["spec"] = json!({"bindings": [{"clusterResourceSetName": "theirs"}]});

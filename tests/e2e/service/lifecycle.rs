@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use testbed::capi::Capi;
-use testbed::{ControlPlane, User, crds};
+use testbed::{User, crds};
 
-use crate::world::{MEMBERS, Scene, World};
+use crate::world::{MEMBERS, Scene, World, empty_cluster};
 
 #[test]
 fn the_controller_follows_its_crds_through_both_api_versions() {
-    let bare = World::on(ControlPlane::start("bare-hub").unwrap(), Capi::V1beta1, &[]);
+    let bare = World::on(empty_cluster(), Capi::V1beta1, &[]);
     assert_eq!(bare.service.get("/healthz").unwrap().status(), 200);
     bare.service.wait_controller("resource-sets", false);
 

@@ -4,9 +4,9 @@ use std::process::Command;
 
 use serde_json::Value;
 use testbed::capi::Capi;
-use testbed::{ControlPlane, Port, Service, crds};
+use testbed::{Port, Service};
 
-use crate::world::{HUBTENDER, Scene, World, assert_mentions};
+use crate::world::{HUBTENDER, Scene, World, assert_mentions, full_hub};
 
 #[test]
 fn probes_and_metrics_answer() {
@@ -66,10 +66,9 @@ fn a_port_that_is_taken_is_a_clear_failure() {
 
 #[test]
 fn variables_set_the_namespace_and_json_logs_at_one_level() {
-    let (hub, capi) = (ControlPlane::start("hub").unwrap(), Capi::from_env());
-    crds::install_all(hub.api(), HUBTENDER.as_ref()).unwrap();
+    let capi = Capi::from_env();
     let args = ["HUBTENDER_NAMESPACE=elsewhere", "HUBTENDER_LOG_FORMAT=json", "--log-level", "warn"];
-    let scene = Scene::within(World::as_admin(hub, capi, &args));
+    let scene = Scene::within(World::as_admin(full_hub(), capi, &args));
     capi.wait_for_admission(scene.hub());
     assert!(scene.hub().objects("v1", "Secret").within("elsewhere").exists("hubtender-webhook-tls"));
     assert!(!scene.hub().objects("v1", "Namespace").exists("hubtender-system"));

@@ -1,6 +1,7 @@
 //! The servers that tests run against, and each test's own corner of them.
 
 mod cli;
+mod hubs;
 mod policy;
 mod rights;
 mod scene;
@@ -10,9 +11,10 @@ mod traffic;
 use std::sync::{Arc, LazyLock};
 
 use testbed::capi::Capi;
-use testbed::{ControlPlane, Service, crds, in_parallel};
+use testbed::{ControlPlane, PooledPlane, Service, in_parallel};
 
 pub use cli::offline;
+pub use hubs::{OWN_CRDS, capi_hub, empty_cluster, full_hub, hub_with};
 pub use policy::Ban;
 pub use rights::confine;
 pub use scene::Scene;
@@ -27,8 +29,9 @@ pub static MEMBERS: LazyLock<Vec<ControlPlane>> =
 
 /// A hub and the service on it.
 pub struct World {
+    /// Declared first, so that it is killed before its hub goes back to the pool.
     pub service: Service,
-    pub hub: ControlPlane,
+    pub hub: PooledPlane,
     pub capi: Capi,
 }
 
@@ -43,24 +46,24 @@ impl World {
         SHARED.clone()
     }
 
-    /// A world for one test, with every CRD and no controller manager. Costs a few CPU seconds.
+    /// A world for one test, with every CRD and no controller manager.
     pub fn start(args: &[&str]) -> Arc<Self> {
-        let hub = ControlPlane::start("hub").unwrap();
-        crds::install_all(hub.api(), HUBTENDER.as_ref()).unwrap();
-        let world = Self::on(hub, Capi::from_env(), args);
+        let world = Self::on(full_hub(), Capi::from_env(), args);
         world.capi.wait_for_admission(world.hub.api());
         world
     }
 
     /// Starts the service on a hub that the test has prepared, with the chart's rights. Those are for the default
     /// `--name` and `--namespace`; `rights.rs` lists the other kinds that it may touch.
-    pub fn on(hub: ControlPlane, capi: Capi, args: &[&str]) -> Arc<Self> {
+    pub fn on(hub: impl Into<PooledPlane>, capi: Capi, args: &[&str]) -> Arc<Self> {
+        let hub = hub.into();
         confine(&hub);
         Self::as_admin(hub, capi, args)
     }
 
     /// As [`Self::on`], for a service that must create its own namespace and webhook configurations.
-    pub fn as_admin(hub: ControlPlane, capi: Capi, args: &[&str]) -> Arc<Self> {
+    pub fn as_admin(hub: impl Into<PooledPlane>, capi: Capi, args: &[&str]) -> Arc<Self> {
+        let hub = hub.into();
         Arc::new(Self { service: Service::start(HUBTENDER, &hub, args).unwrap(), hub, capi })
     }
 }

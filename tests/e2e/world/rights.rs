@@ -1,9 +1,12 @@
 //! The service runs with the rights that the chart gives it, so every test also shows that they are enough.
 
+use std::sync::LazyLock;
+
 use serde_json::{Value, json};
 use testbed::{ControlPlane, User, parse_yaml};
 
-const MANIFESTS: &str = include_str!("../../../manifests/self-signed/hubtender.yaml");
+static MANIFESTS: LazyLock<Vec<Value>> =
+    LazyLock::new(|| parse_yaml(include_str!("../../../manifests/self-signed/hubtender.yaml")).unwrap());
 
 /// The kinds that the tests' ChildSyncs and CleanupPolicies name on the hub, with the verbs that the docs ask for.
 fn named_kinds() -> Value {
@@ -32,7 +35,7 @@ fn named_kinds() -> Value {
 /// token that has no other rights.
 pub fn confine(hub: &ControlPlane) {
     let rbac = "rbac.authorization.k8s.io/v1";
-    for mut object in parse_yaml(MANIFESTS).unwrap() {
+    for mut object in MANIFESTS.clone() {
         if object["subjects"].is_array() {
             // The audit log knows the service by this name.
             object["subjects"] = json!([{"kind": "User", "name": User::Hubtender.name()}]);

@@ -29,7 +29,7 @@ impl Scene {
     /// A new namespace in any world.
     pub fn within(world: Arc<World>) -> Self {
         let scene = Self { capi: world.capi, ns: unique("test"), world };
-        for plane in MEMBERS.iter().chain([&scene.world.hub]) {
+        for plane in MEMBERS.iter().chain([&*scene.world.hub]) {
             plane.api().create_namespace(&scene.ns).unwrap();
         }
         scene.service().show_log_on_failure(&scene.ns);
