@@ -1,7 +1,9 @@
 # Every target does its own set-up. testbed/src/lib.rs lists the TESTBED_* variables that steer them.
+# Debug builds all pass --workspace, so that they share one build of the dependencies.
 CARGO ?= cargo
+TARGET := $(or $(CARGO_TARGET_DIR),target)
 
-.PHONY: test test-upgrade e2e soak test-kind manifests check-manifests docs demo playground bench fuzz lint demo-binaries
+.PHONY: test test-upgrade unit e2e test-capi soak test-kind manifests check-manifests docs demo playground bench fuzz lint demo-binaries
 
 # Unit, property and end-to-end tests: all but the upgrade.
 test:
@@ -11,10 +13,22 @@ test:
 test-upgrade:
 	$(CARGO) test --locked --workspace --test e2e -- upgrade::
 
+# Only the tests that need no API server; `make unit ONLY=prune` picks some by name.
+unit:
+	$(CARGO) test --locked --workspace --lib -- $(ONLY)
+
 # Only the end-to-end tests; `make e2e ONLY=handover` picks some by name.
 e2e:
-	$(CARGO) build --locked --example spread
-	$(CARGO) test --locked --test e2e -- --skip upgrade:: $(ONLY)
+	$(CARGO) build --locked --workspace --example spread
+	$(CARGO) test --locked --workspace --test e2e -- --skip upgrade:: $(ONLY)
+
+# The end-to-end tests that depend on Cluster API's version, on v1beta1. `make test` runs them on v1beta2.
+CAPI_TESTS := resource_sets:: nested_readiness:: admission::fixtures:: admission::through_the_hub:: \
+	admission::availability::with_the_service_dead members::a_cluster_ deliveries::payloads::values_follow \
+	cleanup::admission:: cleanup::policies::the_cluster_api operations::uninstall:: service::lifecycle::a_restart \
+	cli::check::a_hub cli::diff::a_set cli::doctor:: cli::import:: cli::status::members cli::why::
+test-capi:
+	TESTBED_CAPI=capi-v1.7 $(MAKE) e2e ONLY="$(CAPI_TESTS) --skip resource_sets::connections::"
 
 # The fault run of `make test`, at length; `make soak LENGTH=2h SEED=7` changes it. See docs/faults.md.
 soak:
@@ -39,14 +53,14 @@ docs:
 
 # A checked tour on a real hub and two members.
 demo: demo-binaries
-	$(CARGO) run --locked --quiet --example demo
+	$(TARGET)/debug/examples/demo
 
 # The same tour, after which everything stays up until Ctrl-C.
 playground: demo-binaries
-	$(CARGO) run --locked --quiet --example demo -- --playground
+	$(TARGET)/debug/examples/demo --playground
 
 demo-binaries:
-	$(CARGO) build --locked --bin hubtender --example demo
+	$(CARGO) build --locked --workspace --bin hubtender --example demo
 
 # Times a release build, prints a table and writes target/tmp/bench.json. ONLY picks workloads by name, RUNS repeats them,
 # and PEER is the path of a Cluster API manager to compare with.
