@@ -1,9 +1,10 @@
 //! Loopback ports that stay ours until a child process gets round to binding them.
 
-use std::net::{Ipv4Addr, SocketAddr, TcpListener, UdpSocket};
+use std::net::{Ipv4Addr, SocketAddr, UdpSocket};
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use anyhow::{Result, bail};
+use tokio::net::TcpSocket;
 
 // Below Linux's ephemeral range, so that no outgoing connection takes a reserved port.
 const FIRST: u32 = 12_000;
@@ -27,7 +28,7 @@ impl Port {
             let number = FIRST + (start + TRIED.fetch_add(1, Ordering::Relaxed)) % COUNT;
             let address = SocketAddr::from((Ipv4Addr::LOCALHOST, u16::try_from(number)?));
             if let Ok(lock) = UdpSocket::bind(address)
-                && TcpListener::bind(address).is_ok()
+                && is_free(address)
             {
                 return Ok(Self { address, _lock: lock });
             }
@@ -39,4 +40,10 @@ impl Port {
     pub fn address(&self) -> SocketAddr {
         self.address
     }
+}
+
+/// Binds without listening. A child that another thread spawns meanwhile holds a copy of the socket until it execs, and
+/// a listening copy would make the caller's own bind fail.
+fn is_free(address: SocketAddr) -> bool {
+    TcpSocket::new_v4().is_ok_and(|socket| socket.set_reuseaddr(true).is_ok() && socket.bind(address).is_ok())
 }

@@ -186,38 +186,50 @@ fn a_refused_patch_is_explained_and_tried_again() {
     cluster.wait(&json!({"search": "unreachable"}));
 }
 
-/// One test, since each step needs the process to itself.
-#[test]
-fn a_burst_is_one_patch_and_neither_a_restart_nor_upstreams_labels_cause_another() {
+/// A hub of the test's own, with one cluster whose ten add-ons became available in one burst.
+fn after_a_burst() -> Managed {
     let cluster = Managed(Scene::own(&[]));
-    let service = cluster.0.service();
     cluster.create(&json!({}));
     cluster.settle();
 
-    // The process is held, so that a slow machine cannot spread the burst out.
+    // The process is stopped, so that a slow machine cannot spread the burst out.
     let names: Vec<_> = (0..10).map(|index| format!("addon{index}")).collect();
-    service.signal("STOP").unwrap();
+    cluster.0.service().signal("STOP").unwrap();
     for name in &names {
         cluster.add(name);
         cluster.set(name, "True");
     }
-    service.signal("CONT").unwrap();
+    cluster.0.service().signal("CONT").unwrap();
     cluster.wait(&names.iter().map(|name| (name, "available")).collect());
     cluster.settle();
-    assert_eq!(cluster.writes().len(), 1);
+    cluster
+}
 
-    service.signal("STOP").unwrap();
+#[test]
+fn a_burst_is_one_patch() {
+    assert_eq!(after_a_burst().writes().len(), 1);
+}
+
+#[test]
+fn labels_that_upstream_has_already_written_cause_no_patch() {
+    let cluster = after_a_burst();
+    cluster.0.service().signal("STOP").unwrap();
     cluster.edit(json!({"labels": {key("addon0"): "unhealthy", key("extra"): "unreachable"}}));
     cluster.set("addon0", "False");
     cluster.add("extra");
-    service.signal("CONT").unwrap();
-    cluster.settle();
-
-    service.kill();
-    let long = "n".repeat(58);
-    addons::create(&cluster.0.hub().dry_run(), &cluster.0.ns, &long).expect("the webhook fails open");
-    service.restart().unwrap();
+    cluster.0.service().signal("CONT").unwrap();
     cluster.settle();
     assert_eq!(cluster.writes().len(), 1);
-    assert_eq!(cluster.live_lists(), 0, "a pass ran before the add-ons were listed");
+    assert_eq!(cluster.live_lists(), 0);
+}
+
+#[test]
+fn the_webhook_fails_open_and_a_restart_causes_no_patch() {
+    let cluster = after_a_burst();
+    cluster.0.service().kill();
+    addons::create(&cluster.0.hub().dry_run(), &cluster.0.ns, &"n".repeat(58)).expect("the webhook fails open");
+    cluster.0.service().restart().unwrap();
+    cluster.settle();
+    assert_eq!(cluster.writes().len(), 1);
+    assert_eq!(cluster.live_lists(), 0, "a reconcile ran before the add-ons were listed");
 }

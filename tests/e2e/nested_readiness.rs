@@ -99,7 +99,7 @@ impl Nest {
         all.filter(|request| request.namespace == self.0.ns && wanted(request)).collect()
     }
 
-    /// Waits until a later NestedCluster with this metadata has had its pass.
+    /// Waits until a later NestedCluster with this metadata has been reconciled.
     fn settle(&self, name: &str, metadata: &Value) {
         self.create_nested(name, metadata, &json!({}));
         let is_about = |event: &Value| event["involvedObject"]["name"] == name;
@@ -212,25 +212,35 @@ fn an_endpoint_given_only_on_the_nested_cluster_is_pointed_out() {
     nest.wait_event("WaitingForEndpoint", "spec.controlPlaneEndpoint");
 }
 
-/// These share a hub that stores v1beta1 and has no garbage collector, which would remove an object with no owner.
-#[test]
-fn on_a_v1beta1_hub_owners_namespaces_flags_and_restarts_are_honoured() {
+/// A hub that stores v1beta1 and has no garbage collector, which would remove an object whose owner is gone. The
+/// controller starts when its CRDs arrive.
+fn on_a_v1beta1_hub() -> Nest {
     let world = World::on(capi_hub(Capi::V1beta1), Capi::V1beta1, &["--controllers", "nested-readiness"]);
     world.service.wait_controller("nested-readiness", false);
     crds::install(world.hub.api(), &crds::group("nested").unwrap()).unwrap();
-    let [nest, other] = [(); 2].map(|()| Nest(Scene::within(world.clone())));
-    nest.create_ready_plane();
-    other.create_ready_plane();
+    with_a_ready_plane(world)
+}
 
-    let owned = only_the_very_owner_counts(&nest);
-    nest.edit_owner(&json!({"spec": {"controlPlaneRef": other.reference("NestedControlPlane")}}));
+fn with_a_ready_plane(world: std::sync::Arc<World>) -> Nest {
+    let nest = Nest(Scene::within(world));
+    nest.create_ready_plane();
+    nest
+}
+
+#[test]
+fn a_v1beta1_reference_to_another_namespace_is_not_followed() {
+    let nest = on_a_v1beta1_hub();
+    let other = with_a_ready_plane(nest.0.world.clone());
+    let owned = nest.create_owner(json!({"controlPlaneRef": other.reference("NestedControlPlane")}));
+    nest.create_nested("nested", &owned, &json!({}));
     nest.wait_event("UnusableControlPlaneRef", &other.0.ns);
     nest.edit_owner(&json!({"spec": {"controlPlaneRef": {"namespace": null}}}));
     nest.wait_ready("nested");
-    only_the_share_is_served(&nest, &owned, &other);
 }
 
-fn only_the_very_owner_counts(nest: &Nest) -> Value {
+#[test]
+fn an_owner_that_is_missing_replaced_or_deleting_does_not_count() {
+    let nest = on_a_v1beta1_hub();
     let former = nest.create_referring_owner();
     nest.0.clusters().delete("owner").unwrap();
     nest.create_nested("nested", &former, &json!({}));
@@ -246,14 +256,18 @@ fn only_the_very_owner_counts(nest: &Nest) -> Value {
     nest.wait_event("OwnerDeleting", "Cluster owner");
 
     nest.edit_owner(&json!({"metadata": {"finalizers": null}}));
-    let owned = nest.create_owner(json!({}));
-    nest.edit_nested(&owned);
-    owned
+    nest.edit_nested(&nest.create_referring_owner());
+    nest.wait_ready("nested");
 }
 
-fn only_the_share_is_served(nest: &Nest, owned: &Value, other: &Nest) {
+#[test]
+fn after_a_restart_with_a_filter_and_a_namespace_only_what_they_select_is_served() {
+    let nest = on_a_v1beta1_hub();
+    let other = with_a_ready_plane(nest.0.world.clone());
+    let owned = &nest.create_referring_owner();
     let blue = json!({"labels": {FILTER: "blue"}});
-    nest.edit_nested(&blue);
+    nest.create_nested("nested", owned, &blue);
+    nest.wait_ready("nested");
     nest.settle("waiting", &blue);
     nest.0.service().kill();
     nest.create_nested("green", owned, &json!({"labels": {FILTER: "green"}}));

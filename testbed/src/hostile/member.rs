@@ -1,6 +1,8 @@
 //! A server on loopback that passes for a member, and answers without end.
 
 use std::convert::Infallible;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -18,6 +20,9 @@ use tokio_rustls::TlsAcceptor;
 
 use crate::{Port, http::RUNTIME, pki, scratch_dir};
 
+/// After this many large objects, nearly half of the service's limit for one cluster, a watch is about to be cut off.
+const FLOOD: usize = 150;
+
 /// How a member never finishes.
 #[derive(Clone, Copy, Debug)]
 pub enum Endless {
@@ -33,7 +38,8 @@ pub enum Endless {
     EmptyPages,
     /// A list always has another page, with a new large object.
     FullPages,
-    /// A watch always has a new large object.
+    /// A watch always has a new large object. Once one has flooded the service, lists get no answer: a list that
+    /// succeeds clears the watch's error, often before any status has shown it.
     Events,
 }
 
@@ -74,13 +80,17 @@ impl Drop for EndlessMember {
 }
 
 async fn serve(listener: std::net::TcpListener, tls: TlsAcceptor, endless: Endless) -> std::io::Result<()> {
-    let (listener, mut open) = (TcpListener::from_std(listener)?, JoinSet::new());
+    let listener = TcpListener::from_std(listener)?;
+    let mut open = JoinSet::new();
+    let has_flooded = Arc::<AtomicBool>::default();
     loop {
         let (stream, _) = listener.accept().await?;
         stream.set_nodelay(true)?;
         let accepting = tls.accept(stream);
+        let has_flooded = has_flooded.clone();
         let service = service_fn(move |request: http::Request<_>| {
-            let frames = reply(endless, request.uri()).map(|bytes| Ok::<_, Infallible>(Frame::data(bytes)));
+            let frames =
+                reply(endless, request.uri(), has_flooded.clone()).map(|bytes| Ok::<_, Infallible>(Frame::data(bytes)));
             std::future::ready(Ok::<_, Infallible>(http::Response::new(StreamBody::new(frames))))
         });
         open.spawn(async move {
@@ -90,7 +100,7 @@ async fn serve(listener: std::net::TcpListener, tls: TlsAcceptor, endless: Endle
     }
 }
 
-fn reply(endless: Endless, uri: &http::Uri) -> BoxStream<'static, Bytes> {
+fn reply(endless: Endless, uri: &http::Uri, has_flooded: Arc<AtomicBool>) -> BoxStream<'static, Bytes> {
     let query = uri.query().unwrap_or_default();
     let (is_watch, is_list) = (query.contains("watch=true"), query.contains("limit="));
     let page: usize = query.rsplit("continue=").next().and_then(|token| token.parse().ok()).unwrap_or(0);
@@ -108,8 +118,12 @@ fn reply(endless: Endless, uri: &http::Uri) -> BoxStream<'static, Bytes> {
         }
         Endless::Line if is_watch => spaces(),
         Endless::Events if is_watch => stream::iter(0..)
+            .inspect(move |at| {
+                has_flooded.fetch_or(*at >= FLOOD, Ordering::Relaxed);
+            })
             .map(move |at| format!("{{\"type\": \"ADDED\", \"object\": {}}}\n", object(at)).into())
             .boxed(),
+        Endless::Events if is_list && has_flooded.load(Ordering::Relaxed) => stream::pending().boxed(),
         Endless::EmptyPages if is_list => list(""),
         Endless::FullPages if is_list => list(&object(page)),
         _ => once(json!({"metadata": {"uid": "endless", "resourceVersion": "1"}, "items": []}).to_string()),

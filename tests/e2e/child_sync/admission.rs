@@ -34,7 +34,11 @@ fn mistakes_are_denied_with_their_fields() {
     assert_denied(family.hub().dry_run().create(&family.sync("wrong", &wrong)), &fields);
     let other_kind = json!({"spec": {"parent": {"kind": "Secret"}}});
     assert_denied(family.syncs().patch(&family.ns, &other_kind), &["spec.parent.kind: field is immutable"]);
+}
 
+#[test]
+fn a_child_sync_that_would_feed_itself_is_denied_with_the_cycle() {
+    let family = Family::start(&json!({}));
     let own = json!({"child": {"member": null, "copyLabels": true}});
     assert_denied(family.hub().dry_run().create(&family.sync("own", &own)), &["feeds itself (own -> own)"]);
     family.wait_status(&json!({"synced": 0}));

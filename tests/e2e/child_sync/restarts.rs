@@ -1,20 +1,15 @@
-//! One world of its own, in which the service is killed.
+//! ChildSyncs across kills and restarts of the service. Each test has a hub of its own.
 
 use serde_json::json;
 use testbed::{Mode, Request, User};
 
 use super::{Family, PARENT_UID, SYNC, backup, uid};
-use crate::world::{Ban, MEMBERS, Scene, World, assert_mentions};
-
-#[test]
-fn a_kill_between_any_two_steps_loses_nothing() {
-    let world = World::start(&[]);
-    let steps: [fn(&Family); 5] = [between_steps, quiet_restart, abandoned_child, changes_while_dead, without_rights];
-    steps.iter().for_each(|step| step(&Family::of(Scene::within(world.clone()))));
-}
+use crate::world::{Ban, MEMBERS, Scene, assert_mentions};
 
 /// Holds each write back in turn, and kills the service once it has tried it.
-fn between_steps(family: &Family) {
+#[test]
+fn a_kill_between_any_two_steps_loses_nothing() {
+    let family = Family::of(Scene::own(&[]));
     family.create_sync(&json!({}));
     let mut probe = family.manifest("probe", "");
     probe["metadata"]["labels"] = json!({});
@@ -54,7 +49,9 @@ fn between_steps(family: &Family) {
     }
 }
 
-fn quiet_restart(family: &Family) {
+#[test]
+fn a_restart_writes_nothing() {
+    let family = Family::of(Scene::own(&[]));
     family.create_sync(&json!({"parentPatch": {"metadata": {"annotations": {"placed": "${string(child != null)}"}}}}));
     family.placed("a", 0);
     family.wait_status(&json!({"synced": 1, "pending": 0}));
@@ -72,7 +69,9 @@ fn quiet_restart(family: &Family) {
     testbed::eventually("only the child is made again", writes, |now| *now == (before.0, before.1 + 1));
 }
 
-fn abandoned_child(family: &Family) {
+#[test]
+fn an_abandoned_child_is_deleted_when_its_member_returns_even_after_a_restart() {
+    let family = Family::of(Scene::own(&[]));
     let proxy = family.proxy_m0();
     family.create_sync(&json!({"abandonAfter": "1s"}));
     family.placed("a", 0);
@@ -87,7 +86,9 @@ fn abandoned_child(family: &Family) {
     family.wait_status(&json!({"abandoned": []}));
 }
 
-fn changes_while_dead(family: &Family) {
+#[test]
+fn changes_made_while_the_service_was_down_are_caught_up_with() {
+    let family = Family::of(Scene::own(&[]));
     family.create_sync(&json!({"orphans": "Delete", "sweepAfter": "0s"}));
     let child = family.placed("restored", 0);
     ["deselected", "replaced"].iter().for_each(|name| drop(family.placed(name, 0)));
@@ -112,7 +113,9 @@ fn changes_while_dead(family: &Family) {
     assert_eq!(uid(&family.delivered(0).wait("restored-child", "is adopted", is_adopted)), uid(&child));
 }
 
-fn without_rights(family: &Family) {
+#[test]
+fn a_missing_right_on_parents_is_named_and_holds_nothing_up() {
+    let family = Family::of(Scene::own(&[]));
     let (hub, rbac, metadata) = (family.hub(), "rbac.authorization.k8s.io/v1", json!({"name": "all-but-parents"}));
     let rules = json!([
         {"apiGroups": [""], "resources": ["secrets", "namespaces", "events"], "verbs": ["*"]},

@@ -12,10 +12,15 @@ fn for_clusters(target: Value) -> Value {
 }
 
 #[test]
-fn mistakes_are_denied_together_and_danger_is_a_warning() {
+fn mistakes_are_denied_together() {
     let api = world().hub.api().dry_run();
     let mistaken = merged(for_clusters(json!({"finalizers": ["a/*"]})), json!({"spec": {"after": "15"}}));
     assert_denied(api.create(&mistaken), &["spec.after", "spec.targets[0].finalizers[0]", "has neighbours"]);
+}
+
+#[test]
+fn a_policy_that_includes_live_objects_gets_a_warning() {
+    let api = world().hub.api().dry_run();
     let bold = for_clusters(json!({"ownedBy": true, "includeLive": true}));
     assert_mentions(&api.warnings_of(|api| api.create(&bold)).unwrap().concat(), &["nobody has deleted"]);
 }

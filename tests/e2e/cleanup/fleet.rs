@@ -35,10 +35,11 @@ fn after_the_wait_imports_lose_every_finalizer_and_nothing_else_is_written() {
 fn a_member_that_stays_is_missing_or_came_back_is_not_touched() {
     let members = ["stays", "missing", "returns"].map(|name| Member::join(&world(), name));
     let [stays, missing, returns] = &members;
-    members.iter().for_each(|member| member.import("a"));
-    stays.delete_namespace();
+    // The imports come afterwards: if a removal by hand outlasted the wait, releasing them would be right.
     missing.remove_by_hand();
     returns.remove_by_hand();
+    members.iter().for_each(|member| member.import("a"));
+    stays.delete_namespace();
     returns.register();
     returns.delete_namespace();
     stays.outwait();
@@ -71,19 +72,18 @@ fn a_finalizer_that_keeps_coming_back_is_removed_less_often() {
         member.imports.patch("a", &json!({"metadata": {"finalizers": [HOLD]}})).unwrap();
         member.wait_released("a");
     };
-    put_back();
-    let before_the_third = std::time::Instant::now();
-    put_back();
-    put_back();
-    assert!(before_the_third.elapsed().as_secs() >= 2);
+    (0..3).for_each(|_| put_back());
+    // The API server's times do not depend on how soon the test's polling noticed a removal.
+    let removals: Vec<_> = member.writes().into_iter().filter(|write| write.code == 200).collect();
+    assert!(removals[3].received.duration_since(removals[1].received).as_secs() >= 2, "{removals:#?}");
     wait_event(member.api(), "contested", "FinalizersContested", &["endpointsliceimports"]);
 }
 
 #[test]
 fn a_terminating_namespace_is_released_after_its_member_was_removed_by_hand() {
     let member = Member::join(&world(), "by-hand");
-    member.import("a");
     member.remove_by_hand();
+    member.import("a");
     let namespace = member.delete_namespace();
     member.wait_released("a");
     assert!(Timestamp::now() >= deadline(&namespace, 2));

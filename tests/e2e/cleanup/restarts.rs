@@ -1,26 +1,28 @@
-//! What needs a hub of its own: late CRDs, restarts, a policy named fleet, and too few rights. One test, one server.
+//! Cleanup tests that need a hub of their own: late CRDs, restarts, a policy named fleet, and too few rights.
 
 use testbed::capi::Capi;
 
 use super::*;
-use crate::world::{OWN_CRDS, empty_cluster};
+use crate::world::{empty_cluster, hub_with};
 
 #[test]
-fn cleanup_follows_crds_restarts_replacement_and_rights() {
+fn the_controller_starts_when_fleets_crds_arrive() {
     let world = World::on(empty_cluster(), Capi::from_env(), WAIT);
     world.service.wait_controller("cleanup", false);
-    for group in ["fleet", "fleet-networking"] {
-        crds::install(world.hub.api(), &crds::group(group).unwrap()).unwrap();
-    }
-    a_deletion_that_began_while_it_was_down_is_finished_by_the_next_leader(&Member::join(&world, "down"));
-    crds::install(world.hub.api(), &OWN_CRDS).unwrap();
-    let member = Member::join(&world, "replaced");
-    an_invalid_policy_named_fleet_stops_the_built_in_one(&member);
-    a_restart_writes_nothing(&member);
-    a_missing_right_is_shown_until_it_is_granted(&member);
+    crds::install(world.hub.api(), &fleet_crds()).unwrap();
+    let member = Member::join(&world, "late");
+    member.import("a");
+    member.leave();
+    member.wait_released("a");
 }
 
-fn a_deletion_that_began_while_it_was_down_is_finished_by_the_next_leader(member: &Member) {
+fn fleet_crds() -> Vec<Value> {
+    ["fleet", "fleet-networking"].map(|group| crds::group(group).unwrap()).concat()
+}
+
+#[test]
+fn a_deletion_that_began_while_it_was_down_is_finished_by_the_next_leader() {
+    let member = Member::join(&World::on(hub_with(&fleet_crds()), Capi::from_env(), WAIT), "down");
     member.import("a");
     member.world.service.kill();
     let deleted = member.leave();
@@ -32,7 +34,30 @@ fn a_deletion_that_began_while_it_was_down_is_finished_by_the_next_leader(member
     member.wait_released("a");
 }
 
-fn an_invalid_policy_named_fleet_stops_the_built_in_one(member: &Member) {
+/// The member `replaced`, and another with no imports, `down`, which has left already.
+fn two_members() -> Member {
+    let world = World::start(WAIT);
+    Member::join(&world, "down").leave();
+    Member::join(&world, "replaced")
+}
+
+/// A departed member with the import `a`, which a policy named fleet only reports.
+fn in_a_dry_run() -> Member {
+    let member = two_members();
+    let api = member.api();
+    let policy = merged(example("fleet").remove(0), json!({"spec": {"after": "0s", "dryRun": true}}));
+    testbed::retry("the policy is admitted", || api.create(&policy));
+    wait_ready(api, "fleet", "DryRun");
+    member.import("a");
+    member.leave();
+    wait_state(api, "fleet", "replaced", "DryRun");
+    wait_state(api, "fleet", "down", "DryRun");
+    member
+}
+
+#[test]
+fn an_invalid_policy_named_fleet_stops_the_built_in_one() {
+    let member = two_members();
     let (api, service) = (member.api(), &member.world.service);
     service.kill();
     let validating = api.objects("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration");
@@ -49,18 +74,22 @@ fn an_invalid_policy_named_fleet_stops_the_built_in_one(member: &Member) {
     assert_eq!(member.writes(), []);
 }
 
-fn a_restart_writes_nothing(member: &Member) {
+#[test]
+fn a_restart_writes_nothing() {
+    let member = in_a_dry_run();
     let version = || policies(member.api()).get("fleet").unwrap()["metadata"]["resourceVersion"].clone();
     let (before, service) = (version(), &member.world.service);
     service.restart().unwrap();
     for runner in ["owners", "status"] {
         let series = format!("hubtender_passes_total{{runner=\"cleanup/{runner}\",result=\"success\"}}");
-        eventually("passes have run", || service.metric(&series), |passes| *passes >= Some(2.0));
+        eventually("reconciles have run", || service.metric(&series), |passes| *passes >= Some(2.0));
     }
     assert_eq!(version(), before);
 }
 
-fn a_missing_right_is_shown_until_it_is_granted(member: &Member) {
+#[test]
+fn a_missing_right_is_shown_until_it_is_granted() {
+    let member = in_a_dry_run();
     let (api, world) = (member.api(), &member.world);
     let allow = |name, verbs: &[&str], groups: &[&str]| {
         grant(api, name, json!({"verbs": verbs, "apiGroups": groups, "resources": ["*"]}));
@@ -88,10 +117,11 @@ fn a_missing_right_is_shown_until_it_is_granted(member: &Member) {
     wait_blocked("cannot list endpointsliceimports");
     allow("release", &["list", "watch", "patch"], &["networking.fleet.azure.com"]);
     member.wait_released("a");
+}
 
-    policies(api).patch("fleet", &json!({"spec": {"dryRun": true}})).unwrap();
-    wait_ready(api, "fleet", "DryRun");
-    member.import("b");
-    policies(api).delete("fleet").unwrap();
-    member.wait_released("b");
+#[test]
+fn deleting_the_policy_named_fleet_brings_the_built_in_one_back() {
+    let member = in_a_dry_run();
+    policies(member.api()).delete("fleet").unwrap();
+    member.wait_released("a");
 }

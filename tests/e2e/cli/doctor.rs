@@ -5,7 +5,7 @@ use testbed::cli::{Ran, command};
 use testbed::{User, crds, parse_yaml};
 
 use super::reading::wait_shown;
-use crate::world::{HUBTENDER, Scene, assert_mentions};
+use crate::world::{HUBTENDER, OWN_CRDS, Scene, assert_mentions};
 
 const HOME: &str = "hubtender-system";
 
@@ -34,12 +34,20 @@ fn grant_the_charts_roles(scene: &Scene, user: &str) {
     }
 }
 
-#[test]
-fn each_fault_of_an_installation_is_found() {
-    let (scene, doctor) = (Scene::own(&["--leader-elect=true"]), ["doctor", "--service-user", "charted"]);
+const DOCTOR: [&str; 3] = ["doctor", "--service-user", "charted"];
+
+/// A hub of the test's own, on which every check passes.
+fn healthy_installation() -> Scene {
+    let scene = Scene::own(&["--leader-elect=true"]);
     grant_the_charts_roles(&scene, "charted");
     scene.apply_once("app", &["app"]);
     run_cluster_api(&scene, "v1.13.4", &[]);
+    scene
+}
+
+#[test]
+fn a_healthy_installation_passes_every_check_and_nothing_is_stored() {
+    let scene = healthy_installation();
     let well = [
         "✓ CRDs",
         "✓ webhook",
@@ -47,10 +55,13 @@ fn each_fault_of_an_installation_is_found() {
         "✓ leader",
         "✓ Cluster API: 1.13 leaves alone the 1 set",
     ];
-    wait_shown(&scene, &doctor, &[&well[..], &["✓ permissions"]].concat()).exits(0);
+    wait_shown(&scene, &DOCTOR, &[&well[..], &["✓ permissions"]].concat()).exits(0);
     assert!(scene.hub().objects("hubtender.dev/v1alpha1", "Member").list().unwrap().is_empty());
+}
 
-    // A Deployment tells whose rights to check, and for which controllers.
+#[test]
+fn the_deployment_says_whose_rights_to_check_and_for_which_controllers() {
+    let scene = healthy_installation();
     let container = json!({"name": "hubtender", "image": "hubtender", "args": ["run", "--controllers=addon-labels"]});
     scene.hub().apply(&deployment("hubtender", &json!({"app": "hubtender"}), container)).unwrap();
     let lacking = ["system:serviceaccount:hubtender-system:hubtender lacks", "list, patch, watch managedclusters"];
@@ -59,12 +70,15 @@ fn each_fault_of_an_installation_is_found() {
     let container = json!({"name": "hubtender", "image": "hubtender", "args": ["run", "--controllers=child-sync"]});
     scene.hub().apply(&deployment("hubtender", &json!({"app": "hubtender"}), container)).unwrap();
     wait_shown(&scene, &["doctor", "-o", "wide"], &["✗ get namespaces named kube-system\n"]).exits(1);
-    scene.hub().objects("apps/v1", "Deployment").within(HOME).delete("hubtender").unwrap();
+}
 
+#[test]
+fn a_cluster_api_that_would_fight_over_sets_or_refuse_them_is_found() {
+    let scene = healthy_installation();
     run_cluster_api(&scene, "v1.7.1", &[]);
-    wait_shown(&scene, &doctor, &["✗ Cluster API: 1.7 ignores the handover annotation"]).exits(1);
+    wait_shown(&scene, &DOCTOR, &["✗ Cluster API: 1.7 ignores the handover annotation"]).exits(1);
     run_cluster_api(&scene, "v1.7.1", &["--feature-gates=ClusterResourceSet=false"]);
-    wait_shown(&scene, &doctor, &["✓ Cluster API: its ClusterResourceSet feature gate is off"]).exits(0);
+    wait_shown(&scene, &DOCTOR, &["✓ Cluster API: its ClusterResourceSet feature gate is off"]).exits(0);
     let hook = json!({
         "name": "validation.clusterresourceset.addons.cluster.x-k8s.io", "admissionReviewVersions": ["v1"],
         "sideEffects": "None", "clientConfig": {"service": {"name": "capi", "namespace": HOME}},
@@ -74,13 +88,18 @@ fn each_fault_of_an_installation_is_found() {
         .hub()
         .create(&json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": "capi"}, "webhooks": [hook]}))
         .unwrap();
-    wait_shown(&scene, &doctor, &["then refuses every write", "remove that entry from capi"]).exits(1);
+    wait_shown(&scene, &DOCTOR, &["then refuses every write", "remove that entry from capi"]).exits(1);
+}
 
+#[test]
+fn a_dead_service_a_missing_crd_and_a_wrong_name_are_found() {
+    let scene = healthy_installation();
+    wait_shown(&scene, &DOCTOR, &["✓ leader"]);
     assert!(scene.service().terminate().success());
-    let ours = crds::own(HUBTENDER.as_ref()).unwrap().into_iter();
+    let ours = OWN_CRDS.iter().cloned();
     crds::remove(scene.hub(), &Vec::from_iter(ours.filter(|crd| crd["spec"]["names"]["kind"] == "ChildSync"))).unwrap();
     let dead = ["✗ webhook: the API server cannot reach it", "✗ leader: no replica", "child-sync waits for childsyncs"];
-    wait_shown(&scene, &doctor, &dead).exits(1);
+    wait_shown(&scene, &DOCTOR, &dead).exits(1);
     wait_shown(&scene, &["status"], &["warning: no hubtender replica is leading"]).exits(0);
     wait_shown(&scene, &["doctor", "-n", "default", "--name", "other"], &["Configuration other does not exist"])
         .exits(1);

@@ -7,6 +7,7 @@ mod lifecycle;
 mod ownership;
 mod payloads;
 mod prune;
+mod restores;
 mod rollout;
 mod scale;
 

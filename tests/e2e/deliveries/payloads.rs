@@ -79,7 +79,7 @@ fn a_dependent_waits_for_health_which_has_a_timeout() {
 }
 
 #[test]
-fn admission_adds_the_finalizer_and_names_every_fault() {
+fn admission_adds_the_finalizer_and_warns_of_what_is_missing() {
     let fleet = Fleet(Scene::shared());
     let first = fleet.delivery("first", &json!({"dependsOn": ["app"]}));
     assert_eq!(
@@ -88,7 +88,12 @@ fn admission_adds_the_finalizer_and_names_every_fault() {
     );
     let warnings = fleet.hub().warnings_of(|hub| hub.create(&first)).unwrap().join("\n");
     assert_mentions(&warnings, &["ConfigMap first: it does not exist", "Delivery app does not", "no Member"]);
+}
 
+#[test]
+fn a_denial_names_every_fault() {
+    let fleet = Fleet(Scene::shared());
+    fleet.hub().create(&fleet.delivery("first", &json!({"dependsOn": ["app"]}))).unwrap();
     fleet.put("app", &[map("a", "${nobody.name}")]);
     fleet.put_source("broken", "a: [");
     fleet.put_kubeconfig("edge", &json!({}));

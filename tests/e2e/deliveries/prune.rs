@@ -32,7 +32,7 @@ fn a_missing_empty_or_broken_source_prunes_nothing_and_repair_goes_on() {
 }
 
 #[test]
-fn a_large_prune_or_a_namespace_waits_for_approval_of_that_revision() {
+fn a_large_prune_and_then_a_namespace_each_wait_for_approval_of_that_revision() {
     let fleet = Fleet::new();
     let name = format!("{}-extra", fleet.ns);
     let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
@@ -67,16 +67,22 @@ fn an_entry_stays_until_its_object_has_gone() {
 }
 
 #[test]
-fn a_flapping_label_withdraws_nothing_and_withdrawal_obeys_the_guards() {
+fn a_flapping_label_withdraws_nothing() {
     let fleet = Fleet::new();
     fleet.deliver("app", &maps("a b"), json!({"onWithdraw": "Delete"}));
-    let current = fleet.wait_delivered("app", "");
+    fleet.wait_delivered("app", "");
     fleet.label("edge", json!({"fleet": null}));
     fleet.wait_detail("edge", "app", "Unselected", &["deleted at"]);
     fleet.label("edge", json!({"fleet": "all"}));
     fleet.wait_state("app", "Delivered", &["1 of 1"]);
+    assert_eq!(fleet.deleted(), [""; 0]);
+}
 
-    fleet.all().patch("app", &json!({"spec": {"withdrawAfter": "1s"}})).unwrap();
+#[test]
+fn a_withdrawal_waits_for_approval_as_a_large_prune_does() {
+    let fleet = Fleet::new();
+    fleet.deliver("app", &maps("a b"), json!({"onWithdraw": "Delete", "withdrawAfter": "1s"}));
+    let current = fleet.wait_delivered("app", "");
     fleet.label("edge", json!({"fleet": null}));
     fleet.wait_detail("edge", "app", "PruneHeld", &["2 of 2"]);
     assert_eq!(fleet.deleted(), [""; 0]);

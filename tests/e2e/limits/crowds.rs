@@ -1,6 +1,6 @@
 //! Many at once, which together would pass the cap if only each were bounded.
 
-use testbed::hostile::{self, Endless, EndlessMember, Input, Range};
+use testbed::hostile::{self, Endless, EndlessMember, Input};
 use testbed::{eventually, in_parallel};
 
 use super::{assert_unharmed, start};
@@ -10,15 +10,8 @@ const CROWD: usize = 16;
 const SHARED_LIMITS: [&str; 3] = ["MiB together; try again", "did not arrive within 5 s", "took over 8 s"];
 
 #[test]
-fn crowds_of_bad_requests_and_members_stay_under_the_cap() {
-    let range = start();
-    bad_requests(&range);
-    // What the allocator keeps from the first crowd would count against the second.
-    range.service.restart().unwrap();
-    endless_members(&range);
-}
-
-fn bad_requests(range: &Range) {
+fn a_crowd_of_bad_requests_stays_under_the_cap() {
+    let range = &start();
     let cases = hostile::reviews();
     let cases = cases.iter().filter(|case| case.name.contains("bomb") || case.name.contains("tiny"));
     std::thread::scope(|scope| {
@@ -33,7 +26,9 @@ fn bad_requests(range: &Range) {
     assert_unharmed(range, "a crowd of bad requests");
 }
 
-fn endless_members(range: &Range) {
+#[test]
+fn a_crowd_of_endless_members_stays_under_the_cap() {
+    let range = &start();
     let server = EndlessMember::start(Endless::Body).unwrap();
     let names: Vec<_> = (0..CROWD).map(|at| format!("endless-{at}")).collect();
     names.iter().for_each(|name| range.join(name, &server.kubeconfig()));

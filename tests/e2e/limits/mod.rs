@@ -39,10 +39,13 @@ fn the_service_runs_under_the_cap_and_refuses_each_bad_request() {
 }
 
 #[test]
-fn each_bad_payload_and_expression_is_refused() {
-    let range = start();
-    assert_each_is_refused(&range, hostile::sources());
-    assert_each_is_refused(&range, hostile::expressions());
+fn each_bad_payload_is_refused() {
+    assert_each_is_refused(&start(), hostile::sources());
+}
+
+#[test]
+fn each_bad_expression_is_refused() {
+    assert_each_is_refused(&start(), hostile::expressions());
 }
 
 #[test]

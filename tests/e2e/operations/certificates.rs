@@ -30,13 +30,29 @@ fn replicas_agree_on_one_ca_and_rotate_it_without_a_failed_request() {
     let second = secrets.get(SECRET).unwrap()["data"].take();
     assert!(second["tls.crt"] != first["tls.crt"] && second["next.key"].is_null());
     assert!(replicas[0].metric(EXPIRY).is_some() && replicas[0].metric(EXPIRY) == replicas[1].metric(EXPIRY));
+    installed.wait_bundles(|bundle| bundle == decoded(&second["ca.crt"]));
+    replicas.iter().for_each(|replica| assert!(replica.terminate().success()));
+}
 
+#[test]
+fn a_wiped_ca_bundle_is_put_back() {
+    let installed = Installed::start();
+    let replica = installed.replica(&[]);
+    replica.wait_ready().unwrap();
+    let ca = decoded(&installed.own("v1", "Secret").get(SECRET).unwrap()["data"]["ca.crt"]);
+    installed.wait_bundles(|bundle| bundle == ca);
     let wipe = json!([{"op": "remove", "path": "/webhooks/0/clientConfig/caBundle"}]);
     installed.configurations(VALIDATING).json_patch("hubtender", &wipe).unwrap();
-    installed.wait_bundles(|bundle| bundle == decoded(&second["ca.crt"]));
+    installed.wait_bundles(|bundle| bundle == ca);
+}
 
-    replicas.iter().for_each(|replica| assert!(replica.terminate().success()));
-    secrets.patch(SECRET, &json!({"stringData": {"tls.key": "corrupt"}})).unwrap();
+#[test]
+fn a_corrupt_key_is_replaced_and_the_new_certificate_is_renewed_in_time() {
+    let installed = Installed::start();
+    let first = installed.replica(&[]);
+    first.wait_ready().unwrap();
+    assert!(first.terminate().success());
+    installed.own("v1", "Secret").patch(SECRET, &json!({"stringData": {"tls.key": "corrupt"}})).unwrap();
     let replica = installed.replica(&["--cert-lifetime=10s", "--cert-overlap=1s"]);
     replica.wait_ready().unwrap();
     let expiry = replica.metric(EXPIRY);

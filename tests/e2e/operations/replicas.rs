@@ -10,13 +10,12 @@ use super::installed::{Installed, MUTATING, VALIDATING, wait_leading, wait_log};
 use crate::world::{FINALIZER, MANAGED, assert_mentions};
 
 #[test]
-fn a_rolling_upgrade_fails_no_request_and_with_every_replica_dead_the_hub_stays_writable() {
+fn a_rolling_upgrade_fails_no_request() {
     let installed = Installed::start();
     // Only a release can end so long a term within the test.
     let flags = ["--shutdown-delay=2s", "--lease-duration=1h"];
     let old = installed.replica(&flags);
     wait_leading(&old, true);
-    let (api, capi) = (installed.hub.api(), installed.capi);
     let generation = || installed.configurations(VALIDATING).get("hubtender").unwrap()["metadata"]["generation"].take();
     let mut new = None;
     installed.under_traffic(|| {
@@ -29,12 +28,21 @@ fn a_rolling_upgrade_fails_no_request_and_with_every_replica_dead_the_hub_stays_
         old.signal("TERM").unwrap();
         wait_leading(&next, true);
         assert!(old.wait_exit().success());
+        // It must outlive the traffic.
         new = Some(next);
     });
+}
 
+#[test]
+fn with_every_replica_dead_the_hub_stays_writable() {
+    let installed = Installed::start();
+    let replica = installed.replica(&[]);
+    let api = installed.hub.api();
+    let capi = installed.capi;
+    capi.wait_for_admission(api);
     let (sets, set) = (capi.sets(api, "default"), |name| capi.set("default", name, &json!({"a": "b"}), &["a"]));
     assert_eq!(api.create(&set("held")).unwrap()["metadata"]["finalizers"], json!([FINALIZER]));
-    new.unwrap().kill();
+    replica.kill();
     assert_mentions(&api.create(&set("new")).unwrap_err().message, &["failed calling webhook"]);
     sets.patch("held", &json!({"metadata": {"labels": {"team": "a", MANAGED: "true"}}})).unwrap();
     sets.delete("held").unwrap();
@@ -66,7 +74,7 @@ fn a_leader_that_is_cut_off_stops_before_the_next_starts_and_a_killed_one_is_rep
 }
 
 #[test]
-fn an_installation_for_a_share_has_its_own_lease_and_never_creates_a_configuration() {
+fn a_filtered_installation_has_its_own_lease_and_never_creates_a_configuration() {
     let installed = Installed::start();
     // With every right, so that it is not RBAC that stops the create.
     let admin = format!("--kubeconfig={}", installed.hub.kubeconfig_path(User::Admin).display());

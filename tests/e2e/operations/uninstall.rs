@@ -8,6 +8,8 @@ use testbed::{ControlPlane, User, capi::kubeconfig_secret};
 use super::installed::{ADMISSION, Installed, MUTATING, VALIDATING, wait_leading};
 use crate::world::{FINALIZER, HUBTENDER, MEMBERS, OWN_CRDS, PAUSED, Scene, assert_mentions, hub_with, sets_in};
 
+const OURS: &str = "hubtender.dev/v1alpha1";
+
 /// Returns whether it succeeded, and all that it printed.
 fn uninstall(hub: &ControlPlane, args: &[&str]) -> (bool, String) {
     let mut command = Command::new(HUBTENDER);
@@ -95,7 +97,6 @@ fn with_the_service_dead_marks_come_off_and_members_are_untouched() {
 #[test]
 fn parents_are_released_on_the_hub_and_in_members_and_an_unreachable_member_is_named() {
     const NS: &str = "uninstalled-parents";
-    const OURS: &str = "hubtender.dev/v1alpha1";
     let hub = hub_with(&OWN_CRDS);
     let member = &MEMBERS[0];
     for (plane, sync, location) in [(&*hub, "near", "Hub"), (member, "far-uninstalled", "Members")] {
@@ -138,11 +139,20 @@ fn parents_are_released_on_the_hub_and_in_members_and_an_unreachable_member_is_n
     hub.api().objects(OURS, "Member").within(NS).delete("lost").unwrap();
     uninstalled(&hub, &[]);
     assert!(!syncs.exists("far-uninstalled") && syncs.get("near").unwrap()["metadata"]["finalizers"].is_null());
+}
 
-    // A namespace that is stuck terminating takes no Lease, which must not keep the marks on.
+#[test]
+fn marks_come_off_although_a_terminating_namespace_takes_no_lease() {
+    let hub = hub_with(&OWN_CRDS);
+    let spec = json!({
+        "members": {"namespace": "default"},
+        "parent": {"apiVersion": "v1", "kind": "ConfigMap"},
+        "child": {"template": {"apiVersion": "v1", "kind": "Secret"}},
+    });
+    let metadata = json!({"name": "near", "finalizers": ["hubtender.dev/child-sync"]});
+    hub.api().create(&json!({"apiVersion": OURS, "kind": "ChildSync", "metadata": metadata, "spec": spec})).unwrap();
     hub.api().create_namespace("leaving").unwrap();
     hub.api().objects("v1", "Namespace").delete("leaving").unwrap();
-    syncs.patch("near", &json!({"metadata": {"finalizers": ["hubtender.dev/child-sync"]}})).unwrap();
     let printed = uninstalled(&hub, &["--namespace=leaving"]);
     assert_mentions(&printed, &["ChildSync near: remove finalizer"]);
 }
