@@ -21,7 +21,8 @@ pub fn of(hub: &Api, cluster: &str) -> Objects {
 
 /// Creates a ManagedCluster with no conditions. Its add-ons need a namespace of the same name.
 pub fn create_cluster(hub: &Api, name: &str, labels: &Value) -> Result<Value, ApiError> {
-    let (metadata, spec) = (json!({"name": name, "labels": labels}), json!({"hubAcceptsClient": true}));
+    let metadata = json!({"name": name, "labels": labels});
+    let spec = json!({"hubAcceptsClient": true});
     hub.create(&json!({"apiVersion": CLUSTERS, "kind": "ManagedCluster", "metadata": metadata, "spec": spec}))
 }
 

@@ -268,7 +268,8 @@ impl ControlPlane {
 }
 
 pub(crate) fn kubeconfig(name: &str, address: SocketAddr, ca_pem: &str, token: &str) -> Value {
-    let (server, ca) = (format!("https://{address}"), BASE64_STANDARD.encode(ca_pem));
+    let server = format!("https://{address}");
+    let ca = BASE64_STANDARD.encode(ca_pem);
     json!({
         "apiVersion": "v1",
         "kind": "Config",

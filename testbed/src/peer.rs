@@ -40,7 +40,9 @@ impl Peer {
     pub fn start(binary: &Path, hub: &ControlPlane) -> Result<Self> {
         ensure!(Self::is_isolated(), "the peer must run in a network namespace of its own");
         crds::install(hub.api(), &OTHER_KINDS.map(stand_in))?;
-        let (dir, webhook_port, health_port) = (scratch_dir("peer")?, Port::reserve()?, Port::reserve()?);
+        let dir = scratch_dir("peer")?;
+        let webhook_port = Port::reserve()?;
+        let health_port = Port::reserve()?;
         let client = Client::trusting(&pki::write(&dir)?)?;
         let mut command = Command::new(binary);
         command.arg("--kubeconfig").arg(hub.kubeconfig_path(User::Hubtender)).arg("--webhook-cert-dir").arg(&dir);

@@ -19,7 +19,8 @@ pub(crate) fn write(dir: &Path) -> Result<String> {
     ca.distinguished_name.push(DnType::CommonName, "testbed CA");
     let ca = CertifiedIssuer::self_signed(ca, new_key()?)?;
 
-    let (serving, accounts) = (new_key()?, new_key()?);
+    let serving = new_key()?;
+    let accounts = new_key()?;
     let leaf = CertificateParams::new(["127.0.0.1".to_owned(), "localhost".to_owned()])?.signed_by(&serving, &ca)?;
     fs::write(dir.join("tls.crt"), leaf.pem())?;
     fs::write(dir.join("tls.key"), serving.serialize_pem())?;

@@ -29,7 +29,8 @@ impl Pod {
         spec: &Value,
         addresses: &[(String, String)],
     ) -> Result<Self> {
-        let (dir, container) = (scratch_dir("pod")?, &spec["containers"][0]);
+        let dir = scratch_dir("pod")?;
+        let container = &spec["containers"][0];
         let accounts = hub.api().objects("v1", "ServiceAccount").within(namespace);
         let path = accounts.path(text(&spec["serviceAccountName"])?)? + "/token";
         let issued = hub.api().request("POST", &path, Some(&json!({"spec": {}})))?;
@@ -88,7 +89,8 @@ impl Pod {
 
 /// A folder with a file for each of a Secret's keys.
 fn write_secret(hub: &ControlPlane, namespace: &str, name: &str) -> Result<PathBuf> {
-    let (folder, secret) = (scratch_dir("volume")?, hub.api().objects("v1", "Secret").within(namespace).get(name)?);
+    let folder = scratch_dir("volume")?;
+    let secret = hub.api().objects("v1", "Secret").within(namespace).get(name)?;
     for (key, value) in secret["data"].as_object().into_iter().flatten() {
         fs::write(folder.join(key), BASE64_STANDARD.decode(text(value)?)?)?;
     }

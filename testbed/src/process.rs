@@ -15,10 +15,11 @@ use anyhow::{Context, Result, bail, ensure};
 
 use crate::wait::poll;
 
-/// Becomes the program, so the process id is the program's own. A line on the pipe stands the guard down.
+/// Execs the program, so the process id is the program's own. A subshell kills it if the pipe closes before a line
+/// is written.
 const GUARDED_EXEC: &str = r#"exec 3<&0; (read -r _ <&3 || kill -9 $$) >/dev/null 2>&1 & exec "$@" </dev/null 3<&-"#;
 /// The pause lets the guarded processes die first, so that none writes a new file.
-const JANITOR: &str = r#"read -r _; sleep 1; rm -rf "$1""#;
+const CLEANUP: &str = r#"read -r _; sleep 1; rm -rf "$1""#;
 
 /// A new empty folder that is removed when this process ends.
 pub fn scratch_dir(name: &str) -> Result<PathBuf> {
@@ -37,11 +38,11 @@ fn scratch_root() -> Result<(PathBuf, Option<Child>)> {
         eprintln!("testbed: keeping {}", root.display());
         return Ok((root, None));
     }
-    let mut janitor = Command::new("sh");
-    janitor.args(["-c", JANITOR, "janitor"]).arg(&root);
+    let mut cleanup = Command::new("sh");
+    cleanup.args(["-c", CLEANUP, "cleanup"]).arg(&root);
     // In a group of its own, Ctrl-C does not reach it.
-    janitor.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0);
-    Ok((root, Some(janitor.spawn()?)))
+    cleanup.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0);
+    Ok((root, Some(cleanup.spawn()?)))
 }
 
 /// What a running process has consumed.
@@ -100,7 +101,7 @@ impl Process {
 
     pub fn exit_status(&mut self) -> Option<ExitStatus> {
         let status = self.child.try_wait().ok().flatten()?;
-        self.stand_down();
+        self.disarm_guard();
         Some(status)
     }
 
@@ -114,7 +115,8 @@ impl Process {
     pub fn usage(&self) -> Result<Usage> {
         const TICKS_PER_SECOND: f64 = 100.0;
         let read = |file| fs::read_to_string(format!("/proc/{}/{file}", self.child.id()));
-        let (status, stat) = (read("status")?, read("stat")?);
+        let status = read("status")?;
+        let stat = read("stat")?;
         let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).context("no VmHWM")?;
         let peak_kib: f64 = peak.trim_end_matches("kB").trim().parse()?;
         let (_, after_name) = stat.rsplit_once(')').context("no name in stat")?;
@@ -128,8 +130,8 @@ impl Process {
         Ok(soft.context("no data size")?.parse::<u64>()? >> 20)
     }
 
-    /// Once the child is reaped its id may be given to a stranger, which the guard must not kill.
-    fn stand_down(&mut self) {
+    /// Once the child is reaped its id may be given to another process, which the guard must not kill.
+    fn disarm_guard(&mut self) {
         if let Some(mut guard) = self.guard.take() {
             let _ = guard.write_all(b"\n");
         }
@@ -139,7 +141,7 @@ impl Process {
 impl Drop for Process {
     fn drop(&mut self) {
         let _ = self.child.kill();
-        self.stand_down();
+        self.disarm_guard();
         let _ = self.child.wait();
     }
 }

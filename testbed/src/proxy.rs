@@ -89,7 +89,8 @@ impl Link {
         loop {
             let (client, _) = listener.accept().await?;
             connections.fetch_add(1, Ordering::Relaxed);
-            let (link, counted) = (self.clone(), connections.clone());
+            let link = self.clone();
+            let counted = connections.clone();
             open.spawn(async move {
                 let _counted = counted;
                 tokio::select! {

@@ -74,7 +74,8 @@ fn a_proxy_delays_counts_holds_back_and_refuses() {
     let echo = TcpListener::bind("127.0.0.1:0").unwrap();
     let proxy = Proxy::start(echo.local_addr().unwrap(), Duration::from_millis(50)).unwrap();
     std::thread::spawn(move || echo.accept().and_then(|(stream, _)| std::io::copy(&mut &stream, &mut &stream)));
-    let (mut client, mut byte) = (TcpStream::connect(proxy.address()).unwrap(), [0]);
+    let mut client = TcpStream::connect(proxy.address()).unwrap();
+    let mut byte = [0];
     for _ in 0..2 {
         let start = Instant::now();
         client.write_all(b"a").unwrap();

@@ -6,9 +6,9 @@ use testbed::{Objects, Request, User, eventually};
 
 use crate::world::{Scene, assert_mentions};
 
-struct Managed(Scene);
+struct ManagedCluster(Scene);
 
-impl Managed {
+impl ManagedCluster {
     fn create(&self, labels: &Value) {
         addons::create_cluster(self.0.hub(), &self.0.ns, labels).unwrap();
     }
@@ -72,7 +72,7 @@ fn hold() -> Value {
 
 #[test]
 fn a_label_follows_its_addon_on_a_cluster_with_no_availability_condition() {
-    let cluster = Managed(Scene::shared());
+    let cluster = ManagedCluster(Scene::shared());
     cluster.create(&json!({}));
     cluster.add("search");
     cluster.wait(&json!({"search": "unreachable"}));
@@ -87,7 +87,7 @@ fn a_label_follows_its_addon_on_a_cluster_with_no_availability_condition() {
 
 #[test]
 fn addons_that_come_before_their_cluster_are_labelled_in_one_patch_that_touches_nothing_else() {
-    let cluster = Managed(Scene::shared());
+    let cluster = ManagedCluster(Scene::shared());
     for name in ["new", "leaving", "working"] {
         cluster.add(name);
     }
@@ -110,7 +110,7 @@ fn addons_that_come_before_their_cluster_are_labelled_in_one_patch_that_touches_
 
 #[test]
 fn tampered_labels_are_put_right() {
-    let cluster = Managed(Scene::shared());
+    let cluster = ManagedCluster(Scene::shared());
     cluster.create(&json!({}));
     let available = addons::status("ManagedClusterConditionAvailable", "True");
     cluster.clusters().patch_status(&cluster.0.ns, &available).unwrap();
@@ -125,7 +125,7 @@ fn tampered_labels_are_put_right() {
 
 #[test]
 fn a_bare_or_deleting_cluster_is_not_written() {
-    let cluster = Managed(Scene::shared());
+    let cluster = ManagedCluster(Scene::shared());
     cluster.create(&json!({"region": "eu"}));
     cluster.settle();
     cluster.edit(hold());
@@ -138,8 +138,9 @@ fn a_bare_or_deleting_cluster_is_not_written() {
 
 #[test]
 fn a_name_too_long_gets_a_warning_and_one_event_and_holds_up_no_other_label() {
-    let cluster = Managed(Scene::shared());
-    let (fits, long) = ("n".repeat(57), "n".repeat(58));
+    let cluster = ManagedCluster(Scene::shared());
+    let fits = "n".repeat(57);
+    let long = "n".repeat(58);
     let warnings = |name| cluster.0.hub().warnings_of(|hub| addons::create(hub, &cluster.0.ns, name)).unwrap();
     cluster.create(&json!({}));
     assert_mentions(&warnings(&long).join("\n"), &["metadata.name", "58 characters", "only 57"]);
@@ -156,8 +157,10 @@ fn a_name_too_long_gets_a_warning_and_one_event_and_holds_up_no_other_label() {
 
 #[test]
 fn a_refused_patch_is_explained_and_tried_again() {
-    let cluster = Managed(Scene::shared());
-    let (hub, name, group) = (cluster.0.hub(), &cluster.0.ns, "admissionregistration.k8s.io/v1");
+    let cluster = ManagedCluster(Scene::shared());
+    let hub = cluster.0.hub();
+    let name = &cluster.0.ns;
+    let group = "admissionregistration.k8s.io/v1";
     cluster.create(&json!({}));
     let rule = json!({
         "apiGroups": ["*"], "apiVersions": ["*"], "operations": ["UPDATE"],
@@ -187,8 +190,8 @@ fn a_refused_patch_is_explained_and_tried_again() {
 }
 
 /// A hub of the test's own, with one cluster whose ten add-ons became available in one burst.
-fn after_a_burst() -> Managed {
-    let cluster = Managed(Scene::own(&[]));
+fn after_a_burst() -> ManagedCluster {
+    let cluster = ManagedCluster(Scene::own(&[]));
     cluster.create(&json!({}));
     cluster.settle();
 

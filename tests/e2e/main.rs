@@ -2,14 +2,16 @@
 //!
 //! This is the only integration test binary, so that the servers start once. Add a module per feature, and begin each
 //! test with a [`world::Scene`].
+//!
+//! Tests start in alphabetical order, so give one that takes minutes a module whose name sorts early.
 
 mod addon_labels;
 mod admission;
+mod chaos;
 mod child_sync;
 mod cleanup;
 mod cli;
 mod deliveries;
-mod faults;
 mod getting_started;
 mod install;
 mod limits;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use testbed::{Fault, Objects, Proxy, Saboteur, User, eventually, in_parallel, retry};
+use testbed::{Fault, FaultProxy, Objects, Proxy, User, eventually, in_parallel, retry};
 
 use crate::world::{MEMBERS, Scene, assert_denied, assert_mentions};
 
@@ -104,13 +104,13 @@ const THROTTLED_PROBE: [Fault; 4] = [Fault::Throttled; 4];
 ///
 /// A probe starts 3 s after the last one even if that is still retrying, which a throttled one does for up to 2.8 s.
 /// On a busy machine the two then share the faults, so a test must hold however they are shared.
-fn probed_with(scene: &Scene, name: &str, faults: &[Fault]) -> Saboteur {
+fn probed_with(scene: &Scene, name: &str, faults: &[Fault]) -> FaultProxy {
     let plane = &MEMBERS[0];
-    let proxy = Saboteur::start(plane, &plane.token(User::Hubtender), 0).unwrap();
+    let proxy = FaultProxy::start(plane, &plane.token(User::Hubtender), 0).unwrap();
     proxy.grant("token");
     scene.cluster_at(name, &plane.kubeconfig_for(proxy.address(), "token"));
     wait_state(scene, name, "Reachable");
-    proxy.plan(PROBED, faults);
+    proxy.fail_next(PROBED, faults);
     proxy
 }
 
@@ -201,7 +201,8 @@ fn copied_labels_follow_their_source_and_outlast_it() {
 #[test]
 fn an_author_needs_the_right_to_read_the_secret_except_to_pause() {
     let scene = Scene::shared();
-    let (rbac, metadata) = ("rbac.authorization.k8s.io/v1", json!({"name": "author", "namespace": scene.ns}));
+    let rbac = "rbac.authorization.k8s.io/v1";
+    let metadata = json!({"name": "author", "namespace": scene.ns});
     let rules = json!([
         {"apiGroups": ["hubtender.dev"], "resources": ["members"], "verbs": ["*"]},
         {"apiGroups": [""], "resources": ["secrets"], "verbs": ["get"], "resourceNames": ["mine-kubeconfig"]},

@@ -13,9 +13,9 @@ const PAUSED: &str = "cluster.x-k8s.io/paused";
 const MANAGED_BY: &str = "cluster.x-k8s.io/managed-by";
 const FILTER: &str = "cluster.x-k8s.io/watch-filter";
 
-struct Nest(Scene);
+struct NestedScene(Scene);
 
-impl Nest {
+impl NestedScene {
     fn nested(&self) -> Objects {
         self.0.on_hub(NESTED, "NestedCluster")
     }
@@ -110,29 +110,29 @@ impl Nest {
 
 #[test]
 fn each_missing_piece_gives_one_event_and_readiness_stays_once_it_comes() {
-    let nest = Nest(Scene::shared());
-    nest.create_nested("nested", &json!({}), &json!({}));
-    nest.wait_event("WaitingForOwner", "an owner reference to a Cluster");
-    nest.edit_nested(&nest.create_owner(json!({"paused": false})));
-    nest.wait_event("WaitingForControlPlaneRef", "Cluster owner");
-    nest.edit_owner(&json!({"spec": {"controlPlaneRef": nest.reference("NestedControlPlane")}}));
-    nest.wait_event("WaitingForControlPlane", "plane to exist");
-    nest.create_plane();
-    nest.wait_event("WaitingForControlPlane", "to be ready and initialized");
+    let scene = NestedScene(Scene::shared());
+    scene.create_nested("nested", &json!({}), &json!({}));
+    scene.wait_event("WaitingForOwner", "an owner reference to a Cluster");
+    scene.edit_nested(&scene.create_owner(json!({"paused": false})));
+    scene.wait_event("WaitingForControlPlaneRef", "Cluster owner");
+    scene.edit_owner(&json!({"spec": {"controlPlaneRef": scene.reference("NestedControlPlane")}}));
+    scene.wait_event("WaitingForControlPlane", "plane to exist");
+    scene.create_plane();
+    scene.wait_event("WaitingForControlPlane", "to be ready and initialized");
     for (ready, initialized, failure) in [(true, false, "no etcd"), (false, true, "no certificates")] {
-        nest.set_plane(ready, initialized);
-        nest.planes().patch_status("plane", &json!({"failureMessage": failure})).unwrap();
-        nest.wait_event("ControlPlaneFailed", failure);
+        scene.set_plane(ready, initialized);
+        scene.planes().patch_status("plane", &json!({"failureMessage": failure})).unwrap();
+        scene.wait_event("ControlPlaneFailed", failure);
     }
-    nest.planes().patch_status("plane", &json!({"ready": true, "failureMessage": null})).unwrap();
-    nest.wait_ready("nested");
+    scene.planes().patch_status("plane", &json!({"ready": true, "failureMessage": null})).unwrap();
+    scene.wait_ready("nested");
 
-    nest.set_plane(false, false);
-    nest.planes().delete("plane").unwrap();
-    nest.settle("sentinel", &json!({}));
-    nest.wait_ready("nested");
-    assert_eq!(nest.events().len(), 6, "{:#?}", nest.events());
-    let writes = nest.requests(|request| request.is_write() && request.resource.starts_with("nested"));
+    scene.set_plane(false, false);
+    scene.planes().delete("plane").unwrap();
+    scene.settle("sentinel", &json!({}));
+    scene.wait_ready("nested");
+    assert_eq!(scene.events().len(), 6, "{:#?}", scene.events());
+    let writes = scene.requests(|request| request.is_write() && request.resource.starts_with("nested"));
     let writes: Vec<_> = writes.iter().map(|write| (write.verb.as_str(), write.resource.as_str())).collect();
     assert_eq!(writes, [("patch", "nestedclusters/status")]);
 }
@@ -140,30 +140,31 @@ fn each_missing_piece_gives_one_event_and_readiness_stays_once_it_comes() {
 #[test]
 fn every_order_of_creation_ends_in_readiness() {
     for order in ["ncp", "npc", "cnp", "cpn", "pnc", "pcn"] {
-        let (nest, mut owned) = (Nest(Scene::shared()), json!({}));
+        let scene = NestedScene(Scene::shared());
+        let mut owned = json!({});
         for step in order.chars() {
             match step {
-                'n' => nest.create_nested("nested", &owned, &json!({})),
-                'p' => nest.create_ready_plane(),
+                'n' => scene.create_nested("nested", &owned, &json!({})),
+                'p' => scene.create_ready_plane(),
                 _ => {
-                    owned = nest.create_referring_owner();
-                    if nest.nested().exists("nested") {
-                        nest.edit_nested(&owned);
+                    owned = scene.create_referring_owner();
+                    if scene.nested().exists("nested") {
+                        scene.edit_nested(&owned);
                     }
                 }
             }
         }
-        nest.wait_ready("nested");
+        scene.wait_ready("nested");
     }
 }
 
 #[test]
 fn a_reference_to_another_kind_is_not_followed_to_a_namesake() {
-    let nest = Nest(Scene::shared());
-    nest.create_ready_plane();
-    let owned = nest.create_owner(json!({"controlPlaneRef": nest.reference("KubeadmControlPlane")}));
-    nest.create_nested("nested", &owned, &json!({}));
-    nest.wait_event("UnusableControlPlaneRef", "KubeadmControlPlane");
+    let scene = NestedScene(Scene::shared());
+    scene.create_ready_plane();
+    let owned = scene.create_owner(json!({"controlPlaneRef": scene.reference("KubeadmControlPlane")}));
+    scene.create_nested("nested", &owned, &json!({}));
+    scene.wait_event("UnusableControlPlaneRef", "KubeadmControlPlane");
 }
 
 #[test]
@@ -173,116 +174,116 @@ fn every_form_of_pause_holds_readiness_until_it_is_lifted() {
         (json!({"spec": {"paused": true}}), json!({"spec": {"paused": false}})),
         (annotated(json!("")), annotated(Value::Null)),
     ] {
-        let nest = Nest(Scene::shared());
-        nest.create_ready_plane();
-        nest.create_nested("nested", &nest.create_referring_owner(), &annotated(json!(""))["metadata"]);
-        nest.wait_event("Paused", PAUSED);
-        nest.edit_owner(&pause);
-        nest.edit_nested(&annotated(Value::Null)["metadata"]);
-        nest.wait_event("Paused", "Cluster owner");
-        nest.edit_owner(&resume);
-        nest.wait_ready("nested");
+        let scene = NestedScene(Scene::shared());
+        scene.create_ready_plane();
+        scene.create_nested("nested", &scene.create_referring_owner(), &annotated(json!(""))["metadata"]);
+        scene.wait_event("Paused", PAUSED);
+        scene.edit_owner(&pause);
+        scene.edit_nested(&annotated(Value::Null)["metadata"]);
+        scene.wait_event("Paused", "Cluster owner");
+        scene.edit_owner(&resume);
+        scene.wait_ready("nested");
     }
 }
 
 #[test]
 fn one_that_is_managed_by_another_or_deleting_is_left_alone() {
-    let nest = Nest(Scene::shared());
-    let owned = nest.create_referring_owner();
-    nest.create_nested("nested", &owned, &json!({"annotations": {MANAGED_BY: "other"}}));
-    nest.create_nested("leaving", &owned, &json!({"finalizers": ["example.org/hold"]}));
-    nest.nested().delete("leaving").unwrap();
-    nest.create_ready_plane();
-    nest.create_nested("sentinel", &owned, &json!({}));
-    nest.wait_ready("sentinel");
+    let scene = NestedScene(Scene::shared());
+    let owned = scene.create_referring_owner();
+    scene.create_nested("nested", &owned, &json!({"annotations": {MANAGED_BY: "other"}}));
+    scene.create_nested("leaving", &owned, &json!({"finalizers": ["example.org/hold"]}));
+    scene.nested().delete("leaving").unwrap();
+    scene.create_ready_plane();
+    scene.create_nested("sentinel", &owned, &json!({}));
+    scene.wait_ready("sentinel");
     for name in ["nested", "leaving"] {
-        assert_ne!(nest.nested().get(name).unwrap()["status"]["ready"], true, "{name}");
+        assert_ne!(scene.nested().get(name).unwrap()["status"]["ready"], true, "{name}");
     }
-    assert_eq!(nest.events(), [Value::Null; 0]);
-    nest.edit_nested(&json!({"annotations": {MANAGED_BY: null}}));
-    nest.wait_ready("nested");
+    assert_eq!(scene.events(), [Value::Null; 0]);
+    scene.edit_nested(&json!({"annotations": {MANAGED_BY: null}}));
+    scene.wait_ready("nested");
 }
 
 #[test]
 fn an_endpoint_given_only_on_the_nested_cluster_is_pointed_out() {
-    let nest = Nest(Scene::shared());
-    nest.create_plane();
+    let scene = NestedScene(Scene::shared());
+    scene.create_plane();
     let spec = json!({"controlPlaneEndpoint": {"host": "localhost", "port": 6443}});
-    nest.create(NESTED, "NestedCluster", "nested", nest.create_referring_owner(), spec);
-    nest.wait_event("WaitingForEndpoint", "spec.controlPlaneEndpoint");
+    scene.create(NESTED, "NestedCluster", "nested", scene.create_referring_owner(), spec);
+    scene.wait_event("WaitingForEndpoint", "spec.controlPlaneEndpoint");
 }
 
 /// A hub that stores v1beta1 and has no garbage collector, which would remove an object whose owner is gone. The
 /// controller starts when its CRDs arrive.
-fn on_a_v1beta1_hub() -> Nest {
+fn on_a_v1beta1_hub() -> NestedScene {
     let world = World::on(capi_hub(Capi::V1beta1), Capi::V1beta1, &["--controllers", "nested-readiness"]);
     world.service.wait_controller("nested-readiness", false);
     crds::install(world.hub.api(), &crds::group("nested").unwrap()).unwrap();
     with_a_ready_plane(world)
 }
 
-fn with_a_ready_plane(world: std::sync::Arc<World>) -> Nest {
-    let nest = Nest(Scene::within(world));
-    nest.create_ready_plane();
-    nest
+fn with_a_ready_plane(world: std::sync::Arc<World>) -> NestedScene {
+    let scene = NestedScene(Scene::within(world));
+    scene.create_ready_plane();
+    scene
 }
 
 #[test]
 fn a_v1beta1_reference_to_another_namespace_is_not_followed() {
-    let nest = on_a_v1beta1_hub();
-    let other = with_a_ready_plane(nest.0.world.clone());
-    let owned = nest.create_owner(json!({"controlPlaneRef": other.reference("NestedControlPlane")}));
-    nest.create_nested("nested", &owned, &json!({}));
-    nest.wait_event("UnusableControlPlaneRef", &other.0.ns);
-    nest.edit_owner(&json!({"spec": {"controlPlaneRef": {"namespace": null}}}));
-    nest.wait_ready("nested");
+    let scene = on_a_v1beta1_hub();
+    let other = with_a_ready_plane(scene.0.world.clone());
+    let owned = scene.create_owner(json!({"controlPlaneRef": other.reference("NestedControlPlane")}));
+    scene.create_nested("nested", &owned, &json!({}));
+    scene.wait_event("UnusableControlPlaneRef", &other.0.ns);
+    scene.edit_owner(&json!({"spec": {"controlPlaneRef": {"namespace": null}}}));
+    scene.wait_ready("nested");
 }
 
 #[test]
 fn an_owner_that_is_missing_replaced_or_deleting_does_not_count() {
-    let nest = on_a_v1beta1_hub();
-    let former = nest.create_referring_owner();
-    nest.0.clusters().delete("owner").unwrap();
-    nest.create_nested("nested", &former, &json!({}));
-    nest.wait_event("WaitingForOwner", "Cluster owner, to exist");
-    nest.create_referring_owner();
-    nest.wait_event("OwnerReplaced", "another UID");
+    let scene = on_a_v1beta1_hub();
+    let former = scene.create_referring_owner();
+    scene.0.clusters().delete("owner").unwrap();
+    scene.create_nested("nested", &former, &json!({}));
+    scene.wait_event("WaitingForOwner", "Cluster owner, to exist");
+    scene.create_referring_owner();
+    scene.wait_event("OwnerReplaced", "another UID");
 
-    nest.edit_owner(&json!({"metadata": {"finalizers": ["example.org/hold"]}}));
-    let uid = nest.0.clusters().delete("owner").unwrap()["metadata"]["uid"].take();
+    scene.edit_owner(&json!({"metadata": {"finalizers": ["example.org/hold"]}}));
+    let uid = scene.0.clusters().delete("owner").unwrap()["metadata"]["uid"].take();
     let mut leaving = former;
     leaving["ownerReferences"][0]["uid"] = uid;
-    nest.edit_nested(&leaving);
-    nest.wait_event("OwnerDeleting", "Cluster owner");
+    scene.edit_nested(&leaving);
+    scene.wait_event("OwnerDeleting", "Cluster owner");
 
-    nest.edit_owner(&json!({"metadata": {"finalizers": null}}));
-    nest.edit_nested(&nest.create_referring_owner());
-    nest.wait_ready("nested");
+    scene.edit_owner(&json!({"metadata": {"finalizers": null}}));
+    scene.edit_nested(&scene.create_referring_owner());
+    scene.wait_ready("nested");
 }
 
 #[test]
 fn after_a_restart_with_a_filter_and_a_namespace_only_what_they_select_is_served() {
-    let nest = on_a_v1beta1_hub();
-    let other = with_a_ready_plane(nest.0.world.clone());
-    let owned = &nest.create_referring_owner();
+    let scene = on_a_v1beta1_hub();
+    let other = with_a_ready_plane(scene.0.world.clone());
+    let owned = &scene.create_referring_owner();
     let blue = json!({"labels": {FILTER: "blue"}});
-    nest.create_nested("nested", owned, &blue);
-    nest.wait_ready("nested");
-    nest.settle("waiting", &blue);
-    nest.0.service().kill();
-    nest.create_nested("green", owned, &json!({"labels": {FILTER: "green"}}));
+    scene.create_nested("nested", owned, &blue);
+    scene.wait_ready("nested");
+    scene.settle("waiting", &blue);
+    scene.0.service().kill();
+    scene.create_nested("green", owned, &json!({"labels": {FILTER: "green"}}));
     other.create_nested("nested", &other.create_referring_owner(), &blue);
 
-    let before = (nest.requests(|_| true).len(), other.requests(|_| true).len());
+    let before = (scene.requests(|_| true).len(), other.requests(|_| true).len());
     let args =
-        ["--name=hubtender", "--controllers=nested-readiness", "--watch-filter=blue", "--watch-namespace", &nest.0.ns];
-    nest.0.service().restart_with(&args).unwrap();
-    nest.0.service().wait_controller("nested-readiness", true);
-    nest.create_nested("blue", owned, &blue);
-    nest.wait_ready("blue");
+        ["--name=hubtender", "--controllers=nested-readiness", "--watch-filter=blue", "--watch-namespace", &scene.0.ns];
+    scene.0.service().restart_with(&args).unwrap();
+    scene.0.service().wait_controller("nested-readiness", true);
+    scene.create_nested("blue", owned, &blue);
+    scene.wait_ready("blue");
 
     let is_patch = |request: &Request| request.verb == "patch";
-    let since = || nest.requests(|_| true).split_off(before.0);
+    let since = || scene.requests(|_| true).split_off(before.0);
     let since = eventually("the patch is in the audit log", since, |since| since.iter().any(is_patch));
     let writes: Vec<_> = since.iter().filter(|request| request.is_write()).collect();
     assert_eq!(writes.len(), 1, "{writes:#?}");

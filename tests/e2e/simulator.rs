@@ -21,9 +21,11 @@ struct Transcript {
 
 impl Transcript {
     fn of(kubeconfig: &Value) -> Self {
-        let (cluster, text) = (&kubeconfig["clusters"][0]["cluster"], |it: &Value| it.as_str().unwrap().to_owned());
+        let cluster = &kubeconfig["clusters"][0]["cluster"];
+        let text = |it: &Value| it.as_str().unwrap().to_owned();
         let ca = String::from_utf8(BASE64_STANDARD.decode(text(&cluster["certificate-authority-data"])).unwrap());
-        let (server, token) = (text(&cluster["server"]), text(&kubeconfig["users"][0]["user"]["token"]));
+        let server = text(&cluster["server"]);
+        let token = text(&kubeconfig["users"][0]["user"]["token"]);
         let ca = ca.unwrap();
         Self {
             api: Api::new(&server, &ca, &token).unwrap(),
@@ -42,7 +44,8 @@ impl Transcript {
         let body = if body.is_null() { Vec::new() } else { body.to_string().into_bytes() };
         let answer = self.client.send(request.body(body).unwrap()).unwrap();
         let documents = serde_json::Deserializer::from_str(answer.body()).into_iter::<Value>().map(Result::unwrap);
-        let (documents, code) = (documents.collect::<Vec<_>>(), answer.status().as_u16());
+        let documents = documents.collect::<Vec<_>>();
+        let code = answer.status().as_u16();
         // The service reads nothing in the answer to a delete that succeeds.
         let kept = documents.iter().filter(|_| method != "DELETE" || code != 200).cloned().map(comparable).collect();
         self.answers.push((format!("{method} {}", path.split('?').next().unwrap()), code, kept));
@@ -50,9 +53,11 @@ impl Transcript {
     }
 
     /// Takes one object through all that a Delivery does with it, and then replays that in watches.
-    fn rehearse(&mut self, namespace: &str, path: &str, object: &Value) {
-        let (collection, none) = (path.rsplit_once('/').unwrap().0, &Value::Null);
-        let (mine, apply) = (format!("{collection}?labelSelector=app%3D{namespace}"), format!("{path}?fieldManager=a"));
+    fn exercise(&mut self, namespace: &str, path: &str, object: &Value) {
+        let collection = path.rsplit_once('/').unwrap().0;
+        let none = &Value::Null;
+        let mine = format!("{collection}?labelSelector=app%3D{namespace}");
+        let apply = format!("{path}?fieldManager=a");
         let start = self.call("GET", &mine, JSON, none)["metadata"]["resourceVersion"].take();
         self.call("GET", path, JSON, none);
         let first = self.call("PATCH", &apply, APPLY, object);
@@ -68,7 +73,8 @@ impl Transcript {
             self.call("GET", &format!("{collection}?{query}"), JSON, none);
         }
         for seen in [&first, &second, &second] {
-            let (uid, version) = (&seen["metadata"]["uid"], &seen["metadata"]["resourceVersion"]);
+            let uid = &seen["metadata"]["uid"];
+            let version = &seen["metadata"]["resourceVersion"];
             self.call("DELETE", path, JSON, &json!({"preconditions": {"uid": uid, "resourceVersion": version}}));
         }
 
@@ -104,13 +110,14 @@ fn comparable(mut answer: Value) -> Value {
 
 #[test]
 fn a_simulated_member_answers_as_a_real_one() {
-    let (scene, simulator) = (Scene::shared(), Simulator::start(1, std::time::Duration::ZERO).unwrap());
+    let scene = Scene::shared();
+    let simulator = Simulator::start(1, std::time::Duration::ZERO).unwrap();
     let kubeconfigs = [MEMBERS[0].kubeconfig(User::Admin), simulator.kubeconfig(0, simulator.address())];
     let one_of_each_kind = Simulator::payload(&scene.ns, &scene.ns, "1").into_iter().step_by(2);
     testbed::in_parallel(one_of_each_kind, |(path, object)| {
         let [real, simulated] = kubeconfigs.each_ref().map(|kubeconfig| {
             let mut transcript = Transcript::of(kubeconfig);
-            transcript.rehearse(&scene.ns, &path, &object);
+            transcript.exercise(&scene.ns, &path, &object);
             transcript.answers
         });
         assert_eq!(real.last().unwrap().2.len(), 5, "the watch replays each change");

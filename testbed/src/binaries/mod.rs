@@ -43,7 +43,8 @@ pub fn helm() -> Result<PathBuf> {
         if let Some(found) = on_this_machine("helm").filter(is_pinned) {
             return Ok(found);
         }
-        let (folder, packages) = (format!("helm-{HELM_VERSION}"), [format!("kubernetes-helm={HELM_VERSION}")]);
+        let folder = format!("helm-{HELM_VERSION}");
+        let packages = [format!("kubernetes-helm={HELM_VERSION}")];
         let download = |prefix: &Path| releases::Releases::official().install_helm(HELM_VERSION, prefix);
         Ok(install(&folder, &["helm"], &packages, &download)?.join("helm"))
     });
@@ -107,7 +108,8 @@ fn install_once(cache: &Path, folder: &str, programs: &[&str], installers: &[Ins
     let lock = File::create(cache.join(format!("{folder}.lock")))?;
     lock.lock()?;
     let prefix = cache.join(folder);
-    let (bin, finished) = (prefix.join("bin"), prefix.join("finished"));
+    let bin = prefix.join("bin");
+    let finished = prefix.join("finished");
     if finished.exists() {
         return Ok(bin);
     }
@@ -155,7 +157,8 @@ mod tests {
 
     #[test]
     fn racing_installs_run_once_and_fall_back_past_a_failure() {
-        let (cache, runs) = (scratch_dir("cache").unwrap(), AtomicUsize::new(0));
+        let cache = scratch_dir("cache").unwrap();
+        let runs = AtomicUsize::new(0);
         let counted = |prefix: &Path| {
             runs.fetch_add(1, Ordering::Relaxed);
             provide_all(prefix)

@@ -29,7 +29,8 @@ impl Releases {
     }
 
     pub fn install(&self, version: &str, prefix: &Path) -> Result<()> {
-        let (arch, bin) = (architecture()?, prefix.join("bin"));
+        let arch = architecture()?;
+        let bin = prefix.join("bin");
         eprintln!("testbed: downloading Kubernetes {version} into {}", prefix.display());
         fs::create_dir_all(&bin)?;
         for program in KUBERNETES {
@@ -39,7 +40,8 @@ impl Releases {
             fs::set_permissions(bin.join(program), Permissions::from_mode(0o755))?;
         }
 
-        let (release, folder) = (format!("{}/{ETCD_VERSION}", self.etcd), format!("etcd-{ETCD_VERSION}-linux-{arch}"));
+        let release = format!("{}/{ETCD_VERSION}", self.etcd);
+        let folder = format!("etcd-{ETCD_VERSION}-linux-{arch}");
         let name = format!("{folder}.tar.gz");
         let checksums = run(&mut curl(&format!("{release}/SHA256SUMS")))?;
         let checksum = checksums.lines().find(|line| line.ends_with(&name));
@@ -49,10 +51,12 @@ impl Releases {
     }
 
     pub fn install_helm(&self, version: &str, prefix: &Path) -> Result<()> {
-        let (folder, bin) = (format!("linux-{}", architecture()?), prefix.join("bin"));
+        let folder = format!("linux-{}", architecture()?);
+        let bin = prefix.join("bin");
         eprintln!("testbed: downloading Helm {version} into {}", prefix.display());
         fs::create_dir_all(&bin)?;
-        let (url, archive) = (format!("{}/helm-v{version}-{folder}.tar.gz", self.helm), prefix.join("helm.tar.gz"));
+        let url = format!("{}/helm-v{version}-{folder}.tar.gz", self.helm);
+        let archive = prefix.join("helm.tar.gz");
         download(&url, &run(&mut curl(&format!("{url}.sha256sum")))?, &archive)?;
         unpack(&archive, &format!("{folder}/helm"), &bin)
     }
@@ -82,7 +86,8 @@ fn curl(url: &str) -> Command {
 
 fn download(url: &str, checksum_line: &str, to: &Path) -> Result<()> {
     run(curl(url).arg("--output").arg(to)).with_context(|| format!("downloading {url}"))?;
-    let (published, actual) = (checksum_line.split_whitespace().next().unwrap_or_default(), sha256(&fs::read(to)?));
+    let published = checksum_line.split_whitespace().next().unwrap_or_default();
+    let actual = sha256(&fs::read(to)?);
     ensure!(actual == published, "{url} has SHA-256 {actual}, but {published} is published");
     Ok(())
 }
@@ -145,7 +150,8 @@ mod tests {
     #[test]
     fn helm_is_taken_out_of_its_archive() {
         let folder = format!("linux-{}", architecture().unwrap());
-        let (name, archive) = (format!("helm-v1.2.3-{folder}.tar.gz"), archive_of(&folder, "helm"));
+        let name = format!("helm-v1.2.3-{folder}.tar.gz");
+        let archive = archive_of(&folder, "helm");
         let checksum = (format!("{name}.sha256sum"), format!("{}  {name}\n", sha256(&archive)).into_bytes());
         let prefix = scratch_dir("prefix").unwrap();
         serve([checksum, (name, archive)].into()).install_helm("1.2.3", &prefix).unwrap();

@@ -54,7 +54,8 @@ pub struct EndlessMember {
 impl EndlessMember {
     /// Starts serving HTTP/2 over TLS.
     pub fn start(endless: Endless) -> Result<Self> {
-        let (port, dir) = (Port::reserve()?, scratch_dir("endless")?);
+        let port = Port::reserve()?;
+        let dir = scratch_dir("endless")?;
         let ca_pem = pki::write(&dir)?;
         let listener = std::net::TcpListener::bind(port.address())?;
         listener.set_nonblocking(true)?;
@@ -63,7 +64,8 @@ impl EndlessMember {
 
     /// A kubeconfig that leads here.
     pub fn kubeconfig(&self) -> Value {
-        let (server, ca) = (format!("https://{}", self.port.address()), BASE64_STANDARD.encode(&self.ca_pem));
+        let server = format!("https://{}", self.port.address());
+        let ca = BASE64_STANDARD.encode(&self.ca_pem);
         json!({
             "clusters": [{"name": "a", "cluster": {"server": server, "certificate-authority-data": ca}}],
             "users": [{"name": "a", "user": {"token": "any"}}],
@@ -102,7 +104,8 @@ async fn serve(listener: std::net::TcpListener, tls: TlsAcceptor, endless: Endle
 
 fn reply(endless: Endless, uri: &http::Uri, has_flooded: Arc<AtomicBool>) -> BoxStream<'static, Bytes> {
     let query = uri.query().unwrap_or_default();
-    let (is_watch, is_list) = (query.contains("watch=true"), query.contains("limit="));
+    let is_watch = query.contains("watch=true");
+    let is_list = query.contains("limit=");
     let page: usize = query.rsplit("continue=").next().and_then(|token| token.parse().ok()).unwrap_or(0);
     let once = |text: String| stream::iter([text.into()]).boxed();
     let list = |items: &str| once(format!(r#"{{"metadata": {{"continue": "{}"}}, "items": [{items}]}}"#, page + 1));

@@ -24,7 +24,7 @@ const GOOD: &str = "good";
 
 /// A hub, a [capped](Service::CAPPED) service, and a Delivery that works. The hub is its own good member.
 #[derive(Debug)]
-pub struct Range {
+pub struct CappedHub {
     /// The service under test.
     pub service: Service,
     hub: PooledPlane,
@@ -37,12 +37,12 @@ pub struct Range {
 pub struct Sent<'a> {
     /// From sending it until the refusal was seen.
     pub took: Duration,
-    range: &'a Range,
+    capped: &'a CappedHub,
     name: String,
     _member: Option<EndlessMember>,
 }
 
-impl Range {
+impl CappedHub {
     /// Starts everything, and waits until the good Delivery is served.
     pub fn start(binary: impl AsRef<Path>) -> Result<Self> {
         let hub = ControlPlane::start("hub")?;
@@ -54,17 +54,18 @@ impl Range {
     pub fn on(hub: PooledPlane, binary: impl AsRef<Path>) -> Result<Self> {
         let service = Service::start(binary, &hub, &[Service::CAPPED])?;
         let client = Service::webhook_client(hub.api(), "hubtender-system")?;
-        let range = Self { service, hub, client, names: AtomicUsize::new(0) };
-        range.join(GOOD, &range.hub.kubeconfig(User::Admin));
-        range.deliver(GOOD, GOOD, GOOD);
-        range.assert_serves();
-        Ok(range)
+        let capped = Self { service, hub, client, names: AtomicUsize::new(0) };
+        capped.join(GOOD, &capped.hub.kubeconfig(User::Admin));
+        capped.deliver(GOOD, GOOD, GOOD);
+        capped.assert_serves();
+        Ok(capped)
     }
 
     /// Sends a case, and waits for a refusal that names its limit. Panics with the last answer if none comes.
     #[track_caller]
     pub fn assert_refuses(&self, case: &Case) -> Sent<'_> {
-        let (name, mut member) = (self.name(), None);
+        let name = self.name();
+        let mut member = None;
         let mut started = Instant::now();
         match &case.input {
             Input::Review(..) | Input::Request(_) => {}
@@ -90,7 +91,7 @@ impl Range {
             ensure!(answer.contains(case.limit), "{answer:.2000}");
             Ok(())
         });
-        Sent { took: started.elapsed(), range: self, name, _member: member }
+        Sent { took: started.elapsed(), capped: self, name, _member: member }
     }
 
     /// Waits until a good review is patched, and an edit to the good Delivery reaches its member.
@@ -158,8 +159,10 @@ impl Range {
     }
 
     fn put(&self, api_version: &str, kind: &str, name: &str, mut object: Value) {
-        (object["apiVersion"], object["kind"]) = (api_version.into(), kind.into());
-        (object["metadata"]["name"], object["metadata"]["namespace"]) = (name.into(), NAMESPACE.into());
+        object["apiVersion"] = api_version.into();
+        object["kind"] = kind.into();
+        object["metadata"]["name"] = name.into();
+        object["metadata"]["namespace"] = NAMESPACE.into();
         retry(&format!("{kind} {name} is stored"), || self.hub.api().apply(&object));
     }
 
@@ -171,7 +174,7 @@ impl Range {
 impl Drop for Sent<'_> {
     fn drop(&mut self) {
         for kind in ["Delivery", "Member"] {
-            let _ = self.range.hub.api().objects(VERSION, kind).within(NAMESPACE).delete(&self.name);
+            let _ = self.capped.hub.api().objects(VERSION, kind).within(NAMESPACE).delete(&self.name);
         }
     }
 }

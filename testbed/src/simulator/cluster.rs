@@ -127,7 +127,8 @@ impl Cluster {
     }
 
     fn put(&mut self, at: &Address, mut object: Value, manager: &str, operation: &str) -> Result<String, Refusal> {
-        let (old, now) = (self.get(at).ok(), jiff::Timestamp::now().strftime("%FT%TZ").to_string());
+        let old = self.get(at).ok();
+        let now = jiff::Timestamp::now().strftime("%FT%TZ").to_string();
         (object["apiVersion"], object["kind"]) = (at.kind.api_version.into(), at.kind.name.into());
         object["metadata"]["namespace"] = at.namespace.as_str().into();
         let managed = fields::managed(&object, manager, operation, &now);
@@ -153,7 +154,8 @@ impl Cluster {
     fn commit(&mut self, at: &Address, mut object: Value, is_deletion: bool) -> String {
         self.version += 1;
         object["metadata"]["resourceVersion"] = self.version.to_string().into();
-        let (whole, metadata) = (object.to_string(), object["metadata"].take());
+        let whole = object.to_string();
+        let metadata = object["metadata"].take();
         let labels = metadata["labels"].clone();
         let partial = json!({"apiVersion": "meta.k8s.io/v1", "kind": "PartialObjectMetadata", "metadata": metadata});
         let new = Arc::new(Stored { labels, whole: whole.clone(), metadata_only: partial.to_string() });

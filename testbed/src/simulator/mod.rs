@@ -44,7 +44,8 @@ struct Fleet {
 impl Simulator {
     /// Starts empty members, each of which waits `round_trip` before it answers.
     pub fn start(members: usize, round_trip: Duration) -> Result<Self> {
-        let (dir, port) = (scratch_dir("simulator")?, Port::reserve()?);
+        let dir = scratch_dir("simulator")?;
+        let port = Port::reserve()?;
         let ca_pem = pki::write(&dir)?;
         let fleet = Arc::new(Fleet {
             members: (0..members).map(|index| Mutex::new(Cluster::new(index))).collect(),

@@ -44,7 +44,8 @@ pub async fn accept(listener: TcpListener, tls: TlsAcceptor, fleet: Arc<Fleet>) 
     loop {
         let (stream, _) = listener.accept().await?;
         stream.set_nodelay(true)?;
-        let (tls, fleet) = (tls.clone(), fleet.clone());
+        let tls = tls.clone();
+        let fleet = fleet.clone();
         open.spawn(async move {
             let stream = TokioIo::new(tls.accept(stream).await.ok()?);
             let service = service_fn(move |request| serve(fleet.clone(), request));
@@ -64,7 +65,8 @@ async fn serve(fleet: Arc<Fleet>, request: Request<Incoming>) -> Result<Reply, h
     let Some(member) = index.and_then(|index| fleet.members.get(index)) else {
         return Ok(failure(401, "Unauthorized", None));
     };
-    let (mut at, body) = (Address::parse(head.uri.path()), serde_json::from_slice::<Value>(&body).unwrap_or_default());
+    let mut at = Address::parse(head.uri.path());
+    let body = serde_json::from_slice::<Value>(&body).unwrap_or_default();
     if let Some(at) = at.as_mut().filter(|_| head.method == "POST") {
         at.name = body["metadata"]["name"].as_str().unwrap_or_default().into();
     }
@@ -95,7 +97,8 @@ fn about(member: &Cluster, head: &Parts) -> Result<Reply, Refusal> {
 
 fn answer(member: &mut Cluster, head: &Parts, at: &Address, body: Value) -> Result<Reply, Refusal> {
     let query = head.uri.query().unwrap_or_default();
-    let (manager, label) = (parameter(query, "fieldManager"), parameter(query, "labelSelector"));
+    let manager = parameter(query, "fieldManager");
+    let label = parameter(query, "labelSelector");
     if label.contains([',', '(', '!']) || ["dryRun", "fieldSelector"].iter().any(|option| query.contains(option)) {
         return Err(Refusal::NotSimulated);
     }

@@ -14,7 +14,8 @@ fn with_the_service_dead_only_a_managed_sets_spec_is_refused() {
     scene.wait_applied("addons", 1);
     scene.service().kill();
 
-    let (hub, sets) = (scene.hub(), scene.sets());
+    let hub = scene.hub();
+    let sets = scene.sets();
     hub.create(&scene.unmanaged_set("theirs", &["settings"])).unwrap();
     for refused in [
         hub.create(&scene.set("new", &["settings"])),
@@ -41,7 +42,8 @@ fn unrelated_secrets_and_config_maps_are_neither_sent_to_us_nor_kept() {
     let scene = Scene::own(&[]);
     scene.cluster("edge", 0);
     scene.settle("edge");
-    let (calls, memory) = (webhook_calls(&scene), scene.service().usage().unwrap().peak_rss_mib);
+    let calls = webhook_calls(&scene);
+    let memory = scene.service().usage().unwrap().peak_rss_mib;
 
     let filler = "x".repeat(1 << 19);
     for index in 0..50 {

@@ -12,7 +12,8 @@ const ROUTE: &str = "/mutate/clusterresourceset";
 const LIMIT: usize = 7 << 20;
 
 fn review(scene: &Scene) -> String {
-    let (group, version) = ("addons.cluster.x-k8s.io", scene.capi.version());
+    let group = "addons.cluster.x-k8s.io";
+    let version = scene.capi.version();
     let request = json!({
         "uid": "1",
         "kind": {"group": group, "version": version, "kind": "ClusterResourceSet"},

@@ -20,9 +20,9 @@ const PARENT_UID: &str = "hubtender.dev/parent-uid";
 const REFERENCE: &str = "hubtender.dev/controller-reference";
 
 /// A scene with a ChildSync that is named after its namespace.
-struct Family(Scene);
+struct SyncScene(Scene);
 
-impl Deref for Family {
+impl Deref for SyncScene {
     type Target = Scene;
 
     fn deref(&self) -> &Scene {
@@ -30,21 +30,21 @@ impl Deref for Family {
     }
 }
 
-impl Family {
+impl SyncScene {
     /// With Members `m0` and `m1`, and no ChildSync yet.
     fn of(scene: Scene) -> Self {
-        let family = Self(scene);
+        let scene = Self(scene);
         for (name, plane) in ["m0", "m1"].into_iter().zip(&*MEMBERS) {
-            family.member(name, &plane.kubeconfig(User::Hubtender));
+            scene.member(name, &plane.kubeconfig(User::Hubtender));
         }
-        family
+        scene
     }
 
     /// In the shared world, with the usual ChildSync changed by a merge patch.
     fn start(changes: &Value) -> Self {
-        let family = Self::of(Scene::shared());
-        family.create_sync(changes);
-        family
+        let scene = Self::of(Scene::shared());
+        scene.create_sync(changes);
+        scene
     }
 
     fn member(&self, name: &str, kubeconfig: &Value) {
@@ -104,7 +104,7 @@ impl Family {
 
     /// Creates a parent, waits for its child in a member, and returns that.
     #[track_caller]
-    fn placed(&self, name: &str, member: usize) -> Value {
+    fn create_synced(&self, name: &str, member: usize) -> Value {
         self.hub().create(&self.manifest(name, &format!("m{member}"))).unwrap();
         self.wait_marker(member, &format!("{name}-child"), "1")
     }
@@ -117,8 +117,8 @@ impl Family {
         format!("children.hubtender.dev/{}", self.ns)
     }
 
-    /// Deletes a parent without letting the service see to its child.
-    fn force_away(&self, parent: &str) {
+    /// Deletes a parent without letting the service delete its child.
+    fn force_delete(&self, parent: &str) {
         let pause = |paused: bool| {
             let members = self.on_hub(OURS, "Member");
             members.patch("m0", &json!({"spec": {"paused": paused}})).unwrap();

@@ -3,120 +3,124 @@
 use serde_json::json;
 use testbed::{Mode, Request, User};
 
-use super::{Family, PARENT_UID, SYNC, backup, uid};
+use super::{PARENT_UID, SYNC, SyncScene, backup, uid};
 use crate::world::{Ban, MEMBERS, Scene, assert_mentions};
 
 /// Holds each write back in turn, and kills the service once it has tried it.
 #[test]
 fn a_kill_between_any_two_steps_loses_nothing() {
-    let family = Family::of(Scene::own(&[]));
-    family.create_sync(&json!({}));
-    let mut probe = family.manifest("probe", "");
+    let scene = SyncScene::of(Scene::own(&[]));
+    scene.create_sync(&json!({}));
+    let mut probe = scene.manifest("probe", "");
     probe["metadata"]["labels"] = json!({});
-    let (hub, m0, m1) = (family.hub(), MEMBERS[0].api(), MEMBERS[1].api());
+    let hub = scene.hub();
+    let m0 = MEMBERS[0].api();
+    let m1 = MEMBERS[1].api();
     [hub, m0, m1].iter().for_each(|api| drop(api.create(&probe).unwrap()));
     let ban = |api, operation| {
-        Ban::start(api, (&family.ns, "configmaps"), &[operation], |api| match operation {
-            "CREATE" => api.create(&family.manifest("other", "")),
+        Ban::start(api, (&scene.ns, "configmaps"), &[operation], |api| match operation {
+            "CREATE" => api.create(&scene.manifest("other", "")),
             "UPDATE" => api.replace(&probe),
-            _ => api.objects("v1", "ConfigMap").within(&family.ns).delete("probe"),
+            _ => api.objects("v1", "ConfigMap").within(&scene.ns).delete("probe"),
         })
     };
     let kill_at = |ban: Ban, problem: &str| {
-        family.wait_problem(problem);
-        family.service().restart().unwrap();
+        scene.wait_problem(problem);
+        scene.service().restart().unwrap();
         ban.lift();
     };
-    let (record, create) = (ban(hub, "UPDATE"), ban(m0, "CREATE"));
-    hub.create(&family.manifest("a", "m0")).unwrap();
+    let record = ban(hub, "UPDATE");
+    let create = ban(m0, "CREATE");
+    hub.create(&scene.manifest("a", "m0")).unwrap();
     kill_at(record, "cannot patch");
     kill_at(create, "cannot create");
-    family.wait_marker(0, "a-child", "1");
+    scene.wait_marker(0, "a-child", "1");
 
-    let (delete_old, delete) = (ban(m0, "DELETE"), ban(m1, "DELETE"));
-    family.set("a", "member", "m1");
+    let delete_old = ban(m0, "DELETE");
+    let delete = ban(m1, "DELETE");
+    scene.set("a", "member", "m1");
     kill_at(delete_old, "a-child in member m0");
-    family.wait_status(&json!({"synced": 1}));
+    scene.wait_status(&json!({"synced": 1}));
     let release = ban(hub, "UPDATE");
-    family.parents().delete("a").unwrap();
+    scene.parents().delete("a").unwrap();
     kill_at(delete, "a-child in member m1");
     kill_at(release, "cannot patch");
-    family.parents().wait_gone("a");
+    scene.parents().wait_gone("a");
     for member in [0, 1] {
-        assert!(family.delivered(member).list_labelled(SYNC).unwrap().is_empty());
+        assert!(scene.delivered(member).list_labelled(SYNC).unwrap().is_empty());
         let is_create = |write: &&Request| write.verb == "create" && write.code == 201;
-        assert_eq!(family.member_writes(member).iter().filter(is_create).count(), 1);
+        assert_eq!(scene.member_writes(member).iter().filter(is_create).count(), 1);
     }
 }
 
 #[test]
 fn a_restart_writes_nothing() {
-    let family = Family::of(Scene::own(&[]));
-    family.create_sync(&json!({"parentPatch": {"metadata": {"annotations": {"placed": "${string(child != null)}"}}}}));
-    family.placed("a", 0);
-    family.wait_status(&json!({"synced": 1, "pending": 0}));
+    let scene = SyncScene::of(Scene::own(&[]));
+    scene.create_sync(&json!({"parentPatch": {"metadata": {"annotations": {"placed": "${string(child != null)}"}}}}));
+    scene.create_synced("a", 0);
+    scene.wait_status(&json!({"synced": 1, "pending": 0}));
     let writes = || {
         let is_ours = |request: &Request| {
-            let is_on_parent = request.namespace == family.ns && request.name == "a";
-            request.user == User::Hubtender.name() && request.is_write() && (is_on_parent || request.name == family.ns)
+            let is_on_parent = request.namespace == scene.ns && request.name == "a";
+            request.user == User::Hubtender.name() && request.is_write() && (is_on_parent || request.name == scene.ns)
         };
-        (family.world.hub.audit().matching(is_ours).len(), family.member_writes(0).len())
+        (scene.world.hub.audit().matching(is_ours).len(), scene.member_writes(0).len())
     };
     let before = writes();
-    family.service().restart().unwrap();
-    family.delivered(0).delete("a-child").unwrap();
-    family.wait_marker(0, "a-child", "1");
+    scene.service().restart().unwrap();
+    scene.delivered(0).delete("a-child").unwrap();
+    scene.wait_marker(0, "a-child", "1");
     testbed::eventually("only the child is made again", writes, |now| *now == (before.0, before.1 + 1));
 }
 
 #[test]
 fn an_abandoned_child_is_deleted_when_its_member_returns_even_after_a_restart() {
-    let family = Family::of(Scene::own(&[]));
-    let proxy = family.proxy_m0();
-    family.create_sync(&json!({"abandonAfter": "1s"}));
-    family.placed("a", 0);
+    let scene = SyncScene::of(Scene::own(&[]));
+    let proxy = scene.proxy_m0();
+    scene.create_sync(&json!({"abandonAfter": "1s"}));
+    scene.create_synced("a", 0);
     proxy.set_mode(Mode::Refuse);
-    family.parents().delete("a").unwrap();
-    family.parents().wait_gone("a");
-    assert_mentions(&family.wait_event("a", "Abandoned"), &["member m0 is unreachable"]);
-    family.service().restart().unwrap();
-    assert!(family.delivered(0).exists("a-child"));
+    scene.parents().delete("a").unwrap();
+    scene.parents().wait_gone("a");
+    assert_mentions(&scene.wait_event("a", "Abandoned"), &["member m0 is unreachable"]);
+    scene.service().restart().unwrap();
+    assert!(scene.delivered(0).exists("a-child"));
     proxy.set_mode(Mode::Forward);
-    family.delivered(0).wait_gone("a-child");
-    family.wait_status(&json!({"abandoned": []}));
+    scene.delivered(0).wait_gone("a-child");
+    scene.wait_status(&json!({"abandoned": []}));
 }
 
 #[test]
 fn changes_made_while_the_service_was_down_are_caught_up_with() {
-    let family = Family::of(Scene::own(&[]));
-    family.create_sync(&json!({"orphans": "Delete", "sweepAfter": "0s"}));
-    let child = family.placed("restored", 0);
-    ["deselected", "replaced"].iter().for_each(|name| drop(family.placed(name, 0)));
-    family.service().kill();
-    family.parents().patch("deselected", &json!({"metadata": {"labels": null}})).unwrap();
-    family.hub().replace(&family.manifest("replaced", "m1")).unwrap();
-    let saved = backup(&family.parents().get("restored").unwrap());
-    family.parents().patch("restored", &json!({"metadata": {"finalizers": null}})).unwrap();
-    family.parents().delete("restored").unwrap();
-    let restored = family.hub().create(&saved).unwrap();
-    assert!(family.hub().create(&family.manifest("unmarked", "m0")).unwrap()["metadata"]["finalizers"].is_null());
-    family.service().restart().unwrap();
+    let scene = SyncScene::of(Scene::own(&[]));
+    scene.create_sync(&json!({"orphans": "Delete", "sweepAfter": "0s"}));
+    let child = scene.create_synced("restored", 0);
+    ["deselected", "replaced"].iter().for_each(|name| drop(scene.create_synced(name, 0)));
+    scene.service().kill();
+    scene.parents().patch("deselected", &json!({"metadata": {"labels": null}})).unwrap();
+    scene.hub().replace(&scene.manifest("replaced", "m1")).unwrap();
+    let saved = backup(&scene.parents().get("restored").unwrap());
+    scene.parents().patch("restored", &json!({"metadata": {"finalizers": null}})).unwrap();
+    scene.parents().delete("restored").unwrap();
+    let restored = scene.hub().create(&saved).unwrap();
+    assert!(scene.hub().create(&scene.manifest("unmarked", "m0")).unwrap()["metadata"]["finalizers"].is_null());
+    scene.service().restart().unwrap();
 
-    family.parents().wait("deselected", "is released", |it| it["metadata"]["finalizers"].is_null());
-    assert!(!family.delivered(0).exists("deselected-child"));
-    family.wait_marker(1, "replaced-child", "1");
-    family.delivered(0).wait_gone("replaced-child");
-    family
-        .parents()
-        .wait("unmarked", "is backfilled", |it| it["metadata"]["finalizers"] == json!([family.finalizer()]));
+    scene.parents().wait("deselected", "is released", |it| it["metadata"]["finalizers"].is_null());
+    assert!(!scene.delivered(0).exists("deselected-child"));
+    scene.wait_marker(1, "replaced-child", "1");
+    scene.delivered(0).wait_gone("replaced-child");
+    scene.parents().wait("unmarked", "is backfilled", |it| it["metadata"]["finalizers"] == json!([scene.finalizer()]));
     let is_adopted = |it: &serde_json::Value| it["metadata"]["labels"][PARENT_UID] == *uid(&restored);
-    assert_eq!(uid(&family.delivered(0).wait("restored-child", "is adopted", is_adopted)), uid(&child));
+    assert_eq!(uid(&scene.delivered(0).wait("restored-child", "is adopted", is_adopted)), uid(&child));
 }
 
 #[test]
 fn a_missing_right_on_parents_is_named_and_holds_nothing_up() {
-    let family = Family::of(Scene::own(&[]));
-    let (hub, rbac, metadata) = (family.hub(), "rbac.authorization.k8s.io/v1", json!({"name": "all-but-parents"}));
+    let scene = SyncScene::of(Scene::own(&[]));
+    let hub = scene.hub();
+    let rbac = "rbac.authorization.k8s.io/v1";
+    let metadata = json!({"name": "all-but-parents"});
     let rules = json!([
         {"apiGroups": [""], "resources": ["secrets", "namespaces", "events"], "verbs": ["*"]},
         {"apiGroups": [""], "resources": ["configmaps"], "verbs": ["get", "list", "watch"]},
@@ -131,13 +135,13 @@ fn a_missing_right_on_parents_is_named_and_holds_nothing_up() {
         "subjects": [{"kind": "User", "name": "unprivileged"}],
     });
     hub.create(&binding).unwrap();
-    let kubeconfig = family.world.hub.kubeconfig_path(User::Unprivileged).display().to_string();
+    let kubeconfig = scene.world.hub.kubeconfig_path(User::Unprivileged).display().to_string();
     let args = ["--controllers", "child-sync", "--kubeconfig", &kubeconfig];
-    family.service().restart_with(&args).unwrap();
-    family.create_sync(&json!({}));
+    scene.service().restart_with(&args).unwrap();
+    scene.create_sync(&json!({}));
     let rule = r#"in the hub: {apiGroups: [""], resources: [configmaps], verbs: [patch]}"#;
-    family.wait_status(&json!({"missingPermissions": [rule]}));
-    assert!(hub.create(&family.manifest("a", "m0")).unwrap()["metadata"]["finalizers"].is_null());
-    family.syncs().delete(&family.ns).unwrap();
-    family.syncs().wait_gone(&family.ns);
+    scene.wait_status(&json!({"missingPermissions": [rule]}));
+    assert!(hub.create(&scene.manifest("a", "m0")).unwrap()["metadata"]["finalizers"].is_null());
+    scene.syncs().delete(&scene.ns).unwrap();
+    scene.syncs().wait_gone(&scene.ns);
 }

@@ -28,7 +28,8 @@ fn a_policy_that_includes_live_objects_gets_a_warning() {
 #[test]
 fn an_author_needs_the_rights_that_the_policy_uses() {
     let world = world();
-    let (admin, author) = (world.hub.api(), world.hub.api_as(User::Unprivileged).dry_run());
+    let admin = world.hub.api();
+    let author = world.hub.api_as(User::Unprivileged).dry_run();
     let allow = |verb, group, resource: &str| {
         grant(admin, resource, json!({"verbs": [verb], "apiGroups": [group], "resources": [resource]}));
     };

@@ -24,7 +24,7 @@ fn after_the_wait_imports_lose_every_finalizer_and_nothing_else_is_written() {
     let series =
         r#"hubtender_cleanup_finalizers_removed_total{kind="endpointsliceimports.networking.fleet.azure.com"}"#;
     assert!(member.world.service.metric(series) >= Some(3.0));
-    member.outwait();
+    member.wait_past_the_deadline();
     let mut written: Vec<_> = member.writes().into_iter().map(|write| write.verb + " " + &write.name).collect();
     written.sort();
     assert_eq!(written, ["patch live", "patch terminating"]);
@@ -42,7 +42,7 @@ fn a_member_that_stays_is_missing_or_came_back_is_not_touched() {
     stays.delete_namespace();
     returns.register();
     returns.delete_namespace();
-    stays.outwait();
+    stays.wait_past_the_deadline();
     members.iter().for_each(|member| assert_eq!(member.writes(), []));
 
     returns.leave();
@@ -98,7 +98,7 @@ fn a_member_with_no_imports_or_no_possible_namespace_causes_no_write() {
     empty.leave();
     long.leave();
     wait_event(long.api(), &long.name, "CleanupBlocked", &["does not give a namespace's name"]);
-    empty.outwait();
+    empty.wait_past_the_deadline();
     assert_eq!(empty.writes(), []);
 }
 
@@ -121,7 +121,8 @@ fn a_refused_patch_is_reported_and_retried() {
 #[test]
 fn many_imports_clear_although_some_change_or_go_meanwhile() {
     let count: usize = std::env::var("CLEANUP_IMPORTS").map_or(300, |count| count.parse().unwrap());
-    let (member, name) = (Member::join(&world(), "large"), |index| format!("import-{index:05}"));
+    let member = Member::join(&world(), "large");
+    let name = |index| format!("import-{index:05}");
     in_parallel(0..8, |first| (first..count).step_by(8).for_each(|index| member.import(&name(index))));
     let deleted = member.leave();
     member.wait_released(&name(0));
@@ -133,7 +134,8 @@ fn many_imports_clear_although_some_change_or_go_meanwhile() {
     member.wait_released(&name(count - 1));
     let held = || member.imports.list().unwrap().iter().filter(|it| it["metadata"]["finalizers"].is_array()).count();
     eventually("no import is held", held, |held| *held == 0);
-    let (took, patches) = (Timestamp::now().duration_since(deadline(&deleted, 2)), member.writes().len());
+    let took = Timestamp::now().duration_since(deadline(&deleted, 2));
+    let patches = member.writes().len();
     println!("{count} imports cleared {took:#} after the deadline, with {patches} patches");
     assert!(patches <= count + 11, "{patches} patches");
 }

@@ -118,7 +118,8 @@ struct Member {
 
 impl Member {
     fn join(world: &Arc<World>, name: &str) -> Self {
-        let (api, ns) = (world.hub.api(), format!("fleet-member-{name}"));
+        let api = world.hub.api();
+        let ns = format!("fleet-member-{name}");
         let clusters = api.objects("cluster.kubernetes-fleet.io/v1beta1", "MemberCluster");
         let imports = api.objects(NETWORKING, "EndpointSliceImport").within(&ns);
         let member = Self { world: world.clone(), name: name.into(), ns, clusters, imports };
@@ -164,8 +165,8 @@ impl Member {
         self.imports.wait(import, "has no finalizers", |import| import["metadata"]["finalizers"].is_null());
     }
 
-    /// Sees a later member through its whole wait, by when anything due for this one would have happened.
-    fn outwait(&self) {
+    /// Waits until a member that leaves later is cleaned up. By then, any cleanup of this one would have happened.
+    fn wait_past_the_deadline(&self) {
         let sentinel = Self::join(&self.world, &format!("{}-sentinel", self.name));
         sentinel.import("a");
         sentinel.leave();

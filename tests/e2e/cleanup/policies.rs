@@ -14,7 +14,8 @@ fn the_open_cluster_management_example_releases_only_the_leaving_clusters_termin
     let api = &world().hub.api().clone();
     api.create(&example("open-cluster-management")[0]).unwrap();
     wait_ready(api, "ocm-works", "UnknownKind");
-    let (works, namespaces) = (define(api, WORK.0, WORK.1, "Namespaced"), api.objects("v1", "Namespace"));
+    let works = define(api, WORK.0, WORK.1, "Namespaced");
+    let namespaces = api.objects("v1", "Namespace");
     let both = json!(["cluster.open-cluster-management.io/manifest-work-cleanup", HOLD]);
     for ns in ["ocm-leaves", "ocm-stays", "ocm-gone", "ocm-unrelated"] {
         api.create_namespace(ns).unwrap();
@@ -49,14 +50,16 @@ fn the_open_cluster_management_example_releases_only_the_leaving_clusters_termin
 #[test]
 fn the_cluster_api_example_is_a_dry_run_first_and_spares_the_neighbour() {
     let world = world();
-    let (api, version) = (world.hub.api(), format!("cluster.x-k8s.io/{}", world.capi.version()));
-    let (machines, clusters) =
-        (define(api, &version, "Machine", "Namespaced").within("capi"), world.capi.clusters(api, "capi"));
+    let api = world.hub.api();
+    let version = format!("cluster.x-k8s.io/{}", world.capi.version());
+    let machines = define(api, &version, "Machine", "Namespaced").within("capi");
+    let clusters = world.capi.clusters(api, "capi");
     api.create_namespace("capi").unwrap();
     for name in ["leaves", "stays"] {
         world.capi.create_cluster(api, "capi", name, &json!({})).unwrap();
         clusters.patch(name, &json!({"metadata": {"finalizers": [HOLD]}})).unwrap();
-        let (labels, finalizers) = (json!({"cluster.x-k8s.io/cluster-name": name}), ["machine.cluster.x-k8s.io"]);
+        let labels = json!({"cluster.x-k8s.io/cluster-name": name});
+        let finalizers = ["machine.cluster.x-k8s.io"];
         held(
             api,
             (&version, "Machine"),
@@ -81,7 +84,8 @@ fn the_cluster_api_example_is_a_dry_run_first_and_spares_the_neighbour() {
 fn a_namespace_that_a_neighbour_also_computes_is_left_until_the_neighbour_leaves() {
     const SITE: (&str, &str) = ("computed.example.org/v1", "Site");
     let api = &world().hub.api().clone();
-    let (sites, maps) = (define(api, SITE.0, SITE.1, "Cluster"), api.objects("v1", "ConfigMap").within("north"));
+    let sites = define(api, SITE.0, SITE.1, "Cluster");
+    let maps = api.objects("v1", "ConfigMap").within("north");
     api.create_namespace("north").unwrap();
     for name in ["one", "two"] {
         held(api, SITE, json!({"name": name, "labels": {"region": "north"}}));
@@ -105,7 +109,8 @@ fn a_namespace_that_a_neighbour_also_computes_is_left_until_the_neighbour_leaves
 fn a_neighbour_that_one_selector_fails_for_still_protects_until_its_annotation_moves_it() {
     const SITE: (&str, &str) = ("partial.example.org/v1", "Site");
     let api = &world().hub.api().clone();
-    let (sites, maps) = (define(api, SITE.0, SITE.1, "Cluster"), api.objects("v1", "ConfigMap").within("east"));
+    let sites = define(api, SITE.0, SITE.1, "Cluster");
+    let maps = api.objects("v1", "ConfigMap").within("east");
     api.create_namespace("east").unwrap();
     held(api, SITE, json!({"name": "one", "annotations": {"region": "east"}, "labels": {"team": "a"}}));
     held(api, SITE, json!({"name": "two", "annotations": {"region": "east"}}));
@@ -130,7 +135,8 @@ fn a_shared_namespace_is_released_once_disowned_and_others_objects_cause_no_read
     const SITE: (&str, &str) = ("fixed.example.org/v1", "Site");
     let world = world();
     let api = world.hub.api();
-    let (sites, maps) = (define(api, SITE.0, SITE.1, "Cluster"), api.objects("v1", "ConfigMap").within("south"));
+    let sites = define(api, SITE.0, SITE.1, "Cluster");
+    let maps = api.objects("v1", "ConfigMap").within("south");
     let [quiet, busy, landlord] =
         ["quiet", "busy", "landlord"].map(|name| reference_to(&held(api, SITE, json!({"name": name}))));
     let metadata = json!({"name": "south", "ownerReferences": [landlord]});

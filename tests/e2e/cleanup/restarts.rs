@@ -58,7 +58,8 @@ fn in_a_dry_run() -> Member {
 #[test]
 fn an_invalid_policy_named_fleet_stops_the_built_in_one() {
     let member = two_members();
-    let (api, service) = (member.api(), &member.world.service);
+    let api = member.api();
+    let service = &member.world.service;
     service.kill();
     let validating = api.objects("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration");
     validating.patch("hubtender", &json!({"webhooks": null})).unwrap();
@@ -78,7 +79,8 @@ fn an_invalid_policy_named_fleet_stops_the_built_in_one() {
 fn a_restart_writes_nothing() {
     let member = in_a_dry_run();
     let version = || policies(member.api()).get("fleet").unwrap()["metadata"]["resourceVersion"].clone();
-    let (before, service) = (version(), &member.world.service);
+    let before = version();
+    let service = &member.world.service;
     service.restart().unwrap();
     for runner in ["owners", "status"] {
         let series = format!("hubtender_passes_total{{runner=\"cleanup/{runner}\",result=\"success\"}}");
@@ -90,7 +92,8 @@ fn a_restart_writes_nothing() {
 #[test]
 fn a_missing_right_is_shown_until_it_is_granted() {
     let member = in_a_dry_run();
-    let (api, world) = (member.api(), &member.world);
+    let api = member.api();
+    let world = &member.world;
     let allow = |name, verbs: &[&str], groups: &[&str]| {
         grant(api, name, json!({"verbs": verbs, "apiGroups": groups, "resources": ["*"]}));
     };

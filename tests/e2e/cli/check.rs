@@ -39,7 +39,8 @@ fn the_examples_pass_and_a_warning_fails_only_when_strict() {
 #[test]
 fn a_file_as_people_save_it_gives_the_same_findings() {
     let text = mistakes();
-    let (clean, windows) = (findings(text.as_bytes()), format!("\u{feff}{}", text.replace('\n', "\r\n")));
+    let clean = findings(text.as_bytes());
+    let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
     let utf16 = |bytes: fn(u16) -> [u8; 2]| windows.encode_utf16().flat_map(bytes).collect::<Vec<_>>();
     let padded = format!("{text}---\n# nothing\n---\n\n...\n").into_bytes();
     for saved in [windows.clone().into_bytes(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes), padded] {
@@ -112,7 +113,8 @@ fn rival_definitions_are_named_and_a_link_cannot_loop() {
 
 #[test]
 fn a_hub_refuses_what_check_refuses_in_the_same_words() {
-    let (scene, text) = (Scene::shared(), fs::read_to_string(format!("{MISTAKES}/fleet.yaml")).unwrap());
+    let scene = Scene::shared();
+    let text = fs::read_to_string(format!("{MISTAKES}/fleet.yaml")).unwrap();
     let mut compared = 0;
     for mut object in parse_yaml(&text).unwrap() {
         if !["base", "cni", "loop", "slow", "copies"].iter().any(|name| object["metadata"]["name"] == *name) {

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use testbed::User;
 use testbed::cli::{Ran, assert_snapshot};
 
-use super::changes::{delivery, markers, rolled_out, steady, two_members};
+use super::delivery_helpers::{delivery, markers, normalized, rolled_out, two_members};
 use crate::world::{MEMBERS, Scene, assert_mentions};
 
 fn diff(scene: &Scene, objects: &[&Value], more: &[&str]) -> Ran {
@@ -18,8 +18,9 @@ fn source(scene: &Scene, name: &str, payload: &str) -> Value {
 /// Each change as `action object members`.
 fn outline(scene: &Scene, objects: &[&Value]) -> Vec<String> {
     let report = diff(scene, objects, &["-o", "json"]).exits(1).json();
-    let line =
-        |it: &Value| steady(scene, &format!("{} {} {}", it["action"], it["object"], it["members"])).replace('"', "");
+    let line = |it: &Value| {
+        normalized(scene, &format!("{} {} {}", it["action"], it["object"], it["members"])).replace('"', "")
+    };
     report["changes"].as_array().unwrap().iter().map(line).collect()
 }
 
@@ -42,10 +43,10 @@ fn a_deliverys_changes_are_grouped_and_masked_and_come_true_and_nothing_is_writt
     let before = (writes(), hub_writes());
     let shown = diff(&scene, &files, &[]).exits(1).stdout;
     assert!(!shown.contains("hunter"), "{shown}");
-    assert_snapshot("diff-delivery", &steady(&scene, &shown));
+    assert_snapshot("diff-delivery", &normalized(&scene, &shown));
     assert_snapshot(
         "diff-json",
-        &steady(&scene, &diff(&scene, &files[1..], &["-o", "json", "-l", "name=edge-1"]).exits(1).stdout),
+        &normalized(&scene, &diff(&scene, &files[1..], &["-o", "json", "-l", "name=edge-1"]).exits(1).stdout),
     );
     assert_eq!((writes(), hub_writes()), before);
 
@@ -67,7 +68,7 @@ fn a_deliverys_changes_are_grouped_and_masked_and_come_true_and_nothing_is_writt
 }
 
 #[test]
-fn a_move_a_withdrawal_and_a_held_prune_are_told_from_a_plain_prune() {
+fn a_move_a_withdrawal_and_a_held_prune_are_distinguished_from_a_plain_prune() {
     let scene = two_members();
     let deleting = json!({"onWithdraw": "Delete"});
     for (name, objects) in [("one", &[("a", "1"), ("b", "1"), ("c", "1")][..]), ("two", &[("d", "1")])] {
@@ -84,7 +85,7 @@ fn a_move_a_withdrawal_and_a_held_prune_are_told_from_a_plain_prune() {
 
     let narrowed = json!({"onWithdraw": "Delete", "memberSelector": {"matchLabels": {"name": "edge-0"}}});
     let files = [&delivery(&scene, "two", &narrowed), &source(&scene, "one", &scene.marker("a", "1"))];
-    assert_snapshot("diff-guards", &steady(&scene, &diff(&scene, &files, &[]).exits(1).stdout));
+    assert_snapshot("diff-guards", &normalized(&scene, &diff(&scene, &files, &[]).exits(1).stdout));
 }
 
 #[test]
@@ -107,13 +108,14 @@ fn a_set_shows_what_its_strategy_would_do_and_never_a_prune() {
         {"apiVersion": "example.org/v9", "kind": "Unheard", "metadata": {"name": "a"}},
     ]);
     let files = [&changed("again"), &source(&scene, "fresh", &payload.to_string()), &scene.set("fresh", &["fresh"])];
-    assert_snapshot("diff-sets", &steady(&scene, &diff(&scene, &files, &[]).exits(1).stdout));
+    assert_snapshot("diff-sets", &normalized(&scene, &diff(&scene, &files, &[]).exits(1).stdout));
     assert!(!MEMBERS[0].api().objects("v1", "Namespace").exists(&namespace));
 }
 
 /// A Deployment and a Service, which the server fills with defaults.
 fn workload(scene: &Scene, env: &Value, app: &str) -> [Value; 2] {
-    let (metadata, labels) = (json!({"name": "web", "namespace": scene.ns}), json!({"app": app}));
+    let metadata = json!({"name": "web", "namespace": scene.ns});
+    let labels = json!({"app": app});
     let container = json!({"name": "web", "image": "web:1", "env": env});
     let pod = json!({"metadata": {"labels": labels}, "spec": {"containers": [container]}});
     let spec = json!({"selector": {"matchLabels": labels}, "template": pod});
@@ -126,7 +128,8 @@ fn workload(scene: &Scene, env: &Value, app: &str) -> [Value; 2] {
 #[test]
 fn adopting_what_cluster_api_wrote_shows_the_fields_that_go_and_no_defaults() {
     let scene = two_members();
-    let (kept, dropped) = (json!({"name": "KEPT", "value": "1"}), json!({"name": "DROPPED", "value": "2"}));
+    let kept = json!({"name": "KEPT", "value": "1"});
+    let dropped = json!({"name": "DROPPED", "value": "2"});
     for object in workload(&scene, &json!([kept, dropped]), "web") {
         MEMBERS[0].api().with_manager("manager").create(&object).unwrap();
     }
@@ -154,7 +157,8 @@ fn adopting_what_cluster_api_wrote_shows_the_fields_that_go_and_no_defaults() {
 fn what_cannot_be_compared_is_never_reported_as_unchanged() {
     let scene = two_members();
     scene.put_kubeconfig("edge-1", &MEMBERS[1].kubeconfig_for(MEMBERS[1].address(), "expired"));
-    let (app, payload) = (delivery(&scene, "app", &json!({})), source(&scene, "app", &scene.marker("a", "1")));
+    let app = delivery(&scene, "app", &json!({}));
+    let payload = source(&scene, "app", &scene.marker("a", "1"));
     let partial = diff(&scene, &[&app, &payload], &[]).exits(3).stdout;
     assert_mentions(&partial, &["unknown in 1 member: edge-1", "Unauthorized", "1 to create, 1 unknown"]);
 

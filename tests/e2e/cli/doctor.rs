@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use testbed::cli::{Ran, command};
 use testbed::{User, crds, parse_yaml};
 
-use super::reading::wait_shown;
+use super::status_helpers::wait_shown;
 use crate::world::{HUBTENDER, OWN_CRDS, Scene, assert_mentions};
 
 const HOME: &str = "hubtender-system";
@@ -48,14 +48,14 @@ fn healthy_installation() -> Scene {
 #[test]
 fn a_healthy_installation_passes_every_check_and_nothing_is_stored() {
     let scene = healthy_installation();
-    let well = [
+    let passed = [
         "✓ CRDs",
         "✓ webhook",
         "✓ certificate: it expires in",
         "✓ leader",
         "✓ Cluster API: 1.13 leaves alone the 1 set",
     ];
-    wait_shown(&scene, &DOCTOR, &[&well[..], &["✓ permissions"]].concat()).exits(0);
+    wait_shown(&scene, &DOCTOR, &[&passed[..], &["✓ permissions"]].concat()).exits(0);
     assert!(scene.hub().objects("hubtender.dev/v1alpha1", "Member").list().unwrap().is_empty());
 }
 
@@ -83,7 +83,8 @@ fn a_cluster_api_that_would_fight_over_sets_or_refuse_them_is_found() {
         "name": "validation.clusterresourceset.addons.cluster.x-k8s.io", "admissionReviewVersions": ["v1"],
         "sideEffects": "None", "clientConfig": {"service": {"name": "capi", "namespace": HOME}},
     });
-    let (api_version, kind) = ("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration");
+    let api_version = "admissionregistration.k8s.io/v1";
+    let kind = "ValidatingWebhookConfiguration";
     scene
         .hub()
         .create(&json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": "capi"}, "webhooks": [hook]}))

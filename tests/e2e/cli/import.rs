@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use testbed::cli::{Ran, assert_snapshot};
 use testbed::{User, scratch_dir};
 
-use super::changes::{steady, two_members};
+use super::delivery_helpers::{normalized, two_members};
 use crate::world::{Scene, assert_mentions, owners, reference_to};
 
 /// Saves the output and runs the commands in its steps, word for word.
@@ -44,11 +44,11 @@ fn following_the_steps_deletes_no_object_and_keeps_the_sources() {
     let before = uids();
 
     let printed = scene.cli(&["import", "clusterresourceset/cni"]).exits(0).stdout;
-    assert_snapshot("import", &steady(&scene, &printed));
+    assert_snapshot("import", &normalized(&scene, &printed));
     follow(&scene, "cni", &printed);
     scene.sets().wait_gone("cni");
 
-    // Once the collector has taken a later dependent of the set, it has had its turn at the sources.
+    // Once the collector has taken a later dependent of the set, it has looked at the sources too.
     let mut sentinel = scene.config_map("sentinel", json!({}));
     sentinel["metadata"]["ownerReferences"] = json!([reference_to(&set)]);
     scene.hub().create(&sentinel).unwrap();

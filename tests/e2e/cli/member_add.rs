@@ -33,7 +33,8 @@ fn assert_nothing_created(scene: &Scene) {
 
 #[test]
 fn a_kubeconfig_with_files_is_flattened_to_one_context_and_the_hub_reaches_it() {
-    let (scene, mut file) = (Scene::shared(), MEMBERS[0].kubeconfig(User::Hubtender));
+    let scene = Scene::shared();
+    let mut file = MEMBERS[0].kubeconfig(User::Hubtender);
     let ca = file["clusters"][0]["cluster"].as_object_mut().unwrap().remove("certificate-authority-data").unwrap();
     file["clusters"][0]["cluster"]["certificate-authority"] = "ca.crt".into();
     file["users"] = json!([
@@ -82,8 +83,10 @@ fn a_kubeconfig_that_would_not_work_creates_nothing() {
 fn an_exec_plugin_runs_once_and_only_when_asked_and_the_hub_gets_an_accounts_token() {
     // The hub is its own member here, since only it has a controller manager to fill in tokens.
     let scene = Scene::shared();
-    let (cluster, runs) = (&scene.world.hub, scratch_dir("plugin").unwrap().join("runs"));
-    let (mut file, token) = (cluster.kubeconfig(User::Admin), cluster.token(User::Admin));
+    let cluster = &scene.world.hub;
+    let runs = scratch_dir("plugin").unwrap().join("runs");
+    let mut file = cluster.kubeconfig(User::Admin);
+    let token = cluster.token(User::Admin);
     let env = json!([
         {"name": "RUNS", "value": runs},
         {"name": "REPLY", "value": json!({"kind": "ExecCredential", "status": {"token": token}}).to_string()},
@@ -91,7 +94,8 @@ fn an_exec_plugin_runs_once_and_only_when_asked_and_the_hub_gets_an_accounts_tok
     let args = ["-c", "echo ran >> \"$RUNS\"; echo \"$REPLY\""];
     let exec = json!({"apiVersion": "client.authentication.k8s.io/v1", "command": "sh", "args": args, "env": env});
     file["users"][0]["user"] = json!({"exec": exec});
-    let (path, account) = (saved(&file), format!("--service-account={}", scene.ns));
+    let path = saved(&file);
+    let account = format!("--service-account={}", scene.ns);
 
     assert_mentions(&add(&scene, "edge", &path, &[]).exits(3).stderr, &["running sh", "add --service-account"]);
     assert!(!runs.exists());

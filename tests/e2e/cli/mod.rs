@@ -1,14 +1,14 @@
 //! The commands other than `run`.
 
-mod changes;
 mod check;
+mod conventions;
+mod delivery_helpers;
 mod diff;
 mod doctor;
-mod habits;
 mod import;
 mod member_add;
-mod reading;
 mod rollout;
 mod status;
+mod status_helpers;
 mod terminating;
 mod why;

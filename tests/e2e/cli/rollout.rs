@@ -4,7 +4,7 @@ use serde_json::json;
 use testbed::cli::{Ran, assert_snapshot};
 use testbed::{User, eventually};
 
-use super::changes::{delivery, markers, rolled_out, steady, two_members};
+use super::delivery_helpers::{delivery, markers, normalized, rolled_out, two_members};
 use crate::world::{Scene, assert_mentions};
 
 fn rollout(scene: &Scene, verb: &str, more: &[&str]) -> Ran {
@@ -61,7 +61,7 @@ fn a_revision_is_followed_approved_halted_and_undone() {
     );
     let table = rollout(&scene, "history", &[]).exits(0).stdout;
     said.extend(table.lines().map(|row| format!("{}\n", row.rsplit_once(' ').unwrap().0.trim_end())));
-    assert_snapshot("rollout", &steady(&scene, &said));
+    assert_snapshot("rollout", &normalized(&scene, &said));
 }
 
 #[test]

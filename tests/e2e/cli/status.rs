@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use testbed::cli::{Ran, command};
 use testbed::{Port, User, eventually};
 
-use super::reading::{deliver, refused, wait_shown};
+use super::status_helpers::{deliver, refused, wait_shown};
 use crate::world::{HUBTENDER, MEMBERS, Scene, assert_mentions};
 
 #[test]
@@ -86,7 +86,8 @@ fn a_hub_that_cannot_be_read_is_not_an_empty_fleet() {
     let forbidden = Ran::of(&mut command(HUBTENDER, Some(&kubeconfig), &["status"]), b"").exits(3);
     assert_mentions(&forbidden.stderr, &["members.hubtender.dev", "may not list"]);
 
-    let (closed, path) = (Port::reserve().unwrap(), testbed::scratch_dir("cli").unwrap().join("kubeconfig"));
+    let closed = Port::reserve().unwrap();
+    let path = testbed::scratch_dir("cli").unwrap().join("kubeconfig");
     std::fs::write(&path, scene.world.hub.kubeconfig_for(closed.address(), "token").to_string()).unwrap();
     for args in [&["status"][..], &["why", "member/a"], &["doctor"]] {
         let dead = scene.cli(&[args, &["--kubeconfig", path.to_str().unwrap()]].concat()).exits(3);
@@ -97,12 +98,13 @@ fn a_hub_that_cannot_be_read_is_not_an_empty_fleet() {
 
 #[test]
 fn kubectl_runs_it_as_a_plugin() {
-    let (scene, folder) = (Scene::shared(), testbed::scratch_dir("plugins").unwrap());
+    let scene = Scene::shared();
+    let folder = testbed::scratch_dir("plugins").unwrap();
     std::os::unix::fs::symlink(HUBTENDER, folder.join("kubectl-hubtender")).unwrap();
     scene.bare_cluster("edge");
     wait_shown(&scene, &["status"], &["1 unreachable"]);
-    let (kubectl, kubeconfig) =
-        (testbed::binaries::path("kubectl").unwrap(), scene.world.hub.kubeconfig_path(User::Admin));
+    let kubectl = testbed::binaries::path("kubectl").unwrap();
+    let kubeconfig = scene.world.hub.kubeconfig_path(User::Admin);
     let run =
         |args: &[&str]| Ran::of(command(&kubectl, Some(&kubeconfig), args).env("PATH", &folder), b"").exits(0).stdout;
     assert_mentions(&run(&["hubtender", "status", "-n", &scene.ns]), &["next: kubectl hubtender why "]);

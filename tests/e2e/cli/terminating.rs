@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 use testbed::{parse_yaml, retry};
 
-use super::reading::{OURS, wait_shown};
+use super::status_helpers::{OURS, wait_shown};
 use crate::world::{Scene, assert_mentions};
 
 fn deadline(deleted: &Value, minutes: i64) -> String {

@@ -4,7 +4,7 @@ use serde_json::json;
 use testbed::cli::assert_snapshot;
 use testbed::retry;
 
-use super::reading::{OURS, deliver, refused, wait_shown};
+use super::status_helpers::{OURS, deliver, refused, wait_shown};
 use crate::world::{Scene, assert_mentions, reference_to};
 
 #[test]
@@ -40,7 +40,8 @@ fn a_set_is_followed_from_a_missing_source_and_a_dead_member_to_ready() {
 
 #[test]
 fn a_delivery_is_followed_from_a_missing_source_through_a_stage_to_a_held_prune() {
-    let (scene, why) = (Scene::shared(), ["why", "delivery/app"]);
+    let scene = Scene::shared();
+    let why = ["why", "delivery/app"];
     scene.cluster("edge", 0);
     scene.bare_cluster("dead");
     let stage = json!({"name": "prod", "selector": {"matchLabels": {"name": "edge"}}, "approval": "Manual"});
@@ -74,7 +75,8 @@ fn a_parent_leads_to_its_child_and_to_what_holds_that() {
     let sync = json!({"apiVersion": OURS, "kind": "ChildSync", "metadata": {"name": scene.ns}, "spec": spec});
     retry("the ChildSync is admitted", || scene.hub().create(&sync));
     scene.hub().create(&scene.config_map("parent", json!({"other": "1"}))).unwrap();
-    let (why, parents) = (["why", "cm/parent"], scene.sources());
+    let why = ["why", "cm/parent"];
+    let parents = scene.sources();
     wait_shown(&scene, &why, &["ChildSync NS does not select it: it lacks parent=yes"]).exits(0);
 
     parents.patch("parent", &json!({"metadata": {"labels": {"parent": "yes"}}})).unwrap();
@@ -91,8 +93,10 @@ fn a_parent_leads_to_its_child_and_to_what_holds_that() {
 
 #[test]
 fn a_nested_cluster_says_what_it_awaits_and_cluster_text_is_escaped() {
-    let (scene, why) = (Scene::shared(), ["why", "nc/tenant"]);
-    let (nested, planes) = ("infrastructure.cluster.x-k8s.io/v1alpha4", "controlplane.cluster.x-k8s.io/v1alpha4");
+    let scene = Scene::shared();
+    let why = ["why", "nc/tenant"];
+    let nested = "infrastructure.cluster.x-k8s.io/v1alpha4";
+    let planes = "controlplane.cluster.x-k8s.io/v1alpha4";
     let create = |api_version: &str, kind: &str, spec| {
         let metadata = json!({"name": "tenant", "namespace": scene.ns});
         scene

@@ -1,3 +1,5 @@
+//! What a Delivery does when someone else changes its objects.
+
 use super::*;
 
 #[test]

@@ -1,3 +1,5 @@
+//! The health of built-in kinds.
+
 use super::*;
 
 fn workload(api_version: &str, kind: &str, extra: Value) -> Value {
@@ -10,7 +12,8 @@ fn workload(api_version: &str, kind: &str, extra: Value) -> Value {
 fn each_built_in_kind_is_healthy_only_once_its_status_says_so() {
     let fleet = Fleet::new();
     let job = json!({"selector": null, "template": {"spec": {"restartPolicy": "Never"}}});
-    let (at, met) = ("2026-01-01T00:00:00Z", |name| json!({"type": name, "status": "True"}));
+    let at = "2026-01-01T00:00:00Z";
+    let met = |name| json!({"type": name, "status": "True"});
     let mut complete = json!({"startTime": at, "completionTime": at, "succeeded": 1, "conditions": [met("Complete")]});
     // Kubernetes 1.31 and later want this condition first; earlier versions refuse it.
     if MEMBERS[0].api().request("GET", "/version", None).unwrap()["minor"] != "30" {
@@ -28,7 +31,8 @@ fn each_built_in_kind_is_healthy_only_once_its_status_says_so() {
         ("claim", claim("work"), json!({"phase": "Bound"})),
     ];
     for (name, object, status) in cases {
-        let (api_version, kind) = (object["apiVersion"].as_str().unwrap(), object["kind"].as_str().unwrap());
+        let api_version = object["apiVersion"].as_str().unwrap();
+        let kind = object["kind"].as_str().unwrap();
         fleet.deliver(name, std::slice::from_ref(&object), json!({}));
         fleet.wait_detail("edge", name, "NotHealthyYet", &[kind]);
         fleet.in_member(0, api_version, kind).patch_status("work", &status).unwrap();

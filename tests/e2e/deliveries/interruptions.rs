@@ -2,18 +2,19 @@
 
 use std::time::Duration;
 
-use testbed::{Fault, Mode, Proxy, Saboteur, eventually};
+use testbed::{Fault, FaultProxy, Mode, Proxy, eventually};
 
 use super::*;
 
 impl Fleet {
-    /// With one Member, `edge`, behind a saboteur.
-    fn sabotaged() -> (Self, Saboteur) {
-        let (fleet, plane) = (Self(Scene::shared()), &MEMBERS[0]);
-        let saboteur = Saboteur::start(plane, &plane.token(User::Hubtender), 0).unwrap();
-        saboteur.grant("token");
-        fleet.join("edge", &plane.kubeconfig_for(saboteur.address(), "token"));
-        (fleet, saboteur)
+    /// With one Member, `edge`, behind a fault proxy.
+    fn behind_a_fault_proxy() -> (Self, FaultProxy) {
+        let fleet = Self(Scene::shared());
+        let plane = &MEMBERS[0];
+        let proxy = FaultProxy::start(plane, &plane.token(User::Hubtender), 0).unwrap();
+        proxy.grant("token");
+        fleet.join("edge", &plane.kubeconfig_for(proxy.address(), "token"));
+        (fleet, proxy)
     }
 
     /// Leaves things as a kill would between delivering and reporting that on the Member.
@@ -34,7 +35,7 @@ fn a_member_that_is_neither_selected_nor_reported_is_withdrawn_from_only_with_ap
     fleet.deliver_unreported(&["stays", "goes"]);
     fleet.label("edge", json!({"fleet": null}));
     fleet.all().delete("goes").unwrap();
-    // A hub that is restored from before the label looks just like this, standing approval of the prune included.
+    // A hub that is restored from before the label looks just like this, the earlier approval of the prune included.
     for _ in 0..2 {
         fleet.service().restart().unwrap();
         for name in ["stays", "goes"] {
@@ -65,7 +66,8 @@ fn a_member_that_may_not_list_inventories_is_not_asked_for_ever() {
 
 #[test]
 fn a_deleted_delivery_waits_for_a_member_that_is_down_and_whose_report_was_lost() {
-    let (fleet, plane) = (Fleet(Scene::own(&[])), &MEMBERS[0]);
+    let fleet = Fleet(Scene::own(&[]));
+    let plane = &MEMBERS[0];
     let network = Proxy::start(plane.address(), Duration::ZERO).unwrap();
     fleet.join("edge", &plane.kubeconfig_for(network.address(), &plane.token(User::Hubtender)));
     fleet.deliver_unreported(&["app"]);
@@ -86,34 +88,34 @@ fn a_deleted_delivery_waits_for_a_member_that_is_down_and_whose_report_was_lost(
 }
 
 #[test]
-fn a_member_that_stops_matching_is_withdrawn_from_although_its_first_visit_never_ended() {
-    let (fleet, saboteur) = Fleet::sabotaged();
+fn a_member_that_stops_matching_is_withdrawn_from_although_its_first_reconcile_never_ended() {
+    let (fleet, proxy) = Fleet::behind_a_fault_proxy();
     let inventory = format!("hubtender.hub.{}.app", fleet.ns);
     // The inventory is created and the object applied; only the record of that fails.
-    saboteur.aim(Some((Fault::Conflict, &inventory)));
+    proxy.fail_writes(Some((Fault::Conflict, &inventory)));
     fleet.deliver("app", &maps("a"), json!({"withdrawAfter": "1s"}));
-    eventually("the visit loses its race", || saboteur.injected(Fault::Conflict), |count| *count > 0);
+    eventually("the reconcile loses its race", || proxy.injected(Fault::Conflict), |count| *count > 0);
     fleet.label("edge", json!({"fleet": null}));
     fleet.all().wait("app", "selects nobody", |it| it["status"]["members"]["matched"] == 0);
-    saboteur.aim(None);
+    proxy.fail_writes(None);
     MEMBERS[0].api().objects("v1", "Secret").within("kube-system").wait_gone(&inventory);
 }
 
 #[test]
 fn an_object_that_was_put_back_without_a_reply_is_still_pruned() {
-    let (fleet, saboteur) = Fleet::sabotaged();
+    let (fleet, proxy) = Fleet::behind_a_fault_proxy();
     fleet.deliver("app", &maps("a b lost"), json!({}));
     fleet.wait_delivered("app", "");
-    saboteur.aim(Some((Fault::LostReply, "/configmaps/lost")));
+    proxy.fail_writes(Some((Fault::LostReply, "/configmaps/lost")));
     fleet.delivered(0).delete("lost").unwrap();
-    eventually("the repair's reply is lost", || saboteur.injected(Fault::LostReply), |count| *count > 0);
+    eventually("the repair's reply is lost", || proxy.injected(Fault::LostReply), |count| *count > 0);
     fleet.put("app", &maps("a b"));
     fleet.delivered(0).wait_gone("lost");
 }
 
 #[test]
 fn a_conflict_does_not_pass_for_a_replacement_being_valid() {
-    let (fleet, saboteur) = Fleet::sabotaged();
+    let (fleet, proxy) = Fleet::behind_a_fault_proxy();
     let frozen = |value| {
         let mut frozen = asking("recreate", map("frozen", value));
         frozen["immutable"] = json!(true);
@@ -121,11 +123,11 @@ fn a_conflict_does_not_pass_for_a_replacement_being_valid() {
     };
     fleet.deliver("app", &frozen("1"), json!({}));
     fleet.wait_delivered("app", "");
-    saboteur.aim(Some((Fault::Conflict, "dryRun=All")));
+    proxy.fail_writes(Some((Fault::Conflict, "dryRun=All")));
     fleet.put("app", &frozen("2"));
-    eventually("the dry run is refused", || saboteur.injected(Fault::Conflict), |count| *count > 0);
+    eventually("the dry run is refused", || proxy.injected(Fault::Conflict), |count| *count > 0);
     fleet.wait_state("app", "ApplyFailed", &["injected conflict"]);
     assert_eq!(fleet.deleted(), [""; 0]);
-    saboteur.aim(None);
+    proxy.fail_writes(None);
     fleet.wait_marker(0, "frozen", "2");
 }

@@ -137,7 +137,8 @@ impl Fleet {
         let deployments = self.in_member(0, "apps/v1", "Deployment");
         retry("the Deployment's status is set", || {
             let live = deployments.get(name)?;
-            let (count, generation) = (&live["spec"]["replicas"], &live["metadata"]["generation"]);
+            let count = &live["spec"]["replicas"];
+            let generation = &live["metadata"]["generation"];
             deployments.patch_status(
                 name,
                 &json!({
@@ -176,6 +177,7 @@ fn claim(name: &str) -> Value {
 
 /// Health that a ConfigMap's own value decides.
 fn by_value() -> Value {
-    let (healthy, failed) = ("${object.data.value != 'slow'}", "${object.data.value == 'bad'}");
+    let healthy = "${object.data.value != 'slow'}";
+    let failed = "${object.data.value == 'bad'}";
     json!({"checks": [{"apiVersion": "v1", "kind": "ConfigMap", "healthy": healthy, "failed": failed}]})
 }

@@ -1,3 +1,5 @@
+//! Objects that two Deliveries want, that exist already, or that must be recreated.
+
 use super::*;
 
 #[test]

@@ -1,3 +1,5 @@
+//! Templates, packed sources, dependencies and admission of Deliveries.
+
 use super::*;
 use crate::world::assert_denied;
 

@@ -1,3 +1,5 @@
+//! Pruning and withdrawal, and the approvals that guard them.
+
 use super::*;
 use crate::world::Ban;
 
@@ -147,7 +149,8 @@ fn a_claim_or_a_crd_waits_for_approval() {
         "spec": {"group": group, "scope": "Cluster", "names": {"kind": "Thing", "plural": "things"}, "versions": [version]},
     });
     for (name, precious) in [("data", claim("data")), ("types", crd)] {
-        let (kind, object) = (precious["kind"].as_str().unwrap(), precious["metadata"]["name"].as_str().unwrap());
+        let kind = precious["kind"].as_str().unwrap();
+        let object = precious["metadata"]["name"].as_str().unwrap();
         let live = fleet.in_member(0, precious["apiVersion"].as_str().unwrap(), kind);
         let staying = maps(&format!("{name}-a {name}-b"));
         fleet.deliver(name, &[&staying[..], std::slice::from_ref(&precious)].concat(), json!({}));

@@ -1,3 +1,5 @@
+//! Stages, rollbacks and the limits of a rollout.
+
 use testbed::{Mode, Proxy};
 
 use super::*;

@@ -11,7 +11,8 @@ use crate::world::Scene;
 #[test]
 fn a_fleet_may_outnumber_the_open_files_that_the_process_starts_with() {
     const MEMBERS: usize = 60;
-    let (fleet, members) = (Fleet(Scene::own(&["ulimit -Sn 40"])), Simulator::start(MEMBERS, Duration::ZERO).unwrap());
+    let fleet = Fleet(Scene::own(&["ulimit -Sn 40"]));
+    let members = Simulator::start(MEMBERS, Duration::ZERO).unwrap();
     (0..MEMBERS).for_each(|at| fleet.join(&format!("edge-{at}"), &members.kubeconfig(at, members.address())));
     let (paths, objects): (Vec<_>, Vec<_>) = Simulator::payload("default", "addon", "1").into_iter().unzip();
     fleet.deliver("addon", &objects, json!({}));

@@ -22,7 +22,8 @@ metadata:
 
 /// Writes the file or, unless asked to, checks it.
 fn keep(path: &str, content: &str) {
-    let (file, content) = (Path::new(ROOT).join(path), format!("{HEADER}{content}"));
+    let file = Path::new(ROOT).join(path);
+    let content = format!("{HEADER}{content}");
     if std::env::var_os("WRITE_MANIFESTS").is_some() {
         fs::create_dir_all(file.parent().unwrap()).unwrap();
         fs::write(&file, &content).unwrap();

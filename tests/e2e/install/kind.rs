@@ -3,7 +3,7 @@
 use testbed::eventually;
 
 use super::cluster::Cluster;
-use super::lifecycle::{NAME, Nodes, Site};
+use super::lifecycle::{Installation, NAME, Nodes};
 use super::text;
 use crate::world::under_traffic;
 
@@ -69,7 +69,7 @@ fn every_way_to_install_works_with_real_pods() {
     let variable = |name| std::env::var(name).expect(name);
     let [hub, member] = ["KIND_HUB", "KIND_MEMBER"].map(|name| Cluster::connect(variable(name).into()));
     let member_kubeconfig = member.kubeconfig_at(&variable("KIND_MEMBER_SERVER"));
-    let site = Site { hub, member: member.api, member_kubeconfig, nodes: &Kubelet };
-    site.by_helm();
-    site.by_kubectl();
+    let installation = Installation { hub, member: member.api, member_kubeconfig, nodes: &Kubelet };
+    installation.by_helm();
+    installation.by_kubectl();
 }

@@ -34,7 +34,7 @@ pub trait Nodes {
     fn wait_stopped(&self, hub: &Cluster, namespace: &str);
 }
 
-pub struct Site<'a> {
+pub struct Installation<'a> {
     pub hub: Cluster,
     pub member: testbed::Api,
     /// Reaches the member from the hub's pods.
@@ -42,10 +42,11 @@ pub struct Site<'a> {
     pub nodes: &'a dyn Nodes,
 }
 
-impl Site<'_> {
+impl Installation<'_> {
     /// The second install finds the CRDs and the Lease that the first has left.
     pub fn by_helm(&self) {
-        let (hub, namespace) = (&self.hub, "fleet-hubtender");
+        let hub = &self.hub;
+        let namespace = "fleet-hubtender";
         crds::install(&hub.api, &crds::group(Capi::from_env().folder()).unwrap()).unwrap();
         hub.api.create_namespace(namespace).unwrap();
         hub.kubectl(&["label", "namespace", namespace, "pod-security.kubernetes.io/enforce=restricted"]);
@@ -53,7 +54,7 @@ impl Site<'_> {
             let value = format!("--set=certificates.mode={mode}");
             hub.helm(namespace, &["install", NAME, CHART, &value]);
             self.assert_restricted(namespace, &parse_yaml(&hub.helm(namespace, &["get", "hooks", NAME])).unwrap()[0]);
-            let work = self.start_work(namespace, &format!("helm-{mode}"));
+            let work = self.start_workload(namespace, &format!("helm-{mode}"));
 
             let before = self.entries();
             hub.helm(namespace, &["upgrade", NAME, CHART, &value, "--set=log.level=debug"]);
@@ -76,7 +77,7 @@ impl Site<'_> {
         let overlay = overlay("fleet-overlay");
         for (namespace, folder) in [("hubtender-system", "manifests/self-signed"), ("fleet-overlay", &overlay)] {
             hub.kubectl(&["apply", "--server-side", "--force-conflicts", "--kustomize", folder]);
-            let work = self.start_work(namespace, &format!("plain-{namespace}"));
+            let work = self.start_workload(namespace, &format!("plain-{namespace}"));
             // It fails on any difference.
             hub.kubectl(&["diff", "--server-side", "--kustomize", folder]);
 
@@ -88,7 +89,7 @@ impl Site<'_> {
     }
 
     /// With every replica dead, only a change to a spec is refused.
-    fn survive_outage(&self, namespace: &str, work: &Work) {
+    fn survive_outage(&self, namespace: &str, work: &Workload) {
         self.nodes.stop_all(&self.hub, namespace);
         let sets = Capi::from_env().sets(&self.hub.api, &work.ns);
         sets.patch("addons", &json!({"metadata": {"finalizers": null}})).unwrap();
@@ -99,8 +100,9 @@ impl Site<'_> {
         work.deliver("after the outage");
     }
 
-    fn start_work(&self, namespace: &str, name: &str) -> Work<'_> {
-        let (hub, capi) = (&self.hub.api, Capi::from_env());
+    fn start_workload(&self, namespace: &str, name: &str) -> Workload<'_> {
+        let hub = &self.hub.api;
+        let capi = Capi::from_env();
         self.assert_restricted(namespace, &hub.objects("apps/v1", "Deployment").within(namespace).get(NAME).unwrap());
         self.nodes.roll_out(&self.hub, namespace);
         capi.wait_for_admission(hub);
@@ -109,7 +111,7 @@ impl Site<'_> {
             assert_eq!([&service["namespace"], &service["name"]], [namespace, NAME], "{entry}");
         }
 
-        let work = Work { site: self, ns: name.to_owned() };
+        let work = Workload { installation: self, ns: name.to_owned() };
         hub.create_namespace(name).unwrap();
         self.member.create_namespace(name).unwrap();
         hub.create(&kubeconfig_secret(name, "edge", &self.member_kubeconfig)).unwrap();
@@ -129,15 +131,15 @@ impl Site<'_> {
 
     /// A workload's pod is let into the namespace, and would not be with less care.
     fn assert_restricted(&self, namespace: &str, workload: &Value) {
-        let (metadata, spec) =
-            (json!({"name": "probe", "namespace": namespace}), &workload["spec"]["template"]["spec"]);
+        let metadata = json!({"name": "probe", "namespace": namespace});
+        let spec = &workload["spec"]["template"]["spec"];
         let mut pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec});
         self.hub.api.dry_run().create(&pod).unwrap();
         pod["spec"]["securityContext"] = json!({});
         assert_mentions(&self.hub.api.dry_run().create(&pod).unwrap_err().message, &["PodSecurity", "restricted"]);
     }
 
-    fn assert_removed(&self, namespace: &str, work: &Work) {
+    fn assert_removed(&self, namespace: &str, work: &Workload) {
         let hub = &self.hub.api;
         self.nodes.wait_stopped(&self.hub, namespace);
         for (kind, name) in CONFIGURATIONS {
@@ -156,25 +158,25 @@ impl Site<'_> {
 }
 
 /// A user's Cluster, source and set, in a namespace that the member has too.
-struct Work<'a> {
-    site: &'a Site<'a>,
+struct Workload<'a> {
+    installation: &'a Installation<'a>,
     ns: String,
 }
 
-impl Work<'_> {
+impl Workload<'_> {
     fn members(&self) -> Objects {
-        self.site.hub.api.objects(OURS, "Member").within(&self.ns)
+        self.installation.hub.api.objects(OURS, "Member").within(&self.ns)
     }
 
     fn delivered(&self) -> Objects {
-        self.site.member.objects("v1", "ConfigMap").within(&self.ns)
+        self.installation.member.objects("v1", "ConfigMap").within(&self.ns)
     }
 
     #[track_caller]
     fn deliver(&self, value: &str) {
         let metadata = json!({"name": "settings", "namespace": self.ns});
         let map = |data| json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data});
-        self.site.hub.api.apply(&map(json!({"payload": map(json!({"value": value})).to_string()}))).unwrap();
+        self.installation.hub.api.apply(&map(json!({"payload": map(json!({"value": value})).to_string()}))).unwrap();
         self.delivered().wait("settings", &format!("holds {value:?}"), |map| map["data"]["value"] == value);
     }
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use testbed::{Pod, PooledPlane, Port, User, crds, parse_yaml};
 
 use super::cluster::Cluster;
-use super::lifecycle::{NAME, Nodes, Site};
+use super::lifecycle::{Installation, NAME, Nodes};
 use super::{items, text};
 use crate::world::{HUBTENDER, MEMBERS, empty_cluster};
 
@@ -15,21 +15,22 @@ const CERT_MANAGER: &str = "cert-manager.io/v1";
 
 #[test]
 fn helm_installs_upgrades_and_uninstalls_in_each_certificate_mode() {
-    on_the_testbed(|site| site.by_helm());
+    on_the_testbed(|installation| installation.by_helm());
 }
 
 #[test]
 fn plain_yaml_installs_in_each_certificate_mode_and_shows_no_diff() {
-    on_the_testbed(|site| site.by_kubectl());
+    on_the_testbed(|installation| installation.by_kubectl());
 }
 
-fn on_the_testbed(scenario: impl Fn(&Site)) {
-    let (webhook, http) = (Port::reserve().unwrap(), Port::reserve().unwrap());
+fn on_the_testbed(scenario: impl Fn(&Installation)) {
+    let webhook = Port::reserve().unwrap();
+    let http = Port::reserve().unwrap();
     let nodes = Loopback { plane: empty_cluster(), webhook, http, pod: RefCell::default() };
     crds::install(nodes.plane.api(), &["Issuer", "Certificate"].map(cert_manager_crd)).unwrap();
     let hub = Cluster::connect(nodes.plane.kubeconfig_path(User::Admin));
     let member_kubeconfig = MEMBERS[0].kubeconfig(User::Hubtender);
-    scenario(&Site { hub, member: MEMBERS[0].api().clone(), member_kubeconfig, nodes: &nodes });
+    scenario(&Installation { hub, member: MEMBERS[0].api().clone(), member_kubeconfig, nodes: &nodes });
 }
 
 /// Runs one replica, on the same ports each time.
@@ -99,7 +100,8 @@ impl Loopback {
             format!("--{name}-bind=0.0.0.0:{}", port["containerPort"])
         };
         let front = items(&service["ports"]).find(|port| port["targetPort"] == "webhook").unwrap();
-        let (webhook, flag) = (self.webhook.address(), "--webhook-service-port");
+        let webhook = self.webhook.address();
+        let flag = "--webhook-service-port";
         [
             (bound("webhook"), format!("--webhook-bind={webhook}")),
             (bound("http"), format!("--http-bind={}", self.http.address())),
@@ -124,7 +126,8 @@ impl Loopback {
         let mut ca = CertificateParams::default();
         ca.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         ca.distinguished_name.push(DnType::CommonName, "stand-in CA");
-        let (ca, key) = (CertifiedIssuer::self_signed(ca, new_key()).unwrap(), new_key());
+        let ca = CertifiedIssuer::self_signed(ca, new_key()).unwrap();
+        let key = new_key();
         let hosts: Vec<_> = items(&wanted["dnsNames"]).map(|host| text(host).to_owned()).collect();
         let leaf = CertificateParams::new(hosts).unwrap().signed_by(&key, &ca).unwrap();
         let secret = json!({

@@ -29,7 +29,8 @@ fn run(command: &mut Command) -> Result<String, String> {
 
 /// Helm, with no cluster and none of the developer's settings.
 fn helm() -> Command {
-    let (mut helm, home) = (Command::new(testbed::binaries::helm().unwrap()), testbed::scratch_dir("helm").unwrap());
+    let mut helm = Command::new(testbed::binaries::helm().unwrap());
+    let home = testbed::scratch_dir("helm").unwrap();
     helm.env_clear().env("KUBECONFIG", home.join("none")).env("HOME", home);
     helm
 }

@@ -43,7 +43,8 @@ fn labels(query: &str) -> Vec<&str> {
 
 #[test]
 fn every_query_uses_metrics_and_labels_that_exist() {
-    let (objects, scraped) = (monitoring(), scrape());
+    let objects = monitoring();
+    let scraped = scrape();
     let dashboard: Value =
         serde_json::from_str(text(&of_kind(&objects, "ConfigMap")["data"]["hubtender.json"])).unwrap();
     let targets = items(&dashboard["panels"]).flat_map(|panel| items(&panel["targets"]));
@@ -70,13 +71,15 @@ fn every_query_uses_metrics_and_labels_that_exist() {
 
 #[test]
 fn each_alert_is_about_its_own_release_and_is_documented() {
-    let (objects, page) = (monitoring(), read("docs/operations.md"));
+    let objects = monitoring();
+    let page = read("docs/operations.md");
     for alert in alerts(&objects) {
         assert_mentions(text(&alert["expr"]), &[r#"job="blue", namespace="fleet-hubtender""#]);
         assert!(page.contains(text(&alert["alert"])), "docs/operations.md lacks {}", alert["alert"]);
     }
     // The operator names the job after the Service.
-    let (service, monitor) = (of_kind(&objects, "Service"), &of_kind(&objects, "ServiceMonitor")["spec"]);
+    let service = of_kind(&objects, "Service");
+    let monitor = &of_kind(&objects, "ServiceMonitor")["spec"];
     assert_eq!(service["metadata"]["name"], "blue");
     assert_eq!(monitor["selector"]["matchLabels"], service["metadata"]["labels"]);
     assert!(items(&service["spec"]["ports"]).any(|port| port["name"] == monitor["endpoints"][0]["port"]));

@@ -1,4 +1,4 @@
-//! What the chart's roles allow, as a real API server judges them. That they are enough is shown by the whole suite,
+//! What the chart's roles allow, as a real API server authorizes them. That they are enough is shown by the whole suite,
 //! whose service has no others.
 
 use std::collections::BTreeSet;
@@ -50,7 +50,8 @@ impl Account {
 #[test]
 fn one_controller_gets_its_own_rights_and_no_others() {
     let scene = Scene::shared();
-    let (ns, webhooks) = (&scene.ns, "mutatingwebhookconfigurations.admissionregistration.k8s.io");
+    let ns = &scene.ns;
+    let webhooks = "mutatingwebhookconfigurations.admissionregistration.k8s.io";
     Account::install(&scene, &["controllers={addon-labels}"]).assert_rights(
         &[
             "patch managedclusters.cluster.open-cluster-management.io /edge",
@@ -71,7 +72,8 @@ fn one_controller_gets_its_own_rights_and_no_others() {
 
 #[test]
 fn an_installation_for_one_namespace_has_no_rights_in_another() {
-    let (scene, served) = (Scene::shared(), Scene::shared());
+    let scene = Scene::shared();
+    let served = Scene::shared();
     Account::install(&scene, &[&format!("watchNamespace={}", served.ns)]).assert_rights(
         &[&format!("list secrets {}/", served.ns), &format!("patch deliveries.hubtender.dev {}/a", served.ns)],
         &["list secrets /", "get secrets default/a", "list managedclusters.cluster.open-cluster-management.io /"],
@@ -81,7 +83,8 @@ fn an_installation_for_one_namespace_has_no_rights_in_another() {
 #[test]
 fn a_labelled_role_grants_a_kind_that_users_name() {
     let scene = Scene::shared();
-    let (account, right) = (Account::install(&scene, &["controllers={cleanup}"]), "patch gadgets.rights.test /a");
+    let account = Account::install(&scene, &["controllers={cleanup}"]);
+    let right = "patch gadgets.rights.test /a";
     account.assert_rights(&["list cleanuppolicies.hubtender.dev /"], &[right]);
     let role = json!({
         "apiVersion": "rbac.authorization.k8s.io/v1",

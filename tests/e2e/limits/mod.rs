@@ -4,38 +4,38 @@
 
 mod crowds;
 
-use testbed::hostile::{self, Case, Range};
+use testbed::hostile::{self, CappedHub, Case};
 
 use crate::world::{HUBTENDER, full_hub};
 
 /// Under the cap, which counts reserved memory too. It includes the pages of a debug binary.
 const PEAK_MIB: f64 = 400.0;
 
-fn start() -> Range {
-    Range::on(full_hub(), HUBTENDER).unwrap()
+fn start() -> CappedHub {
+    CappedHub::on(full_hub(), HUBTENDER).unwrap()
 }
 
 #[track_caller]
-fn assert_unharmed(range: &Range, after: &str) {
-    range.assert_serves();
-    let peak = range.service.usage().unwrap().peak_rss_mib;
+fn assert_unharmed(capped: &CappedHub, after: &str) {
+    capped.assert_serves();
+    let peak = capped.service.usage().unwrap().peak_rss_mib;
     println!("{peak:.0} MiB after {after}");
     assert!(peak < PEAK_MIB, "the peak is {peak} MiB after {after}");
-    assert!(!range.service.log().contains("panicked"), "a panic after {after}");
+    assert!(!capped.service.log().contains("panicked"), "a panic after {after}");
 }
 
-fn assert_each_is_refused(range: &Range, cases: Vec<Case>) {
+fn assert_each_is_refused(capped: &CappedHub, cases: Vec<Case>) {
     for case in cases {
-        let _sent = range.assert_refuses(&case);
-        assert_unharmed(range, case.name);
+        let _sent = capped.assert_refuses(&case);
+        assert_unharmed(capped, case.name);
     }
 }
 
 #[test]
 fn the_service_runs_under_the_cap_and_refuses_each_bad_request() {
-    let range = start();
-    assert_eq!(range.service.memory_cap_mib().unwrap(), 512);
-    assert_each_is_refused(&range, hostile::reviews());
+    let capped = start();
+    assert_eq!(capped.service.memory_cap_mib().unwrap(), 512);
+    assert_each_is_refused(&capped, hostile::reviews());
 }
 
 #[test]

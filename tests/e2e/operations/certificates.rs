@@ -62,7 +62,8 @@ fn a_corrupt_key_is_replaced_and_the_new_certificate_is_renewed_in_time() {
 
 #[test]
 fn mounted_files_are_reloaded_and_a_bad_pair_keeps_the_old_one() {
-    let (installed, directory) = (Installed::start(), testbed::scratch_dir("certs").unwrap());
+    let installed = Installed::start();
+    let directory = testbed::scratch_dir("certs").unwrap();
     let mut ca = CertificateParams::default();
     ca.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     ca.distinguished_name.push(DnType::CommonName, "issuer");
@@ -92,7 +93,8 @@ fn mounted_files_are_reloaded_and_a_bad_pair_keeps_the_old_one() {
     assert!(!installed.own("v1", "Secret").exists(SECRET));
 
     // As the injector would leave it, less the entries that the replica has to put back.
-    let (configurations, injected) = (installed.configurations(VALIDATING), ca.pem().repeat(2));
+    let configurations = installed.configurations(VALIDATING);
+    let injected = ca.pem().repeat(2);
     let mut entry = configurations.get("hubtender").unwrap()["webhooks"][0].take();
     entry["clientConfig"]["caBundle"] = BASE64_STANDARD.encode(&injected).into();
     configurations.patch("hubtender", &json!({"webhooks": [entry]})).unwrap();

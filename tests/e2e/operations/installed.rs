@@ -35,13 +35,12 @@ impl Installed {
     pub fn on(hub: PooledPlane) -> Self {
         let capi = Capi::from_env();
         confine(&hub);
-        let (metadata, spec) = (
-            json!({"name": "hubtender", "namespace": NAMESPACE}),
-            json!({"type": "ExternalName", "externalName": "localhost"}),
-        );
+        let metadata = json!({"name": "hubtender", "namespace": NAMESPACE});
+        let spec = json!({"type": "ExternalName", "externalName": "localhost"});
         hub.api().create(&json!({"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": spec})).unwrap();
         let installed = Self { hub, capi, port: Port::reserve().unwrap(), endpoints: Arc::default() };
-        let (listener, endpoints) = (TcpListener::bind(installed.port.address()).unwrap(), installed.endpoints.clone());
+        let listener = TcpListener::bind(installed.port.address()).unwrap();
+        let endpoints = installed.endpoints.clone();
         thread::spawn(move || listener.incoming().flatten().for_each(|client| drop(forward(client, &endpoints))));
         installed
     }

@@ -20,8 +20,8 @@ fn a_rolling_upgrade_fails_no_request() {
     let mut new = None;
     installed.under_traffic(|| {
         // Fewer controllers stand for a version with other entries.
-        let (before, next) =
-            (generation(), installed.replica(&[&flags[..], &["--controllers=resource-sets"]].concat()));
+        let before = generation();
+        let next = installed.replica(&[&flags[..], &["--controllers=resource-sets"]].concat());
         next.wait_ready().unwrap();
         wait_leading(&next, false);
         assert_eq!(generation(), before);
@@ -40,7 +40,8 @@ fn with_every_replica_dead_the_hub_stays_writable() {
     let api = installed.hub.api();
     let capi = installed.capi;
     capi.wait_for_admission(api);
-    let (sets, set) = (capi.sets(api, "default"), |name| capi.set("default", name, &json!({"a": "b"}), &["a"]));
+    let sets = capi.sets(api, "default");
+    let set = |name| capi.set("default", name, &json!({"a": "b"}), &["a"]);
     assert_eq!(api.create(&set("held")).unwrap()["metadata"]["finalizers"], json!([FINALIZER]));
     replica.kill();
     assert_mentions(&api.create(&set("new")).unwrap_err().message, &["failed calling webhook"]);
@@ -53,7 +54,8 @@ fn with_every_replica_dead_the_hub_stays_writable() {
 #[test]
 fn a_leader_that_is_cut_off_stops_before_the_next_starts_and_a_killed_one_is_replaced() {
     let installed = Installed::start();
-    let (hub, kubeconfig) = (&installed.hub, testbed::scratch_dir("replica").unwrap().join("kubeconfig"));
+    let hub = &installed.hub;
+    let kubeconfig = testbed::scratch_dir("replica").unwrap().join("kubeconfig");
     let network = Proxy::start(hub.address(), Duration::ZERO).unwrap();
     fs::write(&kubeconfig, hub.kubeconfig_for(network.address(), &hub.confined_token()).to_string()).unwrap();
     let first = installed.replica(&["--lease-duration=9s", "--kubeconfig", kubeconfig.to_str().unwrap()]);
@@ -78,7 +80,8 @@ fn a_filtered_installation_has_its_own_lease_and_never_creates_a_configuration()
     let installed = Installed::start();
     // With every right, so that it is not RBAC that stops the create.
     let admin = format!("--kubeconfig={}", installed.hub.kubeconfig_path(User::Admin).display());
-    let (whole, share) = (installed.replica(&[]), installed.replica(&["--watch-filter=blue", &admin]));
+    let whole = installed.replica(&[]);
+    let share = installed.replica(&["--watch-filter=blue", &admin]);
     wait_leading(&whole, true);
     share.wait_controller("resource-sets", true);
     wait_log(&share, "does not exist; apply hubtender's manifests");

@@ -37,7 +37,8 @@ fn marks(object: &Value) -> Value {
 #[test]
 fn live_replicas_stop_and_stay_stopped_until_a_fresh_install() {
     let installed = Installed::start();
-    let (hub, capi) = (&installed.hub, installed.capi);
+    let hub = &installed.hub;
+    let capi = installed.capi;
     let replicas = [(); 2].map(|()| installed.replica(&["--lease-duration=1m"]));
     capi.wait_for_admission(hub.api());
     let sets = capi.sets(hub.api(), "default");
@@ -67,7 +68,8 @@ fn live_replicas_stop_and_stay_stopped_until_a_fresh_install() {
 #[test]
 fn with_the_service_dead_marks_come_off_and_members_are_untouched() {
     let scene = Scene::own(&[]);
-    let (hub, sets) = (&scene.world.hub, scene.sets());
+    let hub = &scene.world.hub;
+    let sets = scene.sets();
     scene.cluster("edge", 0);
     for name in ["kept", "deleted", "paused"] {
         scene.put_marker(name, "1");
@@ -117,10 +119,8 @@ fn parents_are_released_on_the_hub_and_in_members_and_an_unreachable_member_is_n
     }
     hub.api().create(&kubeconfig_secret(NS, "edge", &member.kubeconfig(User::Hubtender))).unwrap();
     for name in ["edge", "lost"] {
-        let (metadata, spec) = (
-            json!({"name": name, "namespace": NS}),
-            json!({"kubeconfigSecretRef": {"name": format!("{name}-kubeconfig")}}),
-        );
+        let metadata = json!({"name": name, "namespace": NS});
+        let spec = json!({"kubeconfigSecretRef": {"name": format!("{name}-kubeconfig")}});
         hub.api().create(&json!({"apiVersion": OURS, "kind": "Member", "metadata": metadata, "spec": spec})).unwrap();
     }
     let syncs = hub.api().objects(OURS, "ChildSync");

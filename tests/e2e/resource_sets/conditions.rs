@@ -9,7 +9,8 @@ use crate::world::{Ban, MEMBERS, Scene, entry};
 /// Asserts the reason of the standard shape and the severity of the old one.
 #[track_caller]
 fn assert_shapes(scene: &Scene, set: &Value, reason: &str, severity: Option<&str>) {
-    let (old, standard) = (scene.capi.old_condition(set), scene.capi.standard_condition(set));
+    let old = scene.capi.old_condition(set);
+    let standard = scene.capi.standard_condition(set);
     assert_eq!(old["severity"].as_str(), severity, "{old}");
     // Cluster API's own 1.7 CRD prunes the standard shape.
     if scene.capi == Capi::V1beta1 && std::env::var_os("TESTBED_CRDS").is_some() {
@@ -124,7 +125,8 @@ fn a_repeated_failure_is_retried_without_writing_to_the_hub() {
         [scene.sets().get("addons"), scene.bindings().get("edge")]
             .map(|object| object.unwrap()["metadata"]["resourceVersion"].take())
     };
-    let (before, attempts) = (versions(), scene.member_writes(0).len());
+    let before = versions();
+    let attempts = scene.member_writes(0).len();
     eventually("it is tried twice more", || scene.member_writes(0).len(), |now| *now >= attempts + 2);
     assert_eq!(versions(), before);
 }

@@ -99,7 +99,9 @@ fn a_kubeconfig_that_is_more_than_data_is_refused_with_the_field() {
     let scene = Scene::shared();
     let (proxy, honest) = behind_proxy(Mode::Forward);
     let dir = testbed::scratch_dir("kubeconfig").unwrap();
-    let (ran, file, plain) = (dir.join("ran"), dir.join("file"), format!("http://{}", proxy.address()));
+    let ran = dir.join("ran");
+    let file = dir.join("file");
+    let plain = format!("http://{}", proxy.address());
     std::fs::write(&file, MEMBERS[0].token(User::Hubtender)).unwrap();
     let exec = json!({"apiVersion": "client.authentication.k8s.io/v1", "command": "touch", "args": [ran]});
     let provider = json!({"name": "gcp", "config": {"cmd-path": "touch", "cmd-args": ran}});
@@ -131,7 +133,8 @@ fn nothing_is_applied_until_the_kubernetes_service_exists() {
     let scene = Scene::shared();
     let member = ControlPlane::start("young").unwrap();
     member.api().create_namespace(&scene.ns).unwrap();
-    let (metadata, spec) = (json!({"name": "a", "namespace": "default"}), json!({"ports": [{"port": 1}]}));
+    let metadata = json!({"name": "a", "namespace": "default"});
+    let spec = json!({"ports": [{"port": 1}]});
     let service = json!({"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": spec});
     // The API server would make its Service again at once.
     let ban = Ban::start(member.api(), ("default", "services"), &["CREATE"], |api| api.create(&service));

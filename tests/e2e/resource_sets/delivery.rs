@@ -43,7 +43,8 @@ fn a_cluster_is_served_once_its_labels_match() {
 
 #[test]
 fn clusters_and_sources_of_other_namespaces_do_not_count() {
-    let (scene, neighbour) = (Scene::shared(), Scene::shared());
+    let scene = Scene::shared();
+    let neighbour = Scene::shared();
     neighbour.cluster("theirs", 1);
     neighbour.put_source("elsewhere", &scene.marker("elsewhere", "1"));
     scene.cluster("ours", 0);

@@ -7,9 +7,11 @@ use crate::world::{FINALIZER, MANAGED, MEMBERS, PAUSED, Scene, entry, owners, re
 
 /// Leaves things as Cluster API would after applying each `(set, strategy)`, whose source and object have its name.
 fn as_upstream_left_it(scene: &Scene, sets: &[(&str, &str)]) -> Value {
-    let (hub, member) = (scene.hub().with_manager("manager"), MEMBERS[0].api().with_manager("manager"));
+    let hub = scene.hub().with_manager("manager");
+    let member = MEMBERS[0].api().with_manager("manager");
     scene.cluster("edge", 0);
-    let (mut entries, mut references) = (Vec::new(), Vec::new());
+    let mut entries = Vec::new();
+    let mut references = Vec::new();
     for (name, strategy) in sets {
         let object = scene.config_map(name, json!({"value": "1", "goes": "1"}));
         member.create(&object).unwrap();
@@ -19,7 +21,8 @@ fn as_upstream_left_it(scene: &Scene, sets: &[(&str, &str)]) -> Value {
         set["metadata"]["finalizers"] = json!([FINALIZER]);
         let set = hub.create(&set).unwrap();
         references.push(reference_to(&set));
-        let (hash, time) = (hash(&object.to_string()), "2024-01-01T00:00:00Z");
+        let hash = hash(&object.to_string());
+        let time = "2024-01-01T00:00:00Z";
         let resource =
             json!({"kind": "ConfigMap", "name": name, "applied": true, "hash": hash, "lastAppliedTime": time});
         entries.push(json!({"clusterResourceSetName": name, "resources": [resource]}));

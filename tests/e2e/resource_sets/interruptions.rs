@@ -49,7 +49,8 @@ fn pausing_a_cluster_ends_an_apply_and_resuming_finishes_it() {
 
 #[test]
 fn a_change_that_is_cut_short_and_then_taken_back_is_undone() {
-    let (scene, plane) = (Scene::own(&[]), &MEMBERS[0]);
+    let scene = Scene::own(&[]);
+    let plane = &MEMBERS[0];
     let proxy = Proxy::start(plane.address(), Duration::from_millis(400)).unwrap();
     scene.cluster_at("edge", &plane.kubeconfig_for(proxy.address(), &plane.token(User::Hubtender)));
     scene.put_marker("settings", "good");

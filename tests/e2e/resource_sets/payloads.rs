@@ -72,10 +72,11 @@ fn a_value_that_cluster_api_would_drop_silently_is_an_error_with_key_and_line() 
 }
 
 #[test]
-fn one_pass_is_enough_whatever_the_order_of_sources_and_keys() {
+fn one_reconcile_is_enough_whatever_the_order_of_sources_and_keys() {
     let scene = Scene::shared();
     scene.cluster("edge", 0);
-    let (inner, group) = (format!("{}-inner", scene.ns), format!("{}.example.org", scene.ns));
+    let inner = format!("{}-inner", scene.ns);
+    let group = format!("{}.example.org", scene.ns);
     let widget =
         json!({"apiVersion": format!("{group}/v1"), "kind": "Widget", "metadata": {"name": "one", "namespace": inner}});
     let schema = json!({"openAPIV3Schema": {"type": "object"}});
@@ -102,7 +103,7 @@ fn one_pass_is_enough_whatever_the_order_of_sources_and_keys() {
     let writes = MEMBERS[0].audit().writes(User::Hubtender, &inner);
     assert!(writes.iter().all(|write| write.code < 300), "{writes:#?}");
     let binding_writes = scene.hub_writes().into_iter().filter(|write| write.resource == "clusterresourcesetbindings");
-    assert_eq!(binding_writes.count(), 1, "a second pass would record a failure first");
+    assert_eq!(binding_writes.count(), 1, "a second reconcile would record a failure first");
 }
 
 #[test]
@@ -161,7 +162,8 @@ fn assert_network_agent(member: &ControlPlane) {
 fn real_add_ons_that_cluster_api_created_lose_only_what_the_manifest_stops_naming() {
     let scene = Scene::shared();
     let member = ControlPlane::start("taken-over").unwrap();
-    let (mut objects, mut before) = (Vec::new(), Vec::new());
+    let mut objects = Vec::new();
+    let mut before = Vec::new();
     for (_, text) in crds::payloads().unwrap() {
         // The testbed reads YAML 1.2.
         objects.extend(testbed::parse_yaml(&text.replace(": 0644", ": 420").replace(": yes", ": true")).unwrap());

@@ -24,7 +24,7 @@ fn apply_once_leaves_an_existing_object_and_ignores_later_changes() {
 }
 
 #[test]
-fn breaking_and_mending_an_applied_source_does_not_apply_it_again() {
+fn breaking_and_fixing_an_applied_source_does_not_apply_it_again() {
     let scene = Scene::shared();
     scene.cluster("edge", 0);
     scene.put_marker("settings", "1");

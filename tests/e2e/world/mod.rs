@@ -1,4 +1,5 @@
-//! The servers that tests run against, and each test's own corner of them.
+//! The test harness. A [`World`] is a hub with the service running on it, and a [`Scene`] is one test's namespace there
+//! and in the two shared member clusters.
 
 mod cli;
 mod hubs;

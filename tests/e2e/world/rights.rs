@@ -12,7 +12,8 @@ static MANIFESTS: LazyLock<Vec<Value>> =
 fn named_kinds() -> Value {
     let rule = |groups: &[&str], resources: &[&str], verbs: &[&str]| json!({"apiGroups": groups, "resources": resources, "verbs": verbs});
     let synced = ["get", "list", "watch", "create", "patch", "update", "delete"];
-    let (owner, target) = (["get", "list", "watch"], ["list", "watch", "patch"]);
+    let owner = ["get", "list", "watch"];
+    let target = ["list", "watch", "patch"];
     json!([
         rule(&[""], &["configmaps", "secrets", "serviceaccounts"], &synced),
         rule(&["example.org"], &["websites", "websites/status"], &synced),

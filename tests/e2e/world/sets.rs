@@ -121,7 +121,7 @@ impl Scene {
         })
     }
 
-    /// Sends a new set through one cluster, after which earlier changes have had their turn.
+    /// Sends a new set through one cluster, so that earlier changes have been reconciled too.
     ///
     /// It writes outside this namespace in the member. On the hub it writes the Binding and objects named `sentinel-…`.
     #[track_caller]
@@ -146,7 +146,8 @@ pub fn sets_in(binding: &Value) -> Vec<&str> {
 
 /// A plain owner reference to a stored object.
 pub fn reference_to(owner: &Value) -> Value {
-    let (name, uid) = (&owner["metadata"]["name"], &owner["metadata"]["uid"]);
+    let name = &owner["metadata"]["name"];
+    let uid = &owner["metadata"]["uid"];
     json!({"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": name, "uid": uid})
 }
 

@@ -13,7 +13,8 @@ use testbed::capi::Capi;
 pub fn under_traffic(hub: &Api, disturbance: impl FnOnce()) {
     let capi = Capi::from_env();
     capi.wait_for_admission(hub);
-    let (api, set) = (hub.dry_run(), capi.set("default", "probe", &json!({"a": "b"}), &["probe"]));
+    let api = hub.dry_run();
+    let set = capi.set("default", "probe", &json!({"a": "b"}), &["probe"]);
     let is_over = Arc::new(AtomicBool::new(false));
     let stop = is_over.clone();
     let traffic = thread::spawn(move || {

@@ -3,7 +3,9 @@
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use super::{APPS, End, Expectation, FLEET, HUB, Id, MEMBERS, OURS, PARENTS, Resident, Rings, SITES, Write, value};
+use super::{
+    APPS, CLUSTERS, Expectation, Expected, FLEET, HUB, Id, MEMBERS, OURS, PARENTS, Resource, Rings, Write, value,
+};
 
 /// `down` only reports orphans, so that one shows. `up` sweeps them, so that a parent wrongly taken for gone shows.
 pub fn syncs() -> [Value; 2] {
@@ -31,27 +33,28 @@ pub fn syncs() -> [Value; 2] {
 
 pub struct Parent {
     id: Id,
-    /// The site of its child.
+    /// The cluster of its child.
     target: usize,
     /// Such a parent is only ever edited and deleted.
     keeps_child: bool,
     is_selected: bool,
     serial: u64,
-    has_left: bool,
+    is_deleted: bool,
 }
 
 impl Parent {
     pub fn draw(name: &str, rng: &mut Rng) -> Self {
         let member = MEMBERS[rng.usize(..MEMBERS.len())];
-        let (site, resource, target) =
+        let (cluster, resource, target) =
             if rng.u8(..3) == 0 { (member, "configmaps", HUB) } else { (HUB, "secrets", member) };
-        let (id, keeps_child) = (Id::new(site, resource, PARENTS, name), rng.u8(..6) == 0);
-        Self { id, target, keeps_child, is_selected: true, serial: 0, has_left: false }
+        let id = Id::new(cluster, resource, PARENTS, name);
+        let keeps_child = rng.u8(..6) == 0;
+        Self { id, target, keeps_child, is_selected: true, serial: 0, is_deleted: false }
     }
 
     fn manifest(&self) -> Value {
         let mut parent = self.id.holding(&value(&self.id, self.serial));
-        parent["metadata"]["labels"] = json!({"placed": self.is_selected.to_string(), "member": SITES[self.target]});
+        parent["metadata"]["labels"] = json!({"placed": self.is_selected.to_string(), "member": CLUSTERS[self.target]});
         if self.keeps_child {
             parent["metadata"]["annotations"] = json!({"hubtender.dev/keep-children": "true"});
         }
@@ -59,9 +62,9 @@ impl Parent {
     }
 }
 
-impl Resident for Parent {
-    fn arrive(&self) -> Vec<Write> {
-        vec![Write::Apply(self.id.site, self.manifest())]
+impl Resource for Parent {
+    fn create(&self) -> Vec<Write> {
+        vec![Write::Apply(self.id.cluster, self.manifest())]
     }
 
     fn change(&mut self, rng: &mut Rng, serial: u64) -> Vec<Write> {
@@ -73,33 +76,33 @@ impl Resident for Parent {
             1..4 if self.target != HUB => self.target = MEMBERS[usize::from(self.target == MEMBERS[0])],
             _ => {}
         }
-        self.arrive()
+        self.create()
     }
 
-    fn leave(&mut self) -> Write {
-        self.has_left = true;
-        Write::Delete(self.id.site, self.manifest())
+    fn delete(&mut self) -> Write {
+        self.is_deleted = true;
+        Write::Delete(self.id.cluster, self.manifest())
     }
 
     fn expect(&mut self, _: &Rings) -> Vec<Expectation> {
-        let finalizer = format!("children.hubtender.dev/{}", if self.id.site == HUB { "down" } else { "up" });
-        let end = match (self.has_left, self.is_selected) {
-            (true, _) => End::Absent,
+        let finalizer = format!("children.hubtender.dev/{}", if self.id.cluster == HUB { "down" } else { "up" });
+        let end = match (self.is_deleted, self.is_selected) {
+            (true, _) => Expected::Absent,
             (_, true) => {
-                End::Has(json!({"metadata": {"finalizers": [finalizer], "annotations": {"child": "present"}}}))
+                Expected::Has(json!({"metadata": {"finalizers": [finalizer], "annotations": {"child": "present"}}}))
             }
-            (_, false) => End::Has(json!({"metadata": {"finalizers": null}})),
+            (_, false) => Expected::Has(json!({"metadata": {"finalizers": null}})),
         };
-        let child = |site| {
-            let id = Id::app(site, &self.id.resource, &self.id.name);
-            if site == self.target && self.is_selected && !self.has_left {
-                Expectation { is_repaired: true, ..id.clone().ends(id.holds(&value(&id, self.serial))) }
-            } else if site == self.target && self.keeps_child {
-                id.ends(End::Any)
+        let child = |cluster| {
+            let id = Id::app(cluster, &self.id.resource, &self.id.name);
+            if cluster == self.target && self.is_selected && !self.is_deleted {
+                Expectation { is_repaired: true, ..id.clone().expects(id.holds(&value(&id, self.serial))) }
+            } else if cluster == self.target && self.keeps_child {
+                id.expects(Expected::Any)
             } else {
-                Expectation { may_go: true, ..id.ends(End::Absent) }
+                Expectation { may_be_deleted: true, ..id.expects(Expected::Absent) }
             }
         };
-        (0..SITES.len()).map(child).chain([self.id.clone().ends(end)]).collect()
+        (0..CLUSTERS.len()).map(child).chain([self.id.clone().expects(end)]).collect()
     }
 }

@@ -1,21 +1,21 @@
-//! Two replicas of the service, and all that they and their predecessors have shown.
+//! Two replicas of the service, and checks of their logs and metrics.
 
 use std::sync::Arc;
 
 use testbed::{Service, eventually};
 
-use super::secrecy::assert_unseen;
-use super::stage::Stage;
+use super::environment::Environment;
+use super::secrecy::assert_no_secret;
 
 pub struct Replicas {
     pair: [Arc<Service>; 2],
 }
 
 impl Replicas {
-    pub fn start(stage: &Stage, lease: &str) -> Self {
-        let kubeconfig = format!("--kubeconfig={}", stage.kubeconfig_path().display());
+    pub fn start(env: &Environment, lease: &str) -> Self {
+        let kubeconfig = format!("--kubeconfig={}", env.kubeconfig_path().display());
         let args = [&kubeconfig, "--lease-duration", lease, "--log-level=debug"];
-        let pair = [(); 2].map(|()| stage.installed.replica(&args));
+        let pair = [(); 2].map(|()| env.installed.replica(&args));
         pair.iter().for_each(|replica| replica.wait_ready().unwrap());
         Self { pair }
     }
@@ -33,11 +33,11 @@ impl Replicas {
         self.pair.iter().map(|replica| replica.log().matches(" leading identity=").count()).sum()
     }
 
-    /// Both still run, no pass has panicked, and no log or metric shows a Secret.
+    /// Both still run, no reconcile has panicked, and no log or metric shows a Secret.
     pub fn check(&self) {
         for replica in &self.pair {
             let log = replica.log();
-            assert_unseen("a log", &log);
+            assert_no_secret("a log", &log);
             assert_eq!(log.lines().find(|line| line.contains("panicked")), None);
             check_metrics(replica);
         }
@@ -51,5 +51,5 @@ impl Replicas {
 
 /// For a process that is about to end, since its metrics end with it.
 pub fn check_metrics(replica: &Service) {
-    assert_unseen("a metric", replica.get("/metrics").expect("the replica still runs").body());
+    assert_no_secret("a metric", replica.get("/metrics").expect("the replica still runs").body());
 }

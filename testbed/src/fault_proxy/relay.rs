@@ -45,7 +45,7 @@ impl Relay {
                 refusal(500, "InternalError", &format!("Internal error: injected {}", String::from_utf8_lossy(quoted)))
             }
             Fault::Delay => {
-                let [there, back] = [(); 2].map(|()| self.state().dice.delay());
+                let [there, back] = [(); 2].map(|()| self.state().schedule.delay());
                 sleep(there).await;
                 let reply = self.forward(request).await;
                 sleep(back).await;
@@ -60,7 +60,8 @@ impl Relay {
     }
 
     fn draw(&self, request: &Request<Bytes>) -> Option<Fault> {
-        let (mut state, is_write) = (self.state(), request.method() != Method::GET);
+        let mut state = self.state();
+        let is_write = request.method() != Method::GET;
         if is_write && !is_for_secret(request) {
             state.written.push(format!("{} {}", request.uri().path(), String::from_utf8_lossy(request.body())));
         }
@@ -71,8 +72,9 @@ impl Relay {
         if let Some(next) = state.planned.iter().position(|(_, path)| path == request.uri().path()) {
             return Some(state.planned.remove(next).0);
         }
-        let aimed = state.aimed.as_ref().filter(|(_, part)| is_write && request.uri().to_string().contains(part));
-        aimed.map(|(fault, _)| *fault).or_else(|| state.dice.for_request(is_write))
+        let failing_writes =
+            state.failing_writes.as_ref().filter(|(_, part)| is_write && request.uri().to_string().contains(part));
+        failing_writes.map(|(fault, _)| *fault).or_else(|| state.schedule.for_request(is_write))
     }
 
     async fn forward(self: Arc<Self>, mut request: Request<Bytes>) -> Result<Reply> {
@@ -98,7 +100,8 @@ impl Relay {
 
     /// Passes on whole lines, so that the watch can be ended between two events.
     async fn follow(&self, mut events: Incoming, frames: &Frames) -> Result<()> {
-        let (mut pending, mut expiry) = (BytesMut::new(), std::pin::pin!(self.expiry.notified()));
+        let mut pending = BytesMut::new();
+        let mut expiry = std::pin::pin!(self.expiry.notified());
         loop {
             let frame = tokio::select! { frame = events.frame() => frame, () = &mut expiry => break };
             match frame {
@@ -107,13 +110,13 @@ impl Relay {
                 None => return Ok(()),
             }
             let Some(end) = pending.iter().rposition(|byte| *byte == b'\n') else { continue };
-            if self.state().dice.expires_watch() {
+            if self.state().schedule.expires_watch() {
                 break;
             }
             frames.send(Ok(Frame::data(pending.split_to(end + 1).freeze()))).await?;
         }
         drop(events);
-        let silence = self.state().dice.silence();
+        let silence = self.state().schedule.silence();
         sleep(silence).await;
         let expired = json!({"type": "ERROR", "object": status(410, "Expired", "too old resource version: injected")});
         frames.send(Ok(Frame::data(format!("{expired}\n").into()))).await?;

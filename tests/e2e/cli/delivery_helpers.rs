@@ -36,13 +36,14 @@ pub fn rolled_out(scene: &Scene, name: &str) -> Ran {
 }
 
 /// The text without what differs between runs: the namespace, and so the revisions, which are numbered as they appear.
-pub fn steady(scene: &Scene, text: &str) -> String {
-    let (mut steady, mut seen) = (text.replace(&scene.ns, "fleet"), Vec::new());
+pub fn normalized(scene: &Scene, text: &str) -> String {
+    let mut normalized = text.replace(&scene.ns, "fleet");
+    let mut seen = Vec::new();
     for word in text.split(|c: char| !c.is_ascii_hexdigit()).filter(|word| word.len() == 12) {
         if !seen.contains(&word) {
             seen.push(word);
-            steady = steady.replace(word, &format!("<revision {}>", seen.len()));
+            normalized = normalized.replace(word, &format!("<revision {}>", seen.len()));
         }
     }
-    steady
+    normalized
 }

@@ -4,7 +4,8 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 
 use super::{
-    End, Expectation, FLEET, HUB, Id, MEMBERS, OURS, Resident, Rings, SITES, Selector, Write, object, source, value,
+    CLUSTERS, Expectation, Expected, FLEET, HUB, Id, MEMBERS, OURS, Resource, Rings, Selector, Write, object, source,
+    value,
 };
 
 /// The first [`FIXED`] never leave the payload, so that no prune reaches the half that needs approval.
@@ -28,9 +29,9 @@ pub struct Delivery {
     /// For each of [`OBJECTS`], the change that gave it its value, if it is in the payload.
     serials: [Option<u64>; OBJECTS.len()],
     revisions: u32,
-    /// By site: an `Orphan` withdrawal may have left objects there that no later prune knows of.
-    may_have_orphans: [bool; SITES.len()],
-    has_left: bool,
+    /// By cluster: an `Orphan` withdrawal may have left objects there that no later prune knows of.
+    may_have_orphans: [bool; CLUSTERS.len()],
+    is_deleted: bool,
 }
 
 impl Delivery {
@@ -41,8 +42,8 @@ impl Delivery {
             deletes: rng.bool(),
             serials: [Some(0); OBJECTS.len()],
             revisions: 1,
-            may_have_orphans: [false; SITES.len()],
-            has_left: false,
+            may_have_orphans: [false; CLUSTERS.len()],
+            is_deleted: false,
         }
     }
 
@@ -58,8 +59,8 @@ impl Delivery {
         delivery
     }
 
-    fn id(&self, site: usize, (resource, suffix): (&str, &str)) -> Id {
-        Id::app(site, resource, &format!("{}-{suffix}", self.name))
+    fn id(&self, cluster: usize, (resource, suffix): (&str, &str)) -> Id {
+        Id::app(cluster, resource, &format!("{}-{suffix}", self.name))
     }
 
     fn put_source(&self) -> Write {
@@ -76,45 +77,50 @@ impl Delivery {
     }
 
     /// A bystander that carries this Delivery's marks, as a copy made with `kubectl` would.
-    fn copy(&self, site: usize) -> Id {
-        self.id(site, ("configmaps", "copy"))
+    fn copy(&self, cluster: usize) -> Id {
+        self.id(cluster, ("configmaps", "copy"))
     }
 
-    fn expect_in(&mut self, rings: &Rings, site: usize) -> Vec<Expectation> {
-        let is_selected = !self.has_left && self.selector.selects(rings, site);
-        let may_withdraw = self.has_left || !self.selector.surely_selects(rings, site);
-        self.may_have_orphans[site] |= may_withdraw && !self.deletes;
+    fn expect_in(&mut self, rings: &Rings, cluster: usize) -> Vec<Expectation> {
+        let is_selected = !self.is_deleted && self.selector.selects(rings, cluster);
+        let may_withdraw = self.is_deleted || !self.selector.surely_selects(rings, cluster);
+        self.may_have_orphans[cluster] |= may_withdraw && !self.deletes;
         let expect = |(object, serial): ((&str, &str), Option<u64>)| {
-            let (id, is_kept) = (self.id(site, object), object.1 == KEPT);
+            let id = self.id(cluster, object);
+            let is_kept = object.1 == KEPT;
             let wanted = serial.filter(|_| is_selected);
             let end = match wanted {
                 Some(serial) => id.holds(&value(&id, serial)),
-                None if is_kept || self.may_have_orphans[site] => End::Any,
-                None => End::Absent,
+                None if is_kept || self.may_have_orphans[cluster] => Expected::Any,
+                None => Expected::Absent,
             };
-            let may_go = !is_kept && (serial.is_none() || (may_withdraw && self.deletes));
-            Expectation { id, end, may_go, is_repaired: wanted.is_some() }
+            let may_be_deleted = !is_kept && (serial.is_none() || (may_withdraw && self.deletes));
+            Expectation { id, end, may_be_deleted, is_repaired: wanted.is_some() }
         };
         let mut all: Vec<_> = OBJECTS.into_iter().zip(self.serials).map(expect).collect();
-        let inventory = Id::new(site, "secrets", "kube-system", &format!("hubtender.hub.{FLEET}.{}", self.name));
-        let (end, report) =
-            if is_selected { (End::present(), json!({"state": "Healthy"})) } else { (End::Absent, Value::Null) };
+        let inventory = Id::new(cluster, "secrets", "kube-system", &format!("hubtender.hub.{FLEET}.{}", self.name));
+        let (end, report) = if is_selected {
+            (Expected::present(), json!({"state": "Healthy"}))
+        } else {
+            (Expected::Absent, Value::Null)
+        };
         all.extend([
-            Expectation { may_go: may_withdraw, ..inventory.ends(end) },
-            Id::on_hub("members", SITES[site]).ends(End::Has(json!({"status": {"deliveries": {&self.name: report}}}))),
-            self.copy(site).ends(self.copy(site).holds("copy")),
+            Expectation { may_be_deleted: may_withdraw, ..inventory.expects(end) },
+            Id::on_hub("members", CLUSTERS[cluster])
+                .expects(Expected::Has(json!({"status": {"deliveries": {&self.name: report}}}))),
+            self.copy(cluster).expects(self.copy(cluster).holds("copy")),
         ]);
         all
     }
 }
 
-impl Resident for Delivery {
-    fn arrive(&self) -> Vec<Write> {
-        let copies = MEMBERS.map(|site| {
-            let mut copy = self.copy(site).holding("copy");
+impl Resource for Delivery {
+    fn create(&self) -> Vec<Write> {
+        let copies = MEMBERS.map(|cluster| {
+            let mut copy = self.copy(cluster).holding("copy");
             copy["metadata"]["labels"] = json!({"hubtender.dev/delivered-by": "hub"});
             copy["metadata"]["annotations"] = json!({"hubtender.dev/delivery": format!("hub/{FLEET}/{}", self.name)});
-            Write::Apply(site, copy)
+            Write::Apply(cluster, copy)
         });
         copies.into_iter().chain([self.put_source(), Write::Apply(HUB, self.manifest())]).collect()
     }
@@ -130,8 +136,8 @@ impl Resident for Delivery {
         vec![self.put_source()]
     }
 
-    fn leave(&mut self) -> Write {
-        self.has_left = true;
+    fn delete(&mut self) -> Write {
+        self.is_deleted = true;
         Write::Delete(HUB, self.manifest())
     }
 
@@ -140,10 +146,14 @@ impl Resident for Delivery {
         // A revision's name ends in a hash that the model does not know.
         let revisions = Id::on_hub("secrets", &format!("hubtender.{}.*", self.name));
         let mut all = vec![
-            Id::on_hub("deliveries", &self.name).ends(if self.has_left { End::Absent } else { End::Has(ready) }),
-            Expectation { may_go: self.revisions > HISTORY_LIMIT, ..revisions.ends(End::Any) },
+            Id::on_hub("deliveries", &self.name).expects(if self.is_deleted {
+                Expected::Absent
+            } else {
+                Expected::Has(ready)
+            }),
+            Expectation { may_be_deleted: self.revisions > HISTORY_LIMIT, ..revisions.expects(Expected::Any) },
         ];
-        all.extend(MEMBERS.into_iter().flat_map(|site| self.expect_in(rings, site)));
+        all.extend(MEMBERS.into_iter().flat_map(|cluster| self.expect_in(rings, cluster)));
         all
     }
 }

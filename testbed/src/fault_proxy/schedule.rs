@@ -1,10 +1,10 @@
-//! Which request meets which fault.
+//! Decides, from a seed, which request gets which fault.
 
 use std::time::Duration;
 
 use fastrand::Rng;
 
-/// What a [`Saboteur`](super::Saboteur) does to a request.
+/// What a [`FaultProxy`](super::FaultProxy) does to a request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fault {
     /// A write is refused with 409. A create can meet one too, as when it races for a ResourceQuota.
@@ -24,7 +24,7 @@ pub enum Fault {
 }
 
 impl Fault {
-    /// Those that come by chance.
+    /// The faults that are injected at random.
     pub const RANDOM: [Self; 6] =
         [Self::Conflict, Self::Throttled, Self::ServerError, Self::Delay, Self::LostReply, Self::ExpiredWatch];
     const OF_READS: &[Self] = &[Self::Throttled, Self::ServerError, Self::ServerError, Self::Delay];
@@ -32,22 +32,23 @@ impl Fault {
         &[Self::Conflict, Self::Throttled, Self::ServerError, Self::Delay, Self::LostReply, Self::LostReply];
 }
 
-pub(super) struct Dice {
+pub(super) struct Schedule {
     rng: Rng,
     rate: f64,
-    /// For reads and for writes. Faults are dealt rather than rolled, so that a short run meets every kind.
-    decks: [Vec<Fault>; 2],
+    /// For reads and for writes. Faults are drawn without replacement, so that a short run meets every kind.
+    remaining: [Vec<Fault>; 2],
     /// A fault that goes on, and for how many more requests. Clients retry a single one out of sight.
     streak: Option<(Fault, u32)>,
 }
 
-impl Dice {
+impl Schedule {
     pub fn new(seed: u64) -> Self {
-        Self { rng: Rng::with_seed(seed), rate: 0.0, decks: Default::default(), streak: None }
+        Self { rng: Rng::with_seed(seed), rate: 0.0, remaining: Default::default(), streak: None }
     }
 
     pub fn set_rate(&mut self, rate: f64) {
-        (self.rate, self.streak) = (rate, None);
+        self.rate = rate;
+        self.streak = None;
     }
 
     pub fn for_request(&mut self, is_write: bool) -> Option<Fault> {
@@ -59,11 +60,11 @@ impl Dice {
         if self.rng.f64() >= self.rate {
             return None;
         }
-        let deck = &mut self.decks[usize::from(is_write)];
-        if deck.is_empty() {
-            deck.extend(possible);
+        let remaining = &mut self.remaining[usize::from(is_write)];
+        if remaining.is_empty() {
+            remaining.extend(possible);
         }
-        let fault = deck.swap_remove(self.rng.usize(..deck.len()));
+        let fault = remaining.swap_remove(self.rng.usize(..remaining.len()));
         if self.rng.u8(..16) == 0 {
             self.streak = Some((fault, self.rng.u32(3..8)));
         }

@@ -1,4 +1,4 @@
-//! A hub and two members, each behind a saboteur, with what stays the same throughout the run.
+//! A hub and two members, each behind a fault proxy, with what stays the same throughout the run.
 
 use std::collections::VecDeque;
 use std::fs::{self, File};
@@ -11,48 +11,48 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 use serde_json::{Value, json};
 use testbed::capi::kubeconfig_secret;
-use testbed::{ControlPlane, PooledPlane, Saboteur, User, addons, in_parallel};
+use testbed::{ControlPlane, FaultProxy, PooledPlane, User, addons, in_parallel};
 
-use super::model::{APPS, FLEET, HUB, MANAGED_CLUSTERS, MEMBERS, PARENTS, SITES};
+use super::model::{APPS, CLUSTERS, FLEET, HUB, MANAGED_CLUSTERS, MEMBERS, PARENTS};
 use super::secrecy::IN_TOKENS;
 use crate::operations::installed::Installed;
 use crate::world::{empty_cluster, full_hub};
 
-/// The hub's namespace for payloads that are always refused. Apart, their retries cannot hide a lost wake-up.
+/// The hub's namespace for payloads that are always refused. Kept apart, their retries cannot hide a lost requeue.
 pub const REFUSED: &str = "refused";
 /// A token file is read once a minute, so the token that it held must outlast that, as a kubelet's does.
 const HUB_TOKEN_OVERLAP: Duration = Duration::from_secs(90);
 
-pub struct Stage {
+pub struct Environment {
     pub installed: Installed,
     members: Vec<PooledPlane>,
-    /// By site.
-    pub saboteurs: Vec<Saboteur>,
-    /// By site: the number of its present token.
-    tokens: [AtomicU32; SITES.len()],
+    /// By cluster.
+    pub proxies: Vec<FaultProxy>,
+    /// By cluster: the number of its present token.
+    tokens: [AtomicU32; CLUSTERS.len()],
     /// The hub's earlier tokens that are still accepted, and when each was replaced.
     replaced: Mutex<VecDeque<(Instant, String)>>,
     dir: PathBuf,
     journal: File,
 }
 
-impl Stage {
+impl Environment {
     pub fn start(rng: &mut Rng) -> Self {
         let installed = Installed::on(full_hub());
         let members = in_parallel(MEMBERS, |_| empty_cluster());
         let tokens = members.iter().map(|member| (member, member.token(User::Hubtender)));
         let tokens = [(&installed.hub, installed.hub.confined_token())].into_iter().chain(tokens);
-        let saboteurs = tokens.map(|(plane, token)| Saboteur::start(plane, &token, rng.u64(..)).unwrap()).collect();
+        let proxies = tokens.map(|(plane, token)| FaultProxy::start(plane, &token, rng.u64(..)).unwrap()).collect();
         let dir = testbed::scratch_dir("faults").unwrap();
         let journal = File::options().create(true).append(true).open(dir.join("journal.log")).unwrap();
         let (tokens, replaced) = Default::default();
-        let stage = Self { installed, members, saboteurs, tokens, replaced, dir, journal };
-        stage.furnish();
-        stage
+        let env = Self { installed, members, proxies, tokens, replaced, dir, journal };
+        env.create_fixtures();
+        env
     }
 
-    pub fn plane(&self, site: usize) -> &ControlPlane {
-        if site == HUB { &self.installed.hub } else { &self.members[site - 1] }
+    pub fn plane(&self, cluster: usize) -> &ControlPlane {
+        if cluster == HUB { &self.installed.hub } else { &self.members[cluster - 1] }
     }
 
     /// Records what the run does, to be read beside the logs.
@@ -65,52 +65,54 @@ impl Stage {
         self.dir.join("kubeconfig")
     }
 
-    pub fn token(&self, site: usize) -> String {
-        format!("{IN_TOKENS}-{site}-{}", self.tokens[site].load(Ordering::Relaxed))
+    pub fn token(&self, cluster: usize) -> String {
+        format!("{IN_TOKENS}-{cluster}-{}", self.tokens[cluster].load(Ordering::Relaxed))
     }
 
     /// Has a member accept a new token, and returns the kubeconfig Secrets that hand it to the service.
-    pub fn issue_member_token(&self, site: usize) -> [Value; 2] {
-        let kubeconfig = self.plane(site).kubeconfig_for(self.saboteurs[site].address(), &self.issue(site));
-        [FLEET, REFUSED].map(|namespace| kubeconfig_secret(namespace, SITES[site], &kubeconfig))
+    pub fn issue_member_token(&self, cluster: usize) -> [Value; 2] {
+        let kubeconfig = self.plane(cluster).kubeconfig_for(self.proxies[cluster].address(), &self.issue(cluster));
+        [FLEET, REFUSED].map(|namespace| kubeconfig_secret(namespace, CLUSTERS[cluster], &kubeconfig))
     }
 
     /// Replaces the replicas' token file, and revokes the tokens whose overlap is over.
     pub fn rotate_hub_token(&self) {
-        let (old, next) = (self.token(HUB), self.dir.join("token.next"));
+        let old = self.token(HUB);
+        let next = self.dir.join("token.next");
         fs::write(&next, self.issue(HUB)).unwrap();
         fs::rename(next, self.dir.join("token")).unwrap();
         let mut replaced = self.replaced.lock().unwrap();
         replaced.push_back((Instant::now(), old));
         while let Some((_, token)) = replaced.pop_front_if(|(at, _)| at.elapsed() > HUB_TOKEN_OVERLAP) {
-            self.saboteurs[HUB].revoke(&token);
+            self.proxies[HUB].revoke(&token);
         }
     }
 
-    fn issue(&self, site: usize) -> String {
-        self.tokens[site].fetch_add(1, Ordering::Relaxed);
-        self.saboteurs[site].grant(&self.token(site));
-        self.token(site)
+    fn issue(&self, cluster: usize) -> String {
+        self.tokens[cluster].fetch_add(1, Ordering::Relaxed);
+        self.proxies[cluster].grant(&self.token(cluster));
+        self.token(cluster)
     }
 
-    fn furnish(&self) {
-        let (hub, capi) = (self.plane(HUB).api(), self.installed.capi);
+    fn create_fixtures(&self) {
+        let hub = self.plane(HUB).api();
+        let capi = self.installed.capi;
         for namespace in [FLEET, REFUSED].into_iter().chain(MANAGED_CLUSTERS) {
             hub.create_namespace(namespace).unwrap();
         }
-        for (site, namespace) in (0..SITES.len()).flat_map(|site| [(site, APPS), (site, PARENTS)]) {
-            self.plane(site).api().create_namespace(namespace).unwrap();
+        for (cluster, namespace) in (0..CLUSTERS.len()).flat_map(|cluster| [(cluster, APPS), (cluster, PARENTS)]) {
+            self.plane(cluster).api().create_namespace(namespace).unwrap();
         }
-        for site in MEMBERS {
-            self.issue_member_token(site).iter().for_each(|secret| drop(hub.apply(secret).unwrap()));
-            capi.create_cluster(hub, FLEET, SITES[site], &json!({"fleet": "all"})).unwrap();
+        for cluster in MEMBERS {
+            self.issue_member_token(cluster).iter().for_each(|secret| drop(hub.apply(secret).unwrap()));
+            capi.create_cluster(hub, FLEET, CLUSTERS[cluster], &json!({"fleet": "all"})).unwrap();
         }
-        capi.create_cluster(hub, REFUSED, SITES[MEMBERS[0]], &json!({"fleet": "all"})).unwrap();
+        capi.create_cluster(hub, REFUSED, CLUSTERS[MEMBERS[0]], &json!({"fleet": "all"})).unwrap();
         for name in MANAGED_CLUSTERS {
             addons::create_cluster(hub, name, &json!({"bystander": "true"})).unwrap();
         }
         self.rotate_hub_token();
-        let mut kubeconfig = self.plane(HUB).kubeconfig_for(self.saboteurs[HUB].address(), "");
+        let mut kubeconfig = self.plane(HUB).kubeconfig_for(self.proxies[HUB].address(), "");
         kubeconfig["users"][0]["user"] = json!({"tokenFile": self.dir.join("token")});
         fs::write(self.kubeconfig_path(), kubeconfig.to_string()).unwrap();
     }

@@ -4,7 +4,9 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 use testbed::capi::{Capi, hash};
 
-use super::{End, Expectation, FLEET, HUB, Id, MEMBERS, Resident, Rings, SITES, Selector, Write, source, value};
+use super::{
+    CLUSTERS, Expectation, Expected, FLEET, HUB, Id, MEMBERS, Resource, Rings, Selector, Write, source, value,
+};
 
 const SOURCES: [(&str, &str); 2] = [("ConfigMap", "configmaps"), ("Secret", "secrets")];
 
@@ -14,13 +16,14 @@ pub struct Set {
     reconciles: bool,
     lists_secret: bool,
     serial: u64,
-    has_left: bool,
+    is_deleted: bool,
 }
 
 impl Set {
     pub fn lasting() -> Self {
-        let (name, selector) = ("lasting".into(), Selector(None));
-        Self { name, selector, reconciles: true, lists_secret: true, serial: 0, has_left: false }
+        let name = "lasting".into();
+        let selector = Selector(None);
+        Self { name, selector, reconciles: true, lists_secret: true, serial: 0, is_deleted: false }
     }
 
     pub fn draw(name: &str, rng: &mut Rng) -> Self {
@@ -46,27 +49,27 @@ impl Set {
     }
 
     /// One source's object in a member, and its entry in that member's Binding.
-    fn expect_source(&self, rings: &Rings, site: usize, (kind, resource): (&str, &str)) -> [Expectation; 2] {
-        let id = Id::app(site, resource, &self.name);
+    fn expect_source(&self, rings: &Rings, cluster: usize, (kind, resource): (&str, &str)) -> [Expectation; 2] {
+        let id = Id::app(cluster, resource, &self.name);
         let binding = |entries: Value| json!({"spec": {"bindings": [{"clusterResourceSetName": self.name, "resources": entries}]}});
-        let (object, entry) = if self.has_left {
-            (End::Any, End::Lacks(binding(json!([]))))
+        let (object, entry) = if self.is_deleted {
+            (Expected::Any, Expected::Lacks(binding(json!([]))))
         } else if kind == "Secret" && !self.lists_secret {
-            (End::Any, End::Lacks(binding(json!([{"kind": kind}]))))
-        } else if !self.selector.selects(rings, site) {
-            (End::Any, End::Any)
+            (Expected::Any, Expected::Lacks(binding(json!([{"kind": kind}]))))
+        } else if !self.selector.selects(rings, cluster) {
+            (Expected::Any, Expected::Any)
         } else if self.reconciles {
             let entry = json!([{"kind": kind, "applied": true, "hash": hash(&self.payload(resource))}]);
-            (id.holds(&value(&id, self.serial)), End::Has(binding(entry)))
+            (id.holds(&value(&id, self.serial)), Expected::Has(binding(entry)))
         } else {
-            (End::present(), End::Has(binding(json!([{"kind": kind, "applied": true}]))))
+            (Expected::present(), Expected::Has(binding(json!([{"kind": kind, "applied": true}]))))
         };
-        [id.ends(object), Id::on_hub("clusterresourcesetbindings", SITES[site]).ends(entry)]
+        [id.expects(object), Id::on_hub("clusterresourcesetbindings", CLUSTERS[cluster]).expects(entry)]
     }
 }
 
-impl Resident for Set {
-    fn arrive(&self) -> Vec<Write> {
+impl Resource for Set {
+    fn create(&self) -> Vec<Write> {
         self.put_sources().into_iter().chain([Write::Apply(HUB, self.manifest())]).collect()
     }
 
@@ -79,22 +82,22 @@ impl Resident for Set {
         self.put_sources()
     }
 
-    fn leave(&mut self) -> Write {
-        self.has_left = true;
+    fn delete(&mut self) -> Write {
+        self.is_deleted = true;
         Write::Delete(HUB, self.manifest())
     }
 
     fn expect(&mut self, rings: &Rings) -> Vec<Expectation> {
-        let end = if self.has_left {
-            End::Absent
-        } else if MEMBERS.iter().any(|&site| self.selector.selects(rings, site)) {
-            End::Has(json!({"status": {"conditions": [{"type": "ResourcesApplied", "status": "True"}]}}))
+        let end = if self.is_deleted {
+            Expected::Absent
+        } else if MEMBERS.iter().any(|&cluster| self.selector.selects(rings, cluster)) {
+            Expected::Has(json!({"status": {"conditions": [{"type": "ResourcesApplied", "status": "True"}]}}))
         } else {
-            End::present()
+            Expected::present()
         };
-        let mut all = vec![Id::on_hub("clusterresourcesets", &self.name).ends(end)];
-        for site in MEMBERS {
-            all.extend(SOURCES.into_iter().flat_map(|source| self.expect_source(rings, site, source)));
+        let mut all = vec![Id::on_hub("clusterresourcesets", &self.name).expects(end)];
+        for cluster in MEMBERS {
+            all.extend(SOURCES.into_iter().flat_map(|source| self.expect_source(rings, cluster, source)));
         }
         all
     }

@@ -17,7 +17,7 @@ use testbed::capi::{Capi, SECRET_TYPE};
 use self::addons::Addons;
 pub use self::addons::MANAGED_CLUSTERS;
 use self::delivery::Delivery;
-pub use self::expectation::{End, Expectation, Id};
+pub use self::expectation::{Expectation, Expected, Id};
 use self::parent::Parent;
 pub use self::parent::syncs;
 use self::set::Set;
@@ -31,13 +31,13 @@ pub const PARENTS: &str = "parents";
 /// The namespace for all that is delivered and for children, in every cluster.
 pub const APPS: &str = "apps";
 
-/// The clusters. A site is a position in this list.
-pub const SITES: [&str; 3] = ["hub", "m1", "m2"];
+/// The clusters. Elsewhere a cluster is its index in this list.
+pub const CLUSTERS: [&str; 3] = ["hub", "m1", "m2"];
 pub const HUB: usize = 0;
 pub const MEMBERS: [usize; 2] = [1, 2];
 
 /// How many sets, Deliveries and parents there are at any time.
-const POPULATION: [(Species, usize); 3] = [(Species::Set, 3), (Species::Delivery, 4), (Species::Parent, 8)];
+const POPULATION: [(Kind, usize); 3] = [(Kind::Set, 3), (Kind::Delivery, 4), (Kind::Parent, 8)];
 
 /// One request by a user. Each can be repeated, since a restart may swallow its reply.
 #[derive(Debug, PartialEq)]
@@ -51,31 +51,31 @@ pub enum Write {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Species {
+enum Kind {
     Set,
     Delivery,
     Parent,
 }
 
 /// A set, a Delivery or a parent. Its name is never used again, and is part of the name of all that it leads to.
-trait Resident {
-    fn arrive(&self) -> Vec<Write>;
+trait Resource {
+    fn create(&self) -> Vec<Write>;
     /// `serial` is new each time.
     fn change(&mut self, rng: &mut Rng, serial: u64) -> Vec<Write>;
-    fn leave(&mut self) -> Write;
-    /// It is asked after every change, and may remember what it has been through.
+    fn delete(&mut self) -> Write;
+    /// Called after every change, so it may record the states that it has passed through.
     fn expect(&mut self, rings: &Rings) -> Vec<Expectation>;
 }
 
 struct Entry {
     name: String,
-    species: Species,
-    resident: Box<dyn Resident>,
-    /// The round in which it left.
-    left: Option<u32>,
+    kind: Kind,
+    resource: Box<dyn Resource>,
+    /// The round in which it was deleted.
+    deleted_in: Option<u32>,
 }
 
-/// Each member's label `ring`, by site.
+/// Each member's label `ring`, by cluster.
 struct Rings {
     now: [&'static str; 3],
     /// It has changed in this round, so the service may still see either value.
@@ -95,12 +95,12 @@ impl Selector {
         self.0.map_or(json!({"fleet": "all"}), |ring| json!({"ring": ring}))
     }
 
-    fn selects(self, rings: &Rings, site: usize) -> bool {
-        self.0.is_none_or(|ring| ring == rings.now[site])
+    fn selects(self, rings: &Rings, cluster: usize) -> bool {
+        self.0.is_none_or(|ring| ring == rings.now[cluster])
     }
 
-    fn surely_selects(self, rings: &Rings, site: usize) -> bool {
-        self.0.is_none() || (self.selects(rings, site) && !rings.is_unsettled[site])
+    fn surely_selects(self, rings: &Rings, cluster: usize) -> bool {
+        self.0.is_none() || (self.selects(rings, cluster) && !rings.is_unsettled[cluster])
     }
 }
 
@@ -109,8 +109,8 @@ pub struct Model {
     round: u32,
     rings: Rings,
     entries: Vec<Entry>,
-    /// It never leaves, so no Binding is ever emptied.
-    lasting_set: Set,
+    /// It is never deleted, so no Binding is ever emptied.
+    permanent_set: Set,
     addons: Addons,
     /// Each object drifts once at most, since repairs slow down in a fight.
     drifted: BTreeSet<Id>,
@@ -124,14 +124,14 @@ impl Model {
             round: 0,
             rings: Rings { now: ["", "a", "b"], is_unsettled: [true; 3] },
             entries: Vec::new(),
-            lasting_set: Set::lasting(),
+            permanent_set: Set::lasting(),
             addons: Addons::default(),
             drifted: BTreeSet::new(),
         };
-        let mut writes = Vec::from(MEMBERS.map(|site| model.label(site)));
-        writes.extend(model.lasting_set.arrive());
-        for (species, count) in POPULATION {
-            (0..count).for_each(|_| writes.extend(model.admit(species, rng)));
+        let mut writes = Vec::from(MEMBERS.map(|cluster| model.label(cluster)));
+        writes.extend(model.permanent_set.create());
+        for (kind, count) in POPULATION {
+            (0..count).for_each(|_| writes.extend(model.add(kind, rng)));
         }
         (model, writes)
     }
@@ -139,24 +139,25 @@ impl Model {
     /// Makes one change, and returns the writes that ask for it.
     pub fn step(&mut self, rng: &mut Rng) -> Vec<Write> {
         self.serial += 1;
-        // Races need changes that come close together, so half go to whoever was picked or came last.
-        let staying: Vec<_> = (0..self.entries.len()).filter(|&at| self.entries[at].left.is_none()).collect();
+        // Races need changes that come close together, so half go to the resource that was picked or added last.
+        let staying: Vec<_> = (0..self.entries.len()).filter(|&at| self.entries[at].deleted_in.is_none()).collect();
         let at = staying[if rng.bool() { staying.len() - 1 } else { rng.usize(..staying.len()) }];
         self.entries[at..].rotate_left(1);
         let entry = self.entries.last_mut().expect("the population is constant");
         match rng.u8(..100) {
-            0..46 => entry.resident.change(rng, self.serial),
+            0..46 => entry.resource.change(rng, self.serial),
             46..64 => {
-                entry.left = Some(self.round);
-                let (species, leaving) = (entry.species, entry.resident.leave());
-                [leaving].into_iter().chain(self.admit(species, rng)).collect()
+                entry.deleted_in = Some(self.round);
+                let kind = entry.kind;
+                let leaving = entry.resource.delete();
+                [leaving].into_iter().chain(self.add(kind, rng)).collect()
             }
-            64..68 => self.lasting_set.change(rng, self.serial),
+            64..68 => self.permanent_set.change(rng, self.serial),
             68..76 => {
-                let site = MEMBERS[rng.usize(..MEMBERS.len())];
-                self.rings.now[site] = if self.rings.now[site] == "a" { "b" } else { "a" };
-                self.rings.is_unsettled[site] = true;
-                vec![self.label(site)]
+                let cluster = MEMBERS[rng.usize(..MEMBERS.len())];
+                self.rings.now[cluster] = if self.rings.now[cluster] == "a" { "b" } else { "a" };
+                self.rings.is_unsettled[cluster] = true;
+                vec![self.label(cluster)]
             }
             76..88 => self.drift(rng).into_iter().collect(),
             _ => self.addons.change(rng),
@@ -165,12 +166,12 @@ impl Model {
 
     pub fn expectations(&mut self) -> Vec<Expectation> {
         let rings = &self.rings;
-        let mut all: Vec<_> = self.entries.iter_mut().flat_map(|entry| entry.resident.expect(rings)).collect();
-        all.extend(self.lasting_set.expect(rings));
+        let mut all: Vec<_> = self.entries.iter_mut().flat_map(|entry| entry.resource.expect(rings)).collect();
+        all.extend(self.permanent_set.expect(rings));
         all.extend(self.addons.expect());
-        all.extend(MEMBERS.map(|site| {
-            let status = json!({"labels": {"ring": rings.now[site]}, "conditions": [{"reason": "Reachable"}]});
-            Id::on_hub("members", SITES[site]).ends(End::Has(json!({"status": status})))
+        all.extend(MEMBERS.map(|cluster| {
+            let status = json!({"labels": {"ring": rings.now[cluster]}, "conditions": [{"reason": "Reachable"}]});
+            Id::on_hub("members", CLUSTERS[cluster]).expects(Expected::Has(json!({"status": status})))
         }));
         all
     }
@@ -180,41 +181,43 @@ impl Model {
         self.drifted.contains(id)
     }
 
-    /// Ends a round that has converged. Returns the names of those who left in an earlier one, which are forgotten.
+    /// Ends a round that has converged. Returns the names of what was deleted in an earlier one, which are forgotten.
     pub fn settle(&mut self) -> Vec<String> {
         let ended = self.round;
-        (self.round, self.rings.is_unsettled) = (ended + 1, [false; 3]);
-        let forgotten = self.entries.extract_if(.., |entry| entry.left.is_some_and(|round| round < ended));
+        self.round += 1;
+        self.rings.is_unsettled = [false; 3];
+        let forgotten = self.entries.extract_if(.., |entry| entry.deleted_in.is_some_and(|round| round < ended));
         forgotten.map(|entry| entry.name).collect()
     }
 
-    fn admit(&mut self, species: Species, rng: &mut Rng) -> Vec<Write> {
+    fn add(&mut self, kind: Kind, rng: &mut Rng) -> Vec<Write> {
         self.serial += 1;
-        let name = format!("{}-{:06}", ["set", "delivery", "parent"][species as usize], self.serial);
-        let resident: Box<dyn Resident> = match species {
-            Species::Set => Box::new(Set::draw(&name, rng)),
-            Species::Delivery => Box::new(Delivery::draw(&name, rng)),
-            Species::Parent => Box::new(Parent::draw(&name, rng)),
+        let name = format!("{}-{:06}", ["set", "delivery", "parent"][kind as usize], self.serial);
+        let resource: Box<dyn Resource> = match kind {
+            Kind::Set => Box::new(Set::draw(&name, rng)),
+            Kind::Delivery => Box::new(Delivery::draw(&name, rng)),
+            Kind::Parent => Box::new(Parent::draw(&name, rng)),
         };
-        let writes = resident.arrive();
-        self.entries.push(Entry { name, species, resident, left: None });
+        let writes = resource.create();
+        self.entries.push(Entry { name, kind, resource, deleted_in: None });
         writes
     }
 
-    fn label(&self, site: usize) -> Write {
-        let mut cluster = object(&format!("cluster.x-k8s.io/{}", Capi::from_env().version()), "Cluster", SITES[site]);
-        cluster["metadata"]["labels"] = json!({"ring": self.rings.now[site]});
-        Write::Patch(HUB, cluster)
+    fn label(&self, cluster: usize) -> Write {
+        let mut patch =
+            object(&format!("cluster.x-k8s.io/{}", Capi::from_env().version()), "Cluster", CLUSTERS[cluster]);
+        patch["metadata"]["labels"] = json!({"ring": self.rings.now[cluster]});
+        Write::Patch(HUB, patch)
     }
 
-    /// Deletes or edits an object of the resident that was picked last, which the service must put back.
+    /// Deletes or edits an object of the resource that was picked last, which the service must put back.
     fn drift(&mut self, rng: &mut Rng) -> Option<Write> {
-        let mut repaired = self.entries.last_mut()?.resident.expect(&self.rings);
+        let mut repaired = self.entries.last_mut()?.resource.expect(&self.rings);
         repaired.retain(|it| it.is_repaired && !self.drifted.contains(&it.id));
         let id = rng.choice(repaired)?.id;
         self.drifted.insert(id.clone());
         let edited = id.holding("drifted");
-        Some(if rng.bool() { Write::Delete(id.site, edited) } else { Write::Patch(id.site, edited) })
+        Some(if rng.bool() { Write::Delete(id.cluster, edited) } else { Write::Patch(id.cluster, edited) })
     }
 }
 
@@ -227,7 +230,8 @@ pub fn object(api_version: &str, kind: &str, name: &str) -> Value {
 pub fn source(kind: &str, name: &str, payload: &str) -> Value {
     let mut source = object("v1", kind, name);
     if kind == "Secret" {
-        (source["type"], source["stringData"]) = (json!(SECRET_TYPE), json!({"payload": payload}));
+        source["type"] = json!(SECRET_TYPE);
+        source["stringData"] = json!({"payload": payload});
     } else {
         source["data"] = json!({"payload": payload});
     }

@@ -1,16 +1,16 @@
-//! What must become of one object.
+//! The state that one object must reach.
 
 use std::fmt;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use super::{APPS, FLEET, HUB, SITES};
+use super::{APPS, CLUSTERS, FLEET, HUB};
 
 /// An object, as an audit log names it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Id {
-    pub site: usize,
+    pub cluster: usize,
     pub resource: String,
     pub namespace: String,
     pub name: String,
@@ -19,39 +19,39 @@ pub struct Id {
 /// The state that an object must reach. A pattern names some fields; `null` is an absent one, and each item of a list
 /// must match some item.
 #[derive(Debug)]
-pub enum End {
+pub enum Expected {
     Has(Value),
     Lacks(Value),
     Absent,
-    /// It depends on how far the service had come.
+    /// Either is right, depending on how far the service had come.
     Any,
 }
 
 #[derive(Debug)]
 pub struct Expectation {
     pub id: Id,
-    pub end: End,
+    pub end: Expected,
     /// The service may delete it.
-    pub may_go: bool,
+    pub may_be_deleted: bool,
     /// The service puts it back if someone else changes it.
     pub is_repaired: bool,
 }
 
 impl Id {
-    pub fn new(site: usize, resource: &str, namespace: &str, name: &str) -> Self {
-        Self { site, resource: resource.into(), namespace: namespace.into(), name: name.into() }
+    pub fn new(cluster: usize, resource: &str, namespace: &str, name: &str) -> Self {
+        Self { cluster, resource: resource.into(), namespace: namespace.into(), name: name.into() }
     }
 
     pub fn on_hub(resource: &str, name: &str) -> Self {
         Self::new(HUB, resource, FLEET, name)
     }
 
-    pub fn app(site: usize, resource: &str, name: &str) -> Self {
-        Self::new(site, resource, APPS, name)
+    pub fn app(cluster: usize, resource: &str, name: &str) -> Self {
+        Self::new(cluster, resource, APPS, name)
     }
 
-    pub fn ends(self, end: End) -> Expectation {
-        Expectation { id: self, end, may_go: false, is_repaired: false }
+    pub fn expects(self, end: Expected) -> Expectation {
+        Expectation { id: self, end, may_be_deleted: false, is_repaired: false }
     }
 
     /// The manifest of this ConfigMap or Secret with one key, `value`.
@@ -64,35 +64,37 @@ impl Id {
         json!({"apiVersion": "v1", "kind": kind, "metadata": metadata, "data": {"value": value}})
     }
 
-    pub fn holds(&self, value: &str) -> End {
-        End::Has(json!({"data": self.holding(value)["data"]}))
+    pub fn holds(&self, value: &str) -> Expected {
+        Expected::Has(json!({"data": self.holding(value)["data"]}))
     }
 }
 
 impl fmt::Display for Id {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}/{} in {}", self.resource, self.namespace, self.name, SITES[self.site])
+        write!(f, "{} {}/{} in {}", self.resource, self.namespace, self.name, CLUSTERS[self.cluster])
     }
 }
 
-impl End {
+impl Expected {
     pub fn present() -> Self {
         Self::Has(json!({}))
     }
 }
 
 impl Expectation {
-    /// How the live object falls short, if it does.
-    pub fn shortfall(&self, live: Option<&Value>) -> Option<String> {
+    /// How the live object differs from what is expected, if it does.
+    pub fn mismatch(&self, live: Option<&Value>) -> Option<String> {
         let id = &self.id;
         match (&self.end, live) {
-            (End::Has(_), None) => Some(format!("{id} is missing")),
-            (End::Has(pattern), Some(live)) if !fits(live, pattern) => Some(format!("{id} lacks {pattern}: {live}")),
-            (End::Lacks(pattern), Some(live)) if fits(live, pattern) => Some(format!("{id} still has {pattern}")),
-            (End::Absent, Some(live)) if live["metadata"]["deletionTimestamp"].is_string() => {
+            (Expected::Has(_), None) => Some(format!("{id} is missing")),
+            (Expected::Has(pattern), Some(live)) if !fits(live, pattern) => {
+                Some(format!("{id} lacks {pattern}: {live}"))
+            }
+            (Expected::Lacks(pattern), Some(live)) if fits(live, pattern) => Some(format!("{id} still has {pattern}")),
+            (Expected::Absent, Some(live)) if live["metadata"]["deletionTimestamp"].is_string() => {
                 Some(format!("{id} is stuck on a finalizer: {live}"))
             }
-            (End::Absent, Some(live)) => Some(format!("{id} is left behind: {live}")),
+            (Expected::Absent, Some(live)) => Some(format!("{id} is left behind: {live}")),
             _ => None,
         }
     }

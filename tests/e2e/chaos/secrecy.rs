@@ -25,7 +25,7 @@ fn leak(text: &str) -> Option<&str> {
 }
 
 #[track_caller]
-pub fn assert_unseen(place: &str, text: &str) {
+pub fn assert_no_secret(place: &str, text: &str) {
     if let Some(line) = leak(text) {
         panic!("a planted Secret value shows in {place}: {line}");
     }

@@ -4,7 +4,7 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 use testbed::addons::{PREFIX, status};
 
-use super::{End, Expectation, HUB, Id, Write};
+use super::{Expectation, Expected, HUB, Id, Write};
 
 pub const MANAGED_CLUSTERS: [&str; 2] = ["managed-1", "managed-2"];
 const NAMES: [&str; 3] = ["logs", "policy", "search"];
@@ -17,7 +17,8 @@ pub struct Addons([[Option<&'static str>; NAMES.len()]; MANAGED_CLUSTERS.len()])
 
 impl Addons {
     pub fn change(&mut self, rng: &mut Rng) -> Vec<Write> {
-        let (cluster, name) = (rng.usize(..MANAGED_CLUSTERS.len()), rng.usize(..NAMES.len()));
+        let cluster = rng.usize(..MANAGED_CLUSTERS.len());
+        let name = rng.usize(..NAMES.len());
         let addon = json!({
             "apiVersion": "addon.open-cluster-management.io/v1alpha1", "kind": "ManagedClusterAddOn", "spec": {},
             "metadata": {"name": NAMES[name], "namespace": MANAGED_CLUSTERS[cluster]},
@@ -35,7 +36,7 @@ impl Addons {
             let mut labels: Value =
                 NAMES.iter().zip(values).map(|(name, it)| (format!("{PREFIX}{name}"), it)).collect();
             labels["bystander"] = json!("true");
-            Id::new(HUB, "managedclusters", "", cluster).ends(End::Has(json!({"metadata": {"labels": labels}})))
+            Id::new(HUB, "managedclusters", "", cluster).expects(Expected::Has(json!({"metadata": {"labels": labels}})))
         })
     }
 }

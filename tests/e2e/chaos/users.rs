@@ -3,12 +3,12 @@
 use serde_json::{Value, json};
 use testbed::{ApiError, retry};
 
-use super::model::{End, Expectation, FLEET, HUB, Id, OURS, Write, object, source};
-use super::secrecy::{IN_PAYLOADS, assert_unseen};
-use super::stage::{REFUSED, Stage};
+use super::environment::{Environment, REFUSED};
+use super::model::{Expectation, Expected, FLEET, HUB, Id, OURS, Write, object, source};
+use super::secrecy::{IN_PAYLOADS, assert_no_secret};
 
-impl Stage {
-    pub fn ask(&self, write: &Write) {
+impl Environment {
+    pub fn submit(&self, write: &Write) {
         self.note(describe(write));
         retry(&format!("this is accepted: {}", describe(write)), || match self.send(write) {
             // What is to be changed or deleted may not have been made yet.
@@ -16,7 +16,7 @@ impl Stage {
                 Ok(())
             }
             Err(refusal) => {
-                assert_unseen("a denial", &refusal.message);
+                assert_no_secret("a denial", &refusal.message);
                 assert!(refusal.code != 422, "a valid write was denied: {}: {refusal}", describe(write));
                 Err(refusal)
             }
@@ -26,26 +26,26 @@ impl Stage {
 
     fn send(&self, write: &Write) -> Result<Value, ApiError> {
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-        let locate = |site, object: &Value| {
-            let objects = self.plane(site).api().objects(&text(&object["apiVersion"]), &text(&object["kind"]));
+        let locate = |cluster, object: &Value| {
+            let objects = self.plane(cluster).api().objects(&text(&object["apiVersion"]), &text(&object["kind"]));
             (objects.within(&text(&object["metadata"]["namespace"])), text(&object["metadata"]["name"]))
         };
         match write {
-            Write::Apply(site, object) => self.plane(*site).api().apply(object),
-            Write::Patch(site, object) => {
-                let (objects, name) = locate(*site, object);
+            Write::Apply(cluster, object) => self.plane(*cluster).api().apply(object),
+            Write::Patch(cluster, object) => {
+                let (objects, name) = locate(*cluster, object);
                 objects.patch(&name, object)
             }
             Write::Status(object) => {
                 let (objects, name) = locate(HUB, object);
                 objects.patch_status(&name, &object["status"])
             }
-            Write::Delete(site, object) => {
+            Write::Delete(cluster, object) => {
                 // A plain delete ignores a finalizer that arrives meanwhile, which no controller can help.
-                let (objects, name) = locate(*site, object);
+                let (objects, name) = locate(*cluster, object);
                 let version = objects.get(&name)?["metadata"]["resourceVersion"].take();
                 let options = json!({"preconditions": {"resourceVersion": version}});
-                self.plane(*site).api().request("DELETE", &objects.path(&name)?, Some(&options))
+                self.plane(*cluster).api().request("DELETE", &objects.path(&name)?, Some(&options))
             }
             Write::Approve(name) => {
                 let deliveries = self.plane(HUB).api().objects(OURS, "Delivery").within(FLEET);
@@ -57,10 +57,11 @@ impl Stage {
 
     /// A set and a Delivery of Secrets that a member refuses, quoting the planted value. Both must say so, and
     /// go on trying throughout the run.
-    pub fn ask_for_the_impossible(&self) -> Vec<Expectation> {
+    pub fn submit_refused_payloads(&self) -> Vec<Expectation> {
         let head =
             |name| json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name, "namespace": "default"}});
-        let (mut mistyped, mut invalid) = (head("mistyped"), head("invalid"));
+        let mut mistyped = head("mistyped");
+        let mut invalid = head("invalid");
         mistyped["immutable"] = json!(IN_PAYLOADS);
         invalid["metadata"]["labels"] = json!({"a": format!("{IN_PAYLOADS} !")});
         let all = json!({"fleet": "all"});
@@ -69,10 +70,11 @@ impl Stage {
         delivery["spec"] = json!({"memberSelector": {"matchLabels": all}, "sources": set["spec"]["resources"]});
         for mut object in [source("Secret", REFUSED, &json!([mistyped, invalid]).to_string()), set, delivery] {
             object["metadata"]["namespace"] = json!(REFUSED);
-            self.ask(&Write::Apply(HUB, object));
+            self.submit(&Write::Apply(HUB, object));
         }
         let says = |resource, condition| {
-            Id::new(HUB, resource, REFUSED, REFUSED).ends(End::Has(json!({"status": {"conditions": [condition]}})))
+            Id::new(HUB, resource, REFUSED, REFUSED)
+                .expects(Expected::Has(json!({"status": {"conditions": [condition]}})))
         };
         let reason = if self.installed.capi.version() == "v1beta1" { "ApplyFailed" } else { "NotApplied" };
         vec![
@@ -89,10 +91,10 @@ fn is_absence(message: &str) -> bool {
 
 fn describe(write: &Write) -> String {
     match write {
-        Write::Apply(site, object) => format!("apply in site {site}: {object}"),
-        Write::Patch(site, object) => format!("patch in site {site}: {object}"),
-        Write::Delete(site, object) => {
-            format!("delete in site {site}: {} {}", object["kind"], object["metadata"]["name"])
+        Write::Apply(cluster, object) => format!("apply in cluster {cluster}: {object}"),
+        Write::Patch(cluster, object) => format!("patch in cluster {cluster}: {object}"),
+        Write::Delete(cluster, object) => {
+            format!("delete in cluster {cluster}: {} {}", object["kind"], object["metadata"]["name"])
         }
         Write::Status(object) => format!("set the status of {object}"),
         Write::Approve(name) => format!("approve the prune of {name}"),

@@ -1,10 +1,10 @@
-//! An HTTPS proxy that stands for an API server having a bad day.
+//! An HTTPS proxy that injects faults in front of a real API server.
 //!
-//! It speaks for one user, under tokens of its own that can be revoked. Whatever it lets through is answered by the
+//! It forwards as one user, and accepts tokens of its own that can be revoked. Whatever it lets through is answered by the
 //! real server, and so is in that server's audit log.
 
-mod dice;
 mod relay;
+mod schedule;
 
 use std::collections::{BTreeMap, HashSet};
 use std::net::SocketAddr;
@@ -23,22 +23,23 @@ use tokio::sync::Notify;
 use tokio::task::{JoinHandle, JoinSet};
 use tokio_rustls::TlsAcceptor;
 
-use self::dice::Dice;
-pub use self::dice::Fault;
 use self::relay::Relay;
+pub use self::schedule::Fault;
+use self::schedule::Schedule;
 use crate::{ControlPlane, Port, http::RUNTIME};
 
-/// Listens on loopback with a control plane's own certificate, until dropped. It starts calm, and accepts no token.
-pub struct Saboteur {
+/// Listens on loopback with a control plane's own certificate, until dropped. At first it injects nothing
+/// and accepts no token.
+pub struct FaultProxy {
     port: Port,
     relay: Arc<Relay>,
     task: JoinHandle<std::io::Result<()>>,
 }
 
 struct State {
-    dice: Dice,
+    schedule: Schedule,
     tokens: HashSet<String>,
-    aimed: Option<(Fault, String)>,
+    failing_writes: Option<(Fault, String)>,
     /// Each for one request to its path.
     planned: Vec<(Fault, String)>,
     injected: BTreeMap<Fault, u64>,
@@ -46,7 +47,7 @@ struct State {
     written: Vec<String>,
 }
 
-impl Saboteur {
+impl FaultProxy {
     /// Starts forwarding to `plane`, where it presents `token`.
     pub fn start(plane: &ControlPlane, token: &str, seed: u64) -> Result<Self> {
         let (server, client) = tls(plane)?;
@@ -55,9 +56,9 @@ impl Saboteur {
         tcp.set_nodelay(true);
         let https = HttpsConnectorBuilder::new().with_tls_config(client).https_only().enable_http2();
         let state = State {
-            dice: Dice::new(seed),
+            schedule: Schedule::new(seed),
             tokens: HashSet::new(),
-            aimed: None,
+            failing_writes: None,
             planned: Vec::new(),
             injected: BTreeMap::new(),
             forwarded: BTreeMap::new(),
@@ -92,25 +93,25 @@ impl Saboteur {
         self.relay.state().tokens.remove(token);
     }
 
-    /// Sets the share of requests that meet a fault; 0 is calm.
+    /// Sets the share of requests that meet a fault; 0 is none.
     pub fn set_fault_rate(&self, rate: f64) {
-        self.relay.state().dice.set_rate(rate);
+        self.relay.state().schedule.set_rate(rate);
     }
 
-    /// Has every write whose path and query hold the text meet the fault, until the next call.
-    pub fn aim(&self, aim: Option<(Fault, &str)>) {
-        self.relay.state().aimed = aim.map(|(fault, part)| (fault, part.to_owned()));
+    /// Injects the fault into every write whose path and query hold the text, until this is called again.
+    pub fn fail_writes(&self, rule: Option<(Fault, &str)>) {
+        self.relay.state().failing_writes = rule.map(|(fault, part)| (fault, part.to_owned()));
     }
 
-    /// Has the next requests for exactly this path meet the faults, one each.
+    /// Injects the faults, one each, into the next requests for exactly this path.
     ///
-    /// Calls that overlap share the plan. A call that is retried, as a throttled one is, may not get a run of faults to
+    /// Calls that overlap share the faults. A call that is retried, as a throttled one is, may not get a run of faults to
     /// itself.
-    pub fn plan(&self, path: &str, faults: &[Fault]) {
+    pub fn fail_next(&self, path: &str, faults: &[Fault]) {
         self.relay.state().planned.extend(faults.iter().map(|fault| (*fault, path.to_owned())));
     }
 
-    /// Has every open watch meet [`Fault::ExpiredWatch`].
+    /// Ends every open watch with [`Fault::ExpiredWatch`].
     pub fn expire_watches(&self) {
         self.relay.expiry.notify_waiters();
     }
@@ -132,7 +133,7 @@ impl Saboteur {
     }
 }
 
-impl Drop for Saboteur {
+impl Drop for FaultProxy {
     fn drop(&mut self) {
         self.task.abort();
     }
@@ -169,7 +170,8 @@ async fn accept(listener: std::net::TcpListener, tls: TlsAcceptor, relay: Arc<Re
     let mut open = JoinSet::new();
     loop {
         let (client, _) = listener.accept().await?;
-        let (tls, relay) = (tls.clone(), relay.clone());
+        let tls = tls.clone();
+        let relay = relay.clone();
         open.spawn(async move {
             client.set_nodelay(true)?;
             let stream = TokioIo::new(tls.accept(client).await?);

@@ -27,7 +27,8 @@ pub fn flatness(samples: &[Sample]) -> Result<String, String> {
     if fifth == 0 {
         return Err(format!("{} samples are too few", samples.len()));
     }
-    let (mut lines, mut is_flat) = (Vec::new(), true);
+    let mut lines = Vec::new();
+    let mut is_flat = true;
     for (index, (name, allowed)) in MEASURES.into_iter().enumerate() {
         let [early, late] = [&samples[fifth..2 * fifth], &samples[samples.len() - fifth..]].map(|window| {
             let mut values: Vec<_> = window.iter().map(|sample| sample[index]).collect();

@@ -1,0 +1,168 @@
+//! The seeded fault run, which docs/faults.md describes.
+//!
+//! It goes in rounds. In each, users change the fleet while requests fail and processes are killed or restarted. Then
+//! the faults stop, and everything must converge with no further help.
+
+use std::collections::BTreeMap;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use fastrand::Rng;
+use testbed::Fault;
+
+use super::checker::Checker;
+use super::disruptions::{Disruption, ShuffleBag};
+use super::environment::Environment;
+use super::model::{CLUSTERS, HUB, Model, Write};
+use super::replicas::Replicas;
+use super::{footprint, model};
+
+const DEFAULT_SEED: u64 = 1;
+const FAULT_RATE: f64 = 0.15;
+/// The pace of the users.
+const BETWEEN_CHANGES: Duration = Duration::from_millis(150);
+const CHANGES_IN_A_ROUND: usize = 60;
+/// A shorter run is all warm-up.
+const FLAT_FROM: Duration = Duration::from_mins(10);
+
+struct Run {
+    env: Environment,
+    model: Model,
+    checker: Checker,
+    rng: Rng,
+    disruptions: ShuffleBag,
+    injected: BTreeMap<Disruption, usize>,
+    rounds: usize,
+    slowest_convergence: Duration,
+}
+
+#[test]
+fn a_fleet_under_faults_converges_deletes_only_what_was_asked_and_shows_no_secret() {
+    let setting = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
+    let seed = setting("FAULTS_SEED").map_or(DEFAULT_SEED, |seed| seed.parse().expect("FAULTS_SEED is a number"));
+    let length =
+        setting("FAULTS_LENGTH").map(|text| humantime::parse_duration(&text).expect("FAULTS_LENGTH is a time"));
+    let length = length.unwrap_or_default();
+    println!("FAULTS_SEED={seed}");
+    let (mut run, replicas) = Run::start(seed);
+
+    // First leaders come and go: two rounds, and one more for every five minutes.
+    let mut leader_changes = ShuffleBag::of(&Disruption::LEADER_CHANGES);
+    for _ in 0..2 + length.as_secs() / 300 {
+        let leader_change = leader_changes.draw(&mut run.rng);
+        run.round(&replicas, Some(leader_change));
+    }
+
+    // Then one leads throughout, since a new term would sweep a leak away. Its Lease outlasts a restart of the hub.
+    let lasting = Replicas::start(&run.env, "5m");
+    replicas.stop();
+    let leader = lasting.roles().0;
+    let started = Instant::now();
+    let mut samples = Vec::new();
+    loop {
+        run.round(&lasting, None);
+        if cfg!(target_os = "linux") {
+            samples.push(footprint::sample(leader));
+            println!("  resident MiB, tasks, sockets: {:.1?}", samples[samples.len() - 1]);
+        }
+        if started.elapsed() >= length {
+            break;
+        }
+    }
+    run.sum_up();
+    if length >= FLAT_FROM {
+        assert_eq!(lasting.terms(), 1, "one term must last for the footprint to mean anything");
+        println!("{}", footprint::flatness(&samples).unwrap_or_else(|growth| panic!("not flat: {growth}")));
+    }
+    lasting.stop();
+}
+
+impl Run {
+    fn start(seed: u64) -> (Self, Replicas) {
+        let mut rng = Rng::with_seed(seed);
+        let env = Environment::start(&mut rng);
+        let replicas = Replicas::start(&env, "15s");
+        env.installed.capi.wait_for_admission(env.plane(HUB).api());
+        let (mut model, writes) = Model::new(&mut rng);
+        let mut checker = Checker::default();
+        let refusals = env.submit_refused_payloads();
+        checker.allow_deletes(&mut model);
+        model::syncs().map(|sync| Write::Apply(HUB, sync)).iter().chain(&writes).for_each(|write| env.submit(write));
+        checker.converge(&env, &mut model, refusals);
+        let disruptions = ShuffleBag::of(&Disruption::OTHERS);
+        let injected = BTreeMap::new();
+        (
+            Self { env, model, checker, rng, disruptions, injected, rounds: 0, slowest_convergence: Duration::ZERO },
+            replicas,
+        )
+    }
+
+    fn round(&mut self, replicas: &Replicas, leader_change: Option<Disruption>) {
+        let mut disruptions: Vec<_> =
+            [(); 2].map(|()| self.disruptions.draw(&mut self.rng)).into_iter().chain(leader_change).collect();
+        self.rng.shuffle(&mut disruptions);
+        self.rounds += 1;
+        println!("round {}: {disruptions:?}", self.rounds);
+        self.env.proxies.iter().for_each(|proxy| proxy.set_fault_rate(FAULT_RATE));
+        self.change_and_disrupt(replicas, &disruptions);
+        self.env.proxies.iter().for_each(|proxy| proxy.set_fault_rate(0.0));
+        disruptions.into_iter().for_each(|disruption| *self.injected.entry(disruption).or_default() += 1);
+
+        self.env.note("calm");
+        let calm = Instant::now();
+        replicas.check();
+        replicas.roles();
+        self.checker.converge(&self.env, &mut self.model, Vec::new());
+        self.slowest_convergence = self.slowest_convergence.max(calm.elapsed());
+        println!("  converged in {:.1?}", calm.elapsed());
+        replicas.check();
+    }
+
+    /// Makes the round's changes while another thread injects the disruptions. Each disruption gets an equal share of the
+    /// changes. It starts at a change that the seed picks, and the next share waits until it is over.
+    fn change_and_disrupt(&mut self, replicas: &Replicas, disruptions: &[Disruption]) {
+        let Self { env, model, checker, rng, .. } = self;
+        let share = CHANGES_IN_A_ROUND / disruptions.len();
+        for disruption in disruptions {
+            let starts_after = rng.usize(..share / 2);
+            let mut own_rng = rng.fork();
+            let mut change = || {
+                let writes = model.step(rng);
+                checker.allow_deletes(model);
+                writes.iter().for_each(|write| env.submit(write));
+            };
+            let mut changes = |count| {
+                for _ in 0..count {
+                    thread::sleep(BETWEEN_CHANGES);
+                    change();
+                }
+            };
+            changes(starts_after + 1);
+            thread::scope(|scope| {
+                scope.spawn(|| disruption.inject(env, replicas, &mut own_rng));
+                changes(share - starts_after - 1);
+            });
+        }
+    }
+
+    /// A fault that never fired has shown nothing.
+    fn sum_up(&self) {
+        println!(
+            "{} changes in {} rounds; disruptions: {:?}",
+            self.rounds * CHANGES_IN_A_ROUND,
+            self.rounds,
+            self.injected
+        );
+        println!("slowest convergence: {:.1?}; deletes checked: {:?}", self.slowest_convergence, self.checker.deletes);
+        for disruption in Disruption::LEADER_CHANGES.iter().chain(&Disruption::OTHERS) {
+            assert!(self.injected.contains_key(disruption), "{disruption:?} was never injected");
+        }
+        for fault in Fault::RANDOM.into_iter().chain([Fault::Unauthorized]) {
+            let counts: Vec<_> = self.env.proxies.iter().map(|proxy| proxy.injected(fault)).collect();
+            println!("{fault:?} in {CLUSTERS:?}: {counts:?}");
+            assert!(counts[HUB] > 0 || fault == Fault::Unauthorized, "{fault:?} never fired on the hub");
+            assert!(counts[HUB + 1..].iter().sum::<u64>() > 0, "{fault:?} never fired in a member");
+        }
+        assert!(self.checker.deletes.iter().sum::<usize>() > 0, "the audit logs show no delete at all");
+    }
+}
