@@ -3,7 +3,7 @@
 //! Starting an API server and installing CRDs takes several CPU seconds. Resetting its data takes milliseconds.
 
 use std::ops::Deref;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 
 use anyhow::Result;
 use serde_json::Value;
@@ -11,8 +11,17 @@ use serde_json::Value;
 use crate::snapshot::Snapshot;
 use crate::{ControlPlane, crds};
 
-/// The servers that no test is using, the longest idle first.
-static IDLE: Mutex<Vec<Server>> = Mutex::new(Vec::new());
+/// More would only slow each other down. Tests that wait meanwhile often get a server that another has finished with.
+const CONCURRENT_STARTS: usize = 2;
+
+static POOL: Mutex<Pool> = Mutex::new(Pool { idle: Vec::new(), starting: 0 });
+static POOL_CHANGED: Condvar = Condvar::new();
+
+struct Pool {
+    /// The servers that no test is using, the longest idle first.
+    idle: Vec<Server>,
+    starting: usize,
+}
 
 /// A [`ControlPlane`] for its holder alone. One from the pool goes back there when dropped, so whatever writes to it
 /// must be stopped first.
@@ -37,10 +46,7 @@ impl PooledPlane {
     /// A cluster that holds only `crds`, with an empty audit log and no controller manager. A server is started only
     /// if none is idle.
     pub fn acquire(crds: &[Value]) -> Result<Self> {
-        let (mut plane, baseline) = match take_idle(crds) {
-            Some(server) => (server.plane, server.baseline),
-            None => (ControlPlane::start("hub")?, None),
-        };
+        let Server { mut plane, baseline } = take_or_start(crds)?;
         let baseline = match baseline {
             Some(mut baseline) if baseline.crds == crds => {
                 baseline.with_crds.restore()?;
@@ -91,18 +97,29 @@ impl Drop for PooledPlane {
             && server.plane.is_reusable(&baseline.empty)
             && baseline.with_crds.restore().is_ok()
         {
-            idle().push(server);
+            pool().idle.push(server);
+            POOL_CHANGED.notify_all();
         }
     }
 }
 
-/// Prefers a server that has these CRDs already.
-fn take_idle(crds: &[Value]) -> Option<Server> {
-    let mut idle = idle();
-    let same = idle.iter().position(|server| server.baseline.as_ref().is_some_and(|baseline| baseline.crds == crds));
-    (!idle.is_empty()).then(|| idle.remove(same.unwrap_or(0)))
+/// Prefers an idle server that has these CRDs already, then any idle one.
+fn take_or_start(crds: &[Value]) -> Result<Server> {
+    let is_exhausted = |pool: &mut Pool| pool.idle.is_empty() && pool.starting == CONCURRENT_STARTS;
+    let mut locked = POOL_CHANGED.wait_while(pool(), is_exhausted).unwrap_or_else(PoisonError::into_inner);
+    if !locked.idle.is_empty() {
+        let has_them = |server: &Server| server.baseline.as_ref().is_some_and(|baseline| baseline.crds == crds);
+        let position = locked.idle.iter().position(has_them).unwrap_or(0);
+        return Ok(locked.idle.remove(position));
+    }
+    locked.starting += 1;
+    drop(locked);
+    let started = ControlPlane::start("hub");
+    pool().starting -= 1;
+    POOL_CHANGED.notify_all();
+    Ok(Server { plane: started?, baseline: None })
 }
 
-fn idle() -> MutexGuard<'static, Vec<Server>> {
-    IDLE.lock().unwrap_or_else(PoisonError::into_inner)
+fn pool() -> MutexGuard<'static, Pool> {
+    POOL.lock().unwrap_or_else(PoisonError::into_inner)
 }
