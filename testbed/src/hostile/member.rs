@@ -116,8 +116,10 @@ fn reply(endless: Endless, uri: &http::Uri, has_flooded: Arc<AtomicBool>) -> Box
         Endless::Trickle => {
             stream::repeat(()).then(|()| tokio::time::sleep(Duration::from_millis(100))).map(|()| " ".into()).boxed()
         }
+        // Probes overlap on a slow machine. Several of these must fit in the limit on replies under way together, or that
+        // limit would be named instead.
         Endless::TinyValues => {
-            once(format!(r#"{{"metadata": {{"ownerReferences": [{}{{}}]}}}}"#, "{},".repeat(8 << 20)))
+            once(format!(r#"{{"metadata": {{"ownerReferences": [{}{{}}]}}}}"#, "{},".repeat(2 << 20)))
         }
         Endless::Line if is_watch => spaces(),
         Endless::Events if is_watch => stream::iter(0..)

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Deserialize;
 use serde_json::{Value, json};
+use testbed::http::Client;
 
 use super::webhook;
 use crate::world::Scene;
@@ -49,8 +50,9 @@ fn every_fixture_gets_its_expected_answer() {
     let mut failures = Vec::new();
     for folder in routes {
         let route = format!("/{}", folder.strip_prefix(FIXTURES).unwrap().display());
+        let (client, url) = webhook(&scene, &route);
         for path in children(&folder) {
-            if let Err(error) = replay(&scene, &route, &read(&path)) {
+            if let Err(error) = replay(&client, &url, &read(&path)) {
                 failures.push(format!("{}: {error:#}", path.display()));
             }
         }
@@ -64,9 +66,9 @@ fn children(folder: &Path) -> Vec<PathBuf> {
     children
 }
 
-fn replay(scene: &Scene, route: &str, text: &str) -> Result<()> {
+fn replay(client: &Client, url: &str, text: &str) -> Result<()> {
     let Fixture { mut review, expect } = serde_json::from_value(testbed::parse_yaml(text)?.remove(0))?;
-    let response = ask(scene, route, &review)?;
+    let response = ask(client, url, &review)?;
     check_verdict(&response, &expect).with_context(|| format!("answered {response}"))?;
 
     let sent = &review["request"]["object"];
@@ -76,14 +78,13 @@ fn replay(scene: &Scene, route: &str, text: &str) -> Result<()> {
     ensure!(patched == wanted, "the patch gives {patched}, not {wanted}");
 
     review["request"]["object"] = patched;
-    let again = ask(scene, route, &review)?;
+    let again = ask(client, url, &review)?;
     ensure!(again["patch"].is_null(), "the patched object is patched again: {again}");
     Ok(())
 }
 
-fn ask(scene: &Scene, route: &str, review: &Value) -> Result<Value> {
-    let (client, url) = webhook(scene, route);
-    let answer = client.post(&url, review.to_string())?;
+fn ask(client: &Client, url: &str, review: &Value) -> Result<Value> {
+    let answer = client.post(url, review.to_string())?;
     ensure!(answer.status() == 200, "{}: {}", answer.status(), answer.body());
     let mut answer: Value = serde_json::from_str(answer.body())?;
     let is_review = answer["apiVersion"] == review["apiVersion"] && answer["kind"] == "AdmissionReview";
