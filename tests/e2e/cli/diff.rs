@@ -89,6 +89,50 @@ fn a_move_a_withdrawal_and_a_held_prune_are_distinguished_from_a_plain_prune() {
 }
 
 #[test]
+fn a_member_that_is_a_duplicate_of_another_is_shown_as_skipped() {
+    let scene = Scene::shared();
+    scene.cluster("first", 0);
+    scene.put_source("app", &scene.marker("a", "1"));
+    scene.hub().apply(&delivery(&scene, "app", &json!({}))).unwrap();
+    scene.wait_marker(0, "a", "1");
+    scene.cluster("second", 0);
+    let members = scene.on_hub("hubtender.dev/v1alpha1", "Member");
+    members.wait("second", "is a duplicate", |it| it["status"]["deliveries"]["app"]["reason"] == "Duplicate");
+    rolled_out(&scene, "app").exits(0);
+
+    let changed = source(&scene, "app", &scene.marker("a", "2"));
+    assert_eq!(outline(&scene, &[&changed]), ["change ConfigMap fleet/a [first]", "skip null [second]"]);
+    assert_mentions(&diff(&scene, &[&changed], &[]).exits(1).stdout, &["the same cluster as Member first"]);
+}
+
+#[test]
+fn a_member_that_may_be_ahead_of_the_hub_is_shown_as_skipped_until_that_is_approved() {
+    let scene = two_members();
+    let app = delivery(&scene, "app", &json!({}));
+    scene.put_source("app", &markers(&scene, &[("a", "1"), ("b", "1"), ("c", "1")]));
+    scene.hub().apply(&app).unwrap();
+    rolled_out(&scene, "app").exits(0);
+    // As after a restore from a backup that lacks the Delivery: only the members' inventories are left.
+    let deliveries = scene.on_hub("hubtender.dev/v1alpha1", "Delivery");
+    deliveries
+        .patch("app", &json!({"metadata": {"annotations": {"clusterctl.cluster.x-k8s.io/delete-for-move": ""}}}))
+        .unwrap();
+    deliveries.delete("app").unwrap();
+    deliveries.wait_gone("app");
+
+    let older = source(&scene, "app", &markers(&scene, &[("a", "1"), ("b", "1")]));
+    assert_eq!(outline(&scene, &[&app, &older]), ["skip null [edge-0,edge-1]"]);
+    let shown = diff(&scene, &[&app, &older], &[]).exits(1).stdout;
+    assert_mentions(&shown, &["may be newer than this hub's"]);
+
+    let approval = shown.split("approve-stage=").nth(1).unwrap().split_whitespace().next().unwrap();
+    let mut approved = app.clone();
+    approved["metadata"]["annotations"] = json!({"hubtender.dev/approve-stage": approval});
+    let shown = diff(&scene, &[&approved, &older], &[]).exits(1).stdout;
+    assert_mentions(&shown, &["prune ConfigMap", "approve --prune", "a revision that this hub has no record of"]);
+}
+
+#[test]
 fn a_set_shows_what_its_strategy_would_do_and_never_a_prune() {
     let scene = two_members();
     let two_keys = |name| scene.marker(name, "old").replace("data: {", "data: {gone: soon, ");
