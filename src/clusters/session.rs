@@ -38,16 +38,15 @@ struct Shared<K> {
 
 struct Permits<K> {
     taken: usize,
+    /// The limit under which a key was last refused.
+    limit: usize,
     /// The keys that were refused a permit, oldest first.
     waiting: VecDeque<K>,
     is_waiting: HashSet<K>,
 }
 
 /// The right to make calls to the member. Dropping it requeues a key that had to wait.
-pub struct Permit<K: WorkKey> {
-    users: Users<K>,
-    limit: usize,
-}
+pub struct Permit<K: WorkKey>(Users<K>);
 
 impl<K: WorkKey> Session<K> {
     pub(super) fn new(connection: Connection, queue: &Queue<K>) -> Self {
@@ -81,9 +80,7 @@ impl<K: WorkKey> Session<K> {
 
     /// Returns whether no key uses the session any more.
     pub fn leave(&self, key: &K) -> bool {
-        let mut keys = self.users.0.keys.lock();
-        keys.remove(key);
-        keys.is_empty()
+        self.users.leave(key)
     }
 
     pub fn users(&self) -> &Users<K> {
@@ -120,7 +117,7 @@ impl<K: WorkKey> Users<K> {
             queue: queue.clone(),
             generation: AtomicU64::default(),
             keys: Mutex::default(),
-            permits: Mutex::new(Permits { taken: 0, waiting: VecDeque::new(), is_waiting: HashSet::new() }),
+            permits: Mutex::new(Permits { taken: 0, limit: 0, waiting: VecDeque::new(), is_waiting: HashSet::new() }),
         }))
     }
 
@@ -132,12 +129,31 @@ impl<K: WorkKey> Users<K> {
         self.0.keys.lock().iter().for_each(|key| self.requeue(key.clone()));
     }
 
+    fn leave(&self, key: &K) -> bool {
+        // The key may have been requeued for a free permit, which it will not take now.
+        self.requeue_waiting(&mut self.0.permits.lock());
+        let mut keys = self.0.keys.lock();
+        keys.remove(key);
+        keys.is_empty()
+    }
+
+    /// Requeues one waiting key for each free permit.
+    fn requeue_waiting(&self, Permits { taken, limit, waiting, is_waiting }: &mut Permits<K>) {
+        // A requeued key may no longer need the member, and then releases no permit. So with none taken, all are requeued.
+        let count = if *taken == 0 { waiting.len() } else { waiting.len().min(limit.saturating_sub(*taken)) };
+        for key in waiting.drain(..count) {
+            is_waiting.remove(&key);
+            self.requeue(key);
+        }
+    }
+
     fn acquire(&self, key: &K, limit: usize) -> Option<Permit<K>> {
         let mut permits = self.0.permits.lock();
         if permits.taken < limit {
             permits.taken += 1;
-            return Some(Permit { users: self.clone(), limit });
+            return Some(Permit(self.clone()));
         }
+        permits.limit = limit;
         if permits.is_waiting.insert(key.clone()) {
             permits.waiting.push_back(key.clone());
         }
@@ -147,14 +163,10 @@ impl<K: WorkKey> Users<K> {
 
 impl<K: WorkKey> Drop for Permit<K> {
     fn drop(&mut self) {
-        let Permits { taken, waiting, is_waiting } = &mut *self.users.0.permits.lock();
-        *taken -= 1;
-        // A requeued key may no longer need the member, and then releases no permit. So the last one requeues all.
-        let count = if *taken == 0 { waiting.len() } else { waiting.len().min(self.limit.saturating_sub(*taken)) };
-        for key in waiting.drain(..count) {
-            is_waiting.remove(&key);
-            self.users.requeue(key);
-        }
+        let Self(users) = self;
+        let mut permits = users.0.permits.lock();
+        permits.taken -= 1;
+        users.requeue_waiting(&mut permits);
     }
 }
 
@@ -176,6 +188,17 @@ mod tests {
         drop(first);
         assert_eq!(waiting(&users), [4, 5]);
         drop(second);
+        assert!(waiting(&users).is_empty());
+    }
+
+    #[test]
+    fn a_key_that_leaves_without_taking_its_permit_passes_it_on() {
+        let users = Users::new(&Queue::default());
+        let _slow = users.acquire(&1, 2).unwrap();
+        let quick = users.acquire(&2, 2).unwrap();
+        assert!([3, 4].iter().all(|key| users.acquire(key, 2).is_none()));
+        drop(quick);
+        users.leave(&3);
         assert!(waiting(&users).is_empty());
     }
 }

@@ -25,7 +25,7 @@ pub struct DesiredState {
     /// False while a source is missing, empty or broken. Nothing is pruned then.
     pub sources_are_usable: bool,
     /// `None` if every member may take the target at once.
-    pub rollout: Option<RolloutProgress>,
+    pub rollout: Option<Arc<RolloutProgress>>,
 }
 
 /// How far a staged rollout has come.

@@ -4,7 +4,11 @@
 //! all. Its `since` annotation says when the revision last became current: it orders the history, and is what a
 //! member's inventory is compared with after a restore. Nothing here depends on status or on a UID.
 
-use std::{cmp::Reverse, sync::Arc, time::Duration};
+use std::{
+    cmp::Reverse,
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use jiff::Timestamp;
@@ -20,13 +24,16 @@ use crate::{
         secret::Secret,
     },
     rules::{hash::sha256_hex, selector::Selector},
-    runtime::{ApiError, Client, Watch, WatchSpec, blocking::BLOCKING},
+    runtime::{ApiError, Client, Watch, WatchSpec, blocking::BlockingPool},
 };
 
 const DATA_KEY: &str = "chunk";
 const CHUNK_SIZE: usize = 768 << 10;
 const CHUNK_LIMIT: usize = 128;
 const LABEL_LIMIT: usize = 63;
+
+/// Every member of a Delivery waits while its revision is decoded, so that does not queue behind their renders.
+static DECODERS: LazyLock<BlockingPool> = LazyLock::new(|| BlockingPool::new(2));
 
 /// A revision that is in the history.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -123,7 +130,7 @@ pub async fn read(hub: &Client, delivery: &Key, name: &str) -> Result<Revision, 
         index += 1;
     }
     let name = name.to_owned();
-    let decoded = BLOCKING.try_run(move || Revision::decode(&name, &stored)).await;
+    let decoded = DECODERS.try_run(move || Revision::decode(&name, &stored)).await;
     decoded.unwrap_or_else(|_| Err("reading it failed unexpectedly".into())).map_err(ReadError::Unusable)
 }
 

@@ -71,7 +71,7 @@ impl fmt::Display for Owner {
 }
 
 /// Identifies an object, whichever version of its kind it is read in.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ObjectId {
     #[serde(skip_serializing_if = "String::is_empty")]

@@ -7,7 +7,7 @@ use std::{
 
 use tokio::sync::Semaphore;
 
-/// The pool of the controllers and commands. Work that must not wait behind theirs has a pool of its own.
+/// The pool of Deliveries and of the commands. Work that must not wait behind theirs has a pool of its own.
 pub static BLOCKING: LazyLock<BlockingPool> = LazyLock::new(|| BlockingPool::new(4));
 
 /// Limits how many pieces of work run at once, and with that the memory that outside data can take.

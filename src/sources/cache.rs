@@ -5,7 +5,7 @@
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
     sync::{
-        Arc, Weak,
+        Arc, LazyLock, Weak,
         atomic::{AtomicU64, Ordering},
     },
     time::Duration,
@@ -32,13 +32,16 @@ use crate::{
     },
     runtime::{
         Client, Watch, WatchEvent,
-        blocking::BLOCKING,
+        blocking::BlockingPool,
         listeners::{Listeners, Subscription},
     },
 };
 
 /// A failed read is shared for this long, so that the reconciles of a whole fleet do not each wait for a timeout.
 const FAILURE_SHARED_FOR: Duration = Duration::from_secs(1);
+
+/// Sets have their own pool, so that their large sources and the Deliveries' templates do not wait for each other.
+static PARSERS: LazyLock<BlockingPool> = LazyLock::new(|| BlockingPool::new(2));
 
 /// A source's content.
 pub struct Payload {
@@ -195,7 +198,7 @@ pub async fn parse(data: BTreeMap<String, Vec<u8>>, kind: SourceKind) -> Payload
     if data.is_empty() {
         return Payload { hash, objects: Err(PayloadError::Empty) };
     }
-    let parsing = BLOCKING.try_run(move || {
+    let parsing = PARSERS.try_run(move || {
         let manifests = parse_source(&data).map_err(PayloadError::Syntax)?;
         Ok(manifests.into_iter().map(|manifest| Desired::new(manifest, kind == SourceKind::Secret)).collect())
     });

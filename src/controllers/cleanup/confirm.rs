@@ -9,12 +9,13 @@ use super::{
     error::CleanupError,
     plan::Confirmed,
     policy::{ActivePolicy, is_same_generation},
+    pool::EXPRESSIONS,
     state::CleanupState,
 };
 use crate::{
     api::{Key, Kind, Metadata, Object, cleanup_policy::CLEANUP_POLICY, non_empty},
     rules::cleanup::Claim,
-    runtime::{ApiError, Client, WatchSpec, blocking::BLOCKING},
+    runtime::{ApiError, Client, WatchSpec},
 };
 
 /// Checks on the API server that the policy is unchanged, and that the owner is leaving and past its deadline.
@@ -72,7 +73,7 @@ async fn read_namespace(hub: &Client, name: Option<&str>) -> Result<Option<Metad
 
 async fn render_claim(policy: &ActivePolicy, owner: Metadata, owner_json: Value) -> Result<Claim, CleanupError> {
     let planner = policy.planner.clone();
-    BLOCKING.run(move || planner.rule.claim(&owner, &owner_json)).await.map_err(CleanupError::Render)
+    EXPRESSIONS.run(move || planner.rule.claim(&owner, &owner_json)).await.map_err(CleanupError::Render)
 }
 
 /// The claims of the other owners that are staying, or whose deadline has not come.
@@ -87,5 +88,5 @@ async fn read_other_claims(hub: &Client, policy: &ActivePolicy, key: &Key) -> Re
     let now = Timestamp::now();
     owners.retain(|owner| owner.key() != *key && planner.deadline(&owner.metadata).is_none_or(|end| now < end));
     let claim = move |owner: &Object| planner.rule.protected_claim(&owner.metadata, &owner.to_value(&planner.owner));
-    Ok(BLOCKING.run(move || owners.iter().map(claim).collect()).await)
+    Ok(EXPRESSIONS.run(move || owners.iter().map(claim).collect()).await)
 }

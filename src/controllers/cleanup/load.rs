@@ -9,13 +9,14 @@ use k8s_openapi::api::core::v1::Namespace;
 use super::{
     error::PolicyError,
     policy::{ActivePolicy, LoadedPolicy, is_same_generation},
+    pool::EXPRESSIONS,
     state::{CleanupState, FleetKinds},
     triggers,
 };
 use crate::{
     api::{Key, Kind, Object, cleanup_policy::CleanupPolicySpec},
     rules::cleanup::{FLEET, Planner, fleet},
-    runtime::{ApiError, Outcome, access::Right, blocking::BLOCKING},
+    runtime::{ApiError, Outcome, access::Right},
 };
 
 /// How often to check missing rights again. No watch shows that one was granted.
@@ -80,7 +81,7 @@ async fn load(state: &CleanupState, policy: &Object) -> Result<Planner, PolicyEr
 }
 
 async fn compile(spec: CleanupPolicySpec, owner: Kind, targets: Vec<Kind>) -> Result<Planner, PolicyError> {
-    Ok(BLOCKING.run(move || Planner::compile(&spec, owner, targets)).await?)
+    Ok(EXPRESSIONS.run(move || Planner::compile(&spec, owner, targets)).await?)
 }
 
 fn required_rights(planner: &Planner) -> Vec<Right> {

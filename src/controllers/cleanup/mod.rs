@@ -17,6 +17,7 @@ mod load;
 mod owner;
 mod plan;
 mod policy;
+mod pool;
 mod state;
 mod status;
 mod triggers;

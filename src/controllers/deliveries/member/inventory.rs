@@ -48,6 +48,9 @@ impl<'a> InventoryStore<'a> {
         let secret = self.stored.as_ref().map(|(secret, _)| &**secret);
         if secret.is_none() {
             self.announce_first_write()?;
+        } else if inventory.revision.is_none() {
+            // No report will name a revision, so only this tells a withdrawal that the Secret is still there.
+            self.mark_report()?;
         }
         let written = inventory.write(&cluster.client, secret).await;
         if secret.is_none() && written.as_ref().is_err_and(|error| error.code() == Some(403)) {
@@ -83,7 +86,7 @@ impl<'a> InventoryStore<'a> {
     /// so it cannot remove the finalizer while this write goes ahead.
     fn announce_first_write(&self) -> Result<(), Stop> {
         let Scope { half, pair, .. } = self.scope;
-        half.exchange.reports.write().get_mut(pair).ok_or(Stop::Stale)?.may_have_inventory = true;
+        self.mark_report()?;
         let desired = half.published(&pair.delivery_key()).and_then(|published| published.desired);
         if desired.is_none_or(|desired| desired.metadata.is_deleting()) {
             self.take_back_announcement();
@@ -92,11 +95,17 @@ impl<'a> InventoryStore<'a> {
         Ok(())
     }
 
+    fn mark_report(&self) -> Result<(), Stop> {
+        self.scope.half.exchange.reports.write().get_mut(self.scope.pair).ok_or(Stop::Stale)?.may_have_inventory = true;
+        Ok(())
+    }
+
     fn take_back_announcement(&self) {
         if let Some(report) = self.scope.half.exchange.reports.write().get_mut(self.scope.pair) {
             // A scan may have found an inventory meanwhile.
             report.may_have_inventory = self.scope.report.may_have_inventory || report.is_unreported;
         }
+        self.scope.half.requeue_rollout(self.scope.pair.delivery_key());
     }
 
     fn failure(&self, error: ApiError) -> Stop {

@@ -1,6 +1,9 @@
 //! What one reconcile in a member leaves for the next. Losing it costs some reads or repairs, and never a wrong write.
 
-use std::{collections::HashMap, time::Duration};
+use std::{
+    collections::{BTreeMap, HashMap},
+    time::Duration,
+};
 
 use jiff::Timestamp;
 use tokio::time::Instant;
@@ -27,13 +30,12 @@ pub struct Memory {
     pub last_selected_at: Option<Timestamp>,
     /// By UID: the `resourceVersion` that was assessed, and the result. Watches do not cache enough to assess health.
     health: HashMap<String, (String, Health)>,
-    repairs: Vec<Repairs>,
+    repairs: BTreeMap<ObjectId, Repairs>,
     resync_at: Option<Instant>,
 }
 
 /// The recent repairs of one object.
 struct Repairs {
-    id: ObjectId,
     count: u32,
     last: Instant,
     /// What keeps happening to the object. Set once a repair has had to wait.
@@ -84,34 +86,29 @@ impl Memory {
 
     /// How long the next repair of an object must wait.
     pub fn repair_backoff(&self, id: &ObjectId, now: Instant) -> Option<Duration> {
-        let repairs = self.repairs.iter().find(|repairs| repairs.id == *id)?;
+        let repairs = self.repairs.get(id)?;
         (now < repairs.next_at()).then(|| repairs.next_at() - now)
     }
 
     pub fn record_repair(&mut self, id: &ObjectId, now: Instant) {
-        match self.repairs.iter_mut().find(|repairs| repairs.id == *id) {
-            Some(repairs) => {
-                repairs.count = repairs.count.saturating_add(1);
-                repairs.last = now;
-            }
-            None => self.repairs.push(Repairs { id: id.clone(), count: 1, last: now, fight: None }),
-        }
+        let repairs = self.repairs.entry(id.clone()).or_insert(Repairs { count: 0, last: now, fight: None });
+        repairs.count = repairs.count.saturating_add(1);
+        repairs.last = now;
     }
 
     /// Records that an object drifted again while its repairs were backing off.
     pub fn record_fight(&mut self, id: &ObjectId, drift: String) {
-        if let Some(repairs) = self.repairs.iter_mut().find(|repairs| repairs.id == *id) {
+        if let Some(repairs) = self.repairs.get_mut(id) {
             repairs.fight = Some(drift);
         }
     }
 
     /// A finding for each object that another writer keeps changing, with a requeue for when that may be over.
     pub fn fights(&mut self, now: Instant) -> Findings {
-        self.repairs.retain(|repairs| now < repairs.forget_at());
+        self.repairs.retain(|_, repairs| now < repairs.forget_at());
         let mut findings = Findings::default();
-        for repairs in &self.repairs {
+        for (id, repairs) in &self.repairs {
             let Some(drift) = &repairs.fight else { continue };
-            let id = &repairs.id;
             let message = format!(
                 "{id} keeps being {drift}, so its repairs are slowed; take the contested field out of the manifest"
             );

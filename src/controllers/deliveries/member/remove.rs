@@ -39,7 +39,10 @@ pub async fn withdraw(
     findings: &mut Findings,
 ) -> Result<bool, Stop> {
     let WithdrawPlan { mut inventory, next } = plan;
-    store.save(&inventory).await?;
+    // An inventory that was copied from another cluster is only deleted, so it need not be replaced first.
+    if store.current().is_some() || !matches!(next, Next::Remove(_)) {
+        store.save(&inventory).await?;
+    }
     let removal = match next {
         Next::Remove(removal) => removal,
         Next::WaitUntil(_, why) | Next::Blocked(why) => {

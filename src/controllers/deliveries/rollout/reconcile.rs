@@ -116,6 +116,8 @@ impl Reconciler<'_> {
         let plan = self.plan_rollout(&desired, &rows, update.is_rollback);
         let progress =
             RolloutProgress { admitted: plan.admitted.clone(), for_new_members: plan.for_new_members.clone() };
+        // Reconciles in members hold on to desired states, so an unchanged list of members is shared between them.
+        let progress = if progress == *self.state.progress { self.state.progress.clone() } else { Arc::new(progress) };
         desired.rollout = desired.policy.rollout.is_some().then(|| progress.clone());
         let desired = Arc::new(desired);
         self.publish(&desired, &rows, progress);
@@ -292,7 +294,7 @@ impl Reconciler<'_> {
     }
 
     /// Publishes the desired state, and requeues the members for which it changes something.
-    fn publish(&mut self, desired: &Arc<DesiredState>, rows: &[MemberRow], progress: RolloutProgress) {
+    fn publish(&mut self, desired: &Arc<DesiredState>, rows: &[MemberRow], progress: Arc<RolloutProgress>) {
         let earlier = self.half.publish(self.key, |published| published.desired.replace(desired.clone())).flatten();
         let affects_all = earlier.is_none_or(|earlier| !desired.asks_the_same_as(&earlier));
         let affects_new_members = progress.for_new_members != self.state.progress.for_new_members;

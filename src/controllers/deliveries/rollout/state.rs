@@ -51,7 +51,7 @@ pub struct DeliveryState {
     /// The revision that `stages` and `progress` are about.
     pub target: Option<String>,
     pub stages: Vec<StageStatus>,
-    pub progress: RolloutProgress,
+    pub progress: Arc<RolloutProgress>,
     pub status_written_at: Option<Instant>,
 }
 

@@ -3,10 +3,10 @@ use crate::delivery::desired::RolloutProgress;
 
 fn staged(admitted: &[&str], for_new_members: Option<&str>) -> Case {
     let mut case = updating(&json!({"rollout": {}}));
-    case.desired.rollout = Some(RolloutProgress {
+    case.desired.rollout = Some(Arc::new(RolloutProgress {
         admitted: admitted.iter().map(|name| (*name).into()).collect(),
         for_new_members: vec![for_new_members.map(Into::into)],
-    });
+    }));
     case
 }
 
