@@ -1,7 +1,7 @@
 //! Keeps a label on each ManagedCluster for each of its add-ons.
 //!
-//! One reconcile writes all of a cluster's labels in one patch. Nothing is written before both watches have listed, and a
-//! label is removed only after a live list, because Placements and Deliveries that select on it then withdraw
+//! One reconcile writes all of a cluster's labels in one patch. Nothing is written before both watches have listed.
+//! A label is removed only after a live list, because Placements and Deliveries that select on it then withdraw
 //! their objects from the cluster.
 
 use std::{sync::Arc, time::Duration};

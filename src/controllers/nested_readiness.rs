@@ -14,7 +14,7 @@ use crate::{
         capi::CLUSTER,
         nested::{CONTROL_PLANE, NESTED_CLUSTER, NestedEventReason},
     },
-    rules::nested_readiness::{Event, Plan, control_plane_key, is_pending, owner_key, plan},
+    rules::nested_readiness::{Event, ReadinessPlan, control_plane_key, is_pending, owner_key, plan},
     runtime::{ApiError, Outcome, Queue, Runner, Served, Watch, WatchSpec, events::Severity, write_status},
 };
 
@@ -85,7 +85,7 @@ impl ReadinessController {
         let cluster = self.read(&self.clusters, owner_key(nested)).await?;
         let plane =
             self.read(&self.planes, cluster.as_ref().and_then(|cluster| control_plane_key(cluster).ok())).await?;
-        let Plan { ready, event } = plan(nested, cluster.as_ref(), plane.as_ref());
+        let ReadinessPlan { ready, event } = plan(nested, cluster.as_ref(), plane.as_ref());
         if ready {
             let before = json!({"ready": false});
             let after = json!({"ready": true});

@@ -22,7 +22,7 @@ const CAUSES_NAMED: usize = 10;
 const CLUSTERS_NAMED: usize = 20;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Failure {
+pub struct SetFailure {
     pub reason: SetFailureReason,
     pub message: String,
 }
@@ -32,21 +32,21 @@ pub struct Failure {
 pub enum ClusterState {
     Applied,
     InProgress,
-    Failed(Failure),
+    Failed(SetFailure),
 }
 
 /// What the condition should say.
 #[derive(Debug, PartialEq, Eq)]
-pub struct Summary {
+pub struct ConditionSummary {
     /// `None` when everything is applied.
     pub reason: Option<SetFailureReason>,
     pub message: String,
 }
 
 /// Sums up the set's own `problems` and the state of each cluster. Clusters with one cause share a line.
-pub fn summarize(problems: &[Failure], clusters: &[(&str, ClusterState)]) -> Summary {
-    let in_progress = Failure { reason: SetFailureReason::WaitingForCluster, message: IN_PROGRESS.into() };
-    let mut groups: Vec<(&Failure, Vec<&str>)> = problems.iter().map(|problem| (problem, Vec::new())).collect();
+pub fn summarize(problems: &[SetFailure], clusters: &[(&str, ClusterState)]) -> ConditionSummary {
+    let in_progress = SetFailure { reason: SetFailureReason::WaitingForCluster, message: IN_PROGRESS.into() };
+    let mut groups: Vec<(&SetFailure, Vec<&str>)> = problems.iter().map(|problem| (problem, Vec::new())).collect();
     for (name, state) in clusters {
         let failure = match state {
             ClusterState::Applied => continue,
@@ -71,13 +71,13 @@ pub fn summarize(problems: &[Failure], clusters: &[(&str, ClusterState)]) -> Sum
     if groups.len() > CAUSES_NAMED {
         lines.push(format!("and {} more causes", groups.len() - CAUSES_NAMED));
     }
-    Summary {
+    ConditionSummary {
         reason: groups.first().map(|(failure, _)| failure.reason),
         message: shortened(&lines.join("\n* "), MESSAGE_LIMIT),
     }
 }
 
-/// The message of a [`Summary`], parsed back into its causes. The hub stores them nowhere else.
+/// The message of a [`ConditionSummary`], parsed back into its causes. The hub stores them nowhere else.
 #[derive(Default)]
 pub struct ConditionMessage<'a>(Vec<CauseLine<'a>>);
 
@@ -147,7 +147,7 @@ impl StatusLayout {
     }
 
     /// `status` with the condition for `summary`. Whatever else Cluster API has put in it is kept.
-    pub fn with_condition(&self, status: &Value, summary: &Summary, generation: i64, now: Timestamp) -> Value {
+    pub fn with_condition(&self, status: &Value, summary: &ConditionSummary, generation: i64, now: Timestamp) -> Value {
         let is_applied = summary.reason.is_none();
         let common =
             Condition { message: Some(summary.message.clone()), ..Condition::new(RESOURCES_APPLIED, is_applied) };
@@ -187,8 +187,8 @@ fn conditions_at(status: &Value, path: &[&str]) -> Vec<Condition> {
 mod tests {
     use super::*;
 
-    fn failure(reason: SetFailureReason, message: &str) -> Failure {
-        Failure { reason, message: message.into() }
+    fn failure(reason: SetFailureReason, message: &str) -> SetFailure {
+        SetFailure { reason, message: message.into() }
     }
 
     #[test]
@@ -243,7 +243,7 @@ mod tests {
 
     #[test]
     fn a_message_parses_back_into_its_causes() {
-        let failure = |message: &str| Failure { reason: SetFailureReason::ApplyFailed, message: message.into() };
+        let failure = |message: &str| SetFailure { reason: SetFailureReason::ApplyFailed, message: message.into() };
         let names: Vec<_> = (0..30).map(|number| format!("c{number}")).collect();
         let mut clusters: Vec<_> = names.iter().map(|name| (&**name, ClusterState::Failed(failure("a: b")))).collect();
         clusters.push(("late", ClusterState::InProgress));

@@ -14,7 +14,7 @@ pub fn check_spec(spec: &MemberSpec) -> Vec<Cause> {
     checks.push(("spec.kubeconfigSecretRef.key".into(), is_key.then_some(()).ok_or_else(key_rule)));
     if let Some(from) = &spec.labels_from {
         checks.push(("spec.labelsFrom.name".into(), check_dns_subdomain(&from.name)));
-        // A cluster can label its own ManagedCluster. With every label copied, it could choose which Deliveries it gets.
+        // A cluster can label its own ManagedCluster. With all labels copied, it could choose its Deliveries.
         let empty = from.prefixes.iter().enumerate().filter(|(_, prefix)| prefix.is_empty());
         let rule = "must not be empty; name the labels to trust, as in feature.open-cluster-management.io/";
         checks.extend(empty.map(|(index, _)| (format!("spec.labelsFrom.prefixes[{index}]"), Err(rule.into()))));

@@ -1,7 +1,7 @@
 //! Which ClusterResourceSets are ours, what we add to them, and what their spec may be.
 //!
-//! We take a set over by giving it Cluster API's pause annotation with a value of our own. That is the handover: Cluster
-//! API then leaves the set alone, and we do not count the annotation as a pause.
+//! We take a set over by giving it Cluster API's pause annotation with a value of our own. That is the handover:
+//! Cluster API then leaves the set alone, and we do not count the annotation as a pause.
 
 use super::{cause::Cause, watch_scope::WatchScope};
 use crate::api::{

@@ -51,7 +51,8 @@ impl LabelSources {
         }
     }
 
-    /// Keeps the watch running. Calls `changed` with the name of an object whose labels changed, or with `None` if any may have.
+    /// Keeps the watch running. Calls `changed` with the name of an object whose labels changed, or with
+    /// `None` if any may have.
     pub async fn follow(&self, context: &Context, changed: impl Fn(Option<&str>) + Send + Sync + 'static) {
         let changed = &Arc::new(changed);
         let following = context.catalog.follow([self.custom_kind()], |[served]| async move {

@@ -15,7 +15,7 @@ use crate::{
         capi::{SetFailureReason, SourceEntry, cluster_is_paused},
     },
     clusters::{Connected, ConnectionState, Session},
-    resource_set::{Binding, SourceState, condition::Failure, plan, update_binding},
+    resource_set::{Binding, SourceState, condition::SetFailure, plan, update_binding},
     runtime::{ApiError, Outcome},
 };
 
@@ -30,14 +30,14 @@ struct ClusterReport {
     /// The Binding entries of the sets that were applied, by the set's UID.
     entries: HashMap<String, Vec<SourceEntry>>,
     /// By the set's UID.
-    failures: HashMap<String, Failure>,
+    failures: HashMap<String, SetFailure>,
     /// Set if the Cluster must be retried without waiting for an event.
     retry: Option<Outcome>,
 }
 
 /// Why no set can be applied to the Cluster now.
 struct Blocked {
-    failure: Failure,
+    failure: SetFailure,
     /// `None` if an event requeues the Cluster when this changes.
     retry: Option<Outcome>,
 }
@@ -110,7 +110,7 @@ async fn apply_sets(
         if suggests_outage {
             session.request_probe();
         }
-        report.failures.insert(set.uid.clone(), Failure { reason: SetFailureReason::ApplyFailed, message });
+        report.failures.insert(set.uid.clone(), SetFailure { reason: SetFailureReason::ApplyFailed, message });
         report.retry = Some(Outcome::Retry);
     }
     Ok(report)
@@ -181,17 +181,17 @@ async fn record_in_binding(state: &SetsState, cluster: &Object, report: &Cluster
     update_binding(&state.context.hub, &state.bindings, &key, state.bindings.get(&key), edit).await
 }
 
-fn binding_write_failure(error: &ApiError) -> Failure {
+fn binding_write_failure(error: &ApiError) -> SetFailure {
     let message = format!("cannot write its ClusterResourceSetBinding: {error}");
-    Failure { reason: SetFailureReason::ApplyFailed, message }
+    SetFailure { reason: SetFailureReason::ApplyFailed, message }
 }
 
-fn fail_all(matched: &[MatchedSet<'_>], failure: &Failure) -> HashMap<String, Failure> {
+fn fail_all(matched: &[MatchedSet<'_>], failure: &SetFailure) -> HashMap<String, SetFailure> {
     matched.iter().map(|it| (it.set.metadata().uid.clone(), failure.clone())).collect()
 }
 
 impl Blocked {
     fn new(reason: SetFailureReason, message: String, retry: Option<Outcome>) -> Self {
-        Self { failure: Failure { reason, message }, retry }
+        Self { failure: SetFailure { reason, message }, retry }
     }
 }

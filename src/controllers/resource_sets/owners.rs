@@ -6,7 +6,7 @@ use crate::{
         Metadata, Object, OwnerReference,
         capi::{ResourceSetSpec, SetFailureReason, SourceKind, SourceRef},
     },
-    resource_set::{ResourceSet, SourceState, condition::Failure, owner_references},
+    resource_set::{ResourceSet, SourceState, condition::SetFailure, owner_references},
     runtime::ApiError,
 };
 
@@ -18,12 +18,12 @@ pub struct OwnerWriteError {
 
 impl OwnerWriteError {
     /// `None` for a conflict, which the retry resolves and the user need not see.
-    pub fn into_failure(self) -> Option<Failure> {
+    pub fn into_failure(self) -> Option<SetFailure> {
         let Self { source, error } = self;
         (!error.is_conflict()).then(|| {
             let error = owner_references::redact(source.kind, error);
             let message = format!("{source}: cannot update its owner references: {error}");
-            Failure { reason: SetFailureReason::ApplyFailed, message }
+            SetFailure { reason: SetFailureReason::ApplyFailed, message }
         })
     }
 }

@@ -12,7 +12,7 @@ use crate::{
     controllers::context::Context,
     resource_set::{
         ResourceSet,
-        condition::{Failure, StatusLayout},
+        condition::{SetFailure, StatusLayout},
     },
     rules::resource_set::SetScope,
     runtime::{Queue, Watch},
@@ -45,7 +45,7 @@ pub struct SetsState {
 pub struct MatchedCluster {
     session: Arc<Session<Key>>,
     /// Why the last reconcile failed, by the set's UID.
-    failures: HashMap<String, Failure>,
+    failures: HashMap<String, SetFailure>,
 }
 
 impl SetsState {
@@ -77,13 +77,13 @@ impl SetsState {
         self.matched_clusters.lock().remove(cluster);
     }
 
-    pub fn store_failures(&self, cluster: &Key, failures: HashMap<String, Failure>) {
+    pub fn store_failures(&self, cluster: &Key, failures: HashMap<String, SetFailure>) {
         if let Some(matched) = self.matched_clusters.lock().get_mut(cluster) {
             matched.failures = failures;
         }
     }
 
-    pub fn last_failure(&self, cluster: &Key, set: &Metadata) -> Option<Failure> {
+    pub fn last_failure(&self, cluster: &Key, set: &Metadata) -> Option<SetFailure> {
         self.matched_clusters.lock().get(cluster)?.failures.get(&set.uid).cloned()
     }
 }

@@ -20,7 +20,7 @@ use crate::{
     },
     resource_set::{
         Binding, ResourceSet, SourceState,
-        condition::{ClusterState, Failure, summarize},
+        condition::{ClusterState, SetFailure, summarize},
         plan,
     },
     rules::{
@@ -82,15 +82,15 @@ fn write_delay(present: Option<&Condition>, uptime: Duration) -> Duration {
 }
 
 /// What is wrong with the set itself, whichever clusters it matches.
-fn set_problems(set: &ResourceSet, sources: &[SourceState], owner_errors: Vec<OwnerWriteError>) -> Vec<Failure> {
+fn set_problems(set: &ResourceSet, sources: &[SourceState], owner_errors: Vec<OwnerWriteError>) -> Vec<SetFailure> {
     let of_selector = check_selector(&set.spec)
         .into_iter()
-        .map(|cause| Failure { reason: SetFailureReason::ClusterMatchFailed, message: cause.to_string() });
+        .map(|cause| SetFailure { reason: SetFailureReason::ClusterMatchFailed, message: cause.to_string() });
     let of_owners = owner_errors.into_iter().filter_map(OwnerWriteError::into_failure);
     sources.iter().filter_map(source_problem).chain(of_selector).chain(of_owners).collect()
 }
 
-fn source_problem(state: &SourceState) -> Option<Failure> {
+fn source_problem(state: &SourceState) -> Option<SetFailure> {
     let reason = match &state.loaded {
         Ok(_) => SetFailureReason::ApplyFailed,
         Err(LoadError::Unusable(SourceError::WrongType { .. })) => SetFailureReason::WrongSecretType,
@@ -100,7 +100,7 @@ fn source_problem(state: &SourceState) -> Option<Failure> {
         Ok(loaded) => loaded.payload.objects.as_ref().err()?.to_string(),
         Err(error) => error.to_string(),
     };
-    Some(Failure { reason, message: format!("{}: {cause}", state.source) })
+    Some(SetFailure { reason, message: format!("{}: {cause}", state.source) })
 }
 
 fn cluster_state(
@@ -108,7 +108,7 @@ fn cluster_state(
     sources: &[SourceState],
     cluster: &Object,
     binding: &Binding,
-    last_failure: Option<Failure>,
+    last_failure: Option<SetFailure>,
 ) -> ClusterState {
     let is_current = !binding.predates(&cluster.metadata);
     if is_current && plan::is_applied(set, sources, binding) {
@@ -116,7 +116,7 @@ fn cluster_state(
     }
     if cluster_is_paused(cluster) {
         let message = "the Cluster is paused".into();
-        return ClusterState::Failed(Failure { reason: SetFailureReason::WaitingForCluster, message });
+        return ClusterState::Failed(SetFailure { reason: SetFailureReason::WaitingForCluster, message });
     }
     let has_work = !is_current || plan::pending(set, sources, binding).iter().any(|source| source.objects.is_some());
     // With nothing left to apply, the cluster can only be waiting for a broken source.
@@ -145,7 +145,7 @@ mod tests {
         let object = |value| serde_json::from_value::<Object>(value).unwrap();
         let set = ResourceSet::of(Arc::new(object(json!({"metadata": {"name": "cni"}})))).unwrap();
         let cluster = object(json!({"metadata": {"uid": "now"}, "spec": {"paused": is_paused}}));
-        let last = last.map(|message| Failure { reason: SetFailureReason::ApplyFailed, message: message.into() });
+        let last = last.map(|message| SetFailure { reason: SetFailureReason::ApplyFailed, message: message.into() });
         match cluster_state(&set, sources, &cluster, binding, last) {
             ClusterState::Failed(failure) => failure.reason.to_string(),
             state => format!("{state:?}"),

@@ -51,9 +51,10 @@ impl Rule {
             causes.extend(check_kind(&path, &target.api_version, &target.kind));
             causes.extend(check_finalizers(&path, &target.finalizers));
             let selector = target.selector.clone().unwrap_or_default();
-            selectors.extend(
-                SelectorTemplate::compile(selector, &format!("{path}.selector")).map_err(|found| causes.extend(found)),
-            );
+            match SelectorTemplate::compile(selector, &format!("{path}.selector")) {
+                Ok(template) => selectors.push(template),
+                Err(found) => causes.extend(found),
+            }
         }
         causes.extend(namespace.iter().flat_map(|namespace| check_isolation(spec, namespace, scopes)));
         match after.zip(namespace) {

@@ -12,7 +12,7 @@ use crate::api::{
     nested::{CONTROL_PLANE, MANAGED_BY, NestedEventReason as Reason, Spec, Status},
 };
 
-pub struct Plan {
+pub struct ReadinessPlan {
     pub ready: bool,
     pub event: Option<Event>,
 }
@@ -68,10 +68,10 @@ pub fn control_plane_key(cluster: &Object) -> Result<Key, Event> {
 }
 
 /// Decides for a pending NestedCluster, given the objects at [`owner_key`] and [`control_plane_key`].
-pub fn plan(nested: &Object, cluster: Option<&Object>, plane: Option<&Object>) -> Plan {
+pub fn plan(nested: &Object, cluster: Option<&Object>, plane: Option<&Object>) -> ReadinessPlan {
     match active_owner(nested, cluster).and_then(|cluster| check_control_plane(nested, cluster, plane)) {
-        Ok(event) => Plan { ready: true, event },
-        Err(event) => Plan { ready: false, event: Some(event) },
+        Ok(event) => ReadinessPlan { ready: true, event },
+        Err(event) => ReadinessPlan { ready: false, event: Some(event) },
     }
 }
 

@@ -21,7 +21,7 @@ fn objects(change: &Value) -> [Option<Object>; 3] {
     ["nested", "cluster", "plane"].map(|name| serde_json::from_value(all[name].take()).unwrap())
 }
 
-fn planned(change: &Value) -> Plan {
+fn planned(change: &Value) -> ReadinessPlan {
     let [nested, cluster, plane] = objects(change);
     plan(&nested.unwrap(), cluster.as_ref(), plane.as_ref())
 }
@@ -71,7 +71,7 @@ fn each_wait_names_what_is_awaited() {
         (json!({"nested": endpoint, "plane": {"status": null}}), "WaitingForEndpoint", "Cluster c"),
         (json!({"nested": endpoint, "cluster": endpoint, "plane": {"status": null}}), "WaitingForControlPlane", "p"),
     ] {
-        let Plan { ready, event } = planned(&change);
+        let ReadinessPlan { ready, event } = planned(&change);
         let event = event.unwrap();
         assert!(!ready && event.reason.to_string() == reason && event.message.contains(words), "{change}: {event:?}");
     }
