@@ -116,7 +116,6 @@ impl ApiError {
     }
 
     /// A write failed because the object of this name has been changed or deleted since it was read.
-    #[doc(alias = "is_overtaken")]
     pub fn is_stale_write(&self, name: &str) -> bool {
         self.is_conflict() || self.is_absent(name)
     }

@@ -20,7 +20,6 @@ impl Change {
     }
 
     /// Whether the object was created, deleted or replaced, or the part that `view` picks from it has changed.
-    #[doc(alias = "alters")]
     pub fn affects<'a, T: PartialEq>(&'a self, view: impl Fn(&'a Object) -> T) -> bool {
         match (&self.old, &self.new) {
             (Some(old), Some(new)) => old.metadata.uid != new.metadata.uid || view(old) != view(new),
@@ -29,7 +28,6 @@ impl Change {
     }
 
     /// The last state of an object that was deleted, or replaced by another of its name.
-    #[doc(alias = "departed")]
     pub fn deleted(&self) -> Option<&Arc<Object>> {
         self.old.as_ref().filter(|old| self.new.as_ref().is_none_or(|new| new.metadata.uid != old.metadata.uid))
     }

@@ -71,7 +71,6 @@ impl Watch {
     }
 
     /// A counter that rises, under the same lock, whenever an object may have been deleted from the cache.
-    #[doc(alias = "departures")]
     pub fn deletion_count(&self) -> u64 {
         self.0.cache.store.read().deletion_count
     }
@@ -92,7 +91,6 @@ impl Watch {
     }
 
     /// Puts the reply to our own write in the cache, so that the next reconcile does not act on the older state.
-    #[doc(alias = "note")]
     pub fn record_write(&self, written: Object) {
         let cache = &self.0.cache;
         if cache.spec.covers(&written.metadata) {
