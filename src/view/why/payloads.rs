@@ -55,7 +55,7 @@ pub fn by_reason<'a>(
     let mut groups = BTreeMap::<_, BTreeMap<&str, Vec<_>>>::new();
     for (summary, health) in member_health {
         let group = groups.entry((health.state, &health.reason)).or_default();
-        group.entry(&health.text()).or_default().push((summary, health));
+        group.entry(health.text()).or_default().push((summary, health));
     }
     let finding = |messages: BTreeMap<&str, Vec<(&MemberSummary, &Health)>>| {
         let (summary, health) = *messages.values().flatten().next()?;

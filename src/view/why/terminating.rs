@@ -11,7 +11,7 @@ use super::{
     context::WhyContext,
 };
 use crate::{
-    api::{Kind, Metadata, capi, child_sync, delivery, non_empty},
+    api::{Kind, Metadata, capi, child_sync, delivery, marks::CHILDREN_FINALIZER_PREFIX, non_empty},
     rules::child_sync::marks,
     runtime::{Client, WatchSpec},
     view::{
@@ -141,7 +141,7 @@ fn explain_finalizer(
         capi::RESOURCE_SET_FINALIZER => "the set is out of every Binding",
         delivery::FINALIZER => "it is withdrawn from every member, or spec.abandonAfter has passed",
         child_sync::FINALIZER => "its parents are released",
-        _ if finalizer.starts_with(&marks::finalizer("")) => {
+        _ if finalizer.starts_with(CHILDREN_FINALIZER_PREFIX) => {
             "the child is gone, or the ChildSync's abandonAfter has passed"
         }
         FOREGROUND => "its dependents are gone",
