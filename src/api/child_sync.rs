@@ -1,6 +1,6 @@
 //! ChildSync: one child, in any cluster, for each parent.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, fmt};
 
 use kube::CustomResource;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
@@ -12,8 +12,6 @@ use super::{CustomKind, condition::Condition, kind::group_of, selector::Selector
 pub const CHILD_SYNC: CustomKind = CustomKind { group: "hubtender.dev", kind: "ChildSync", plural: "childsyncs" };
 /// Holds a deleted ChildSync until its parents are released.
 pub const FINALIZER: &str = "hubtender.dev/child-sync";
-/// The `Ready` reason of a ChildSync that is not acted on.
-pub const INVALID_SPEC: &str = "InvalidSpec";
 
 /// Which objects are parents, and what their children are.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
@@ -79,8 +77,9 @@ pub struct ParentSpec {
     /// The parents' kind. It cannot change.
     pub kind: String,
     /// Only parents in this namespace. It cannot change.
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    pub namespace: String,
+    #[serde(default, with = "empty_as_none", skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "String")]
+    pub namespace: Option<String>,
     /// Only parents with these labels. One that stops matching loses its child.
     #[serde(default, skip_serializing_if = "Selector::is_empty")]
     pub selector: Selector,
@@ -178,11 +177,121 @@ pub struct ChildSyncStatus {
 #[serde(rename_all = "camelCase")]
 pub struct Abandoned {
     /// The Member that could not be reached.
-    pub member: String,
+    #[serde(rename = "member")]
+    #[schemars(with = "String")]
+    pub cluster: ClusterRef,
     /// The UID of the parent that was released.
     pub parent_uid: String,
     /// The parent was deleted orphan-style, so the child stays.
     pub keep: bool,
+}
+
+/// The hub, or a Member by name. It is stored as the Member's name, and as an empty string for the hub.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(from = "String", into = "String")]
+pub enum ClusterRef {
+    #[default]
+    Hub,
+    Member(String),
+}
+
+impl ClusterRef {
+    /// The Member's name, or `None` for the hub.
+    pub fn member(&self) -> Option<&str> {
+        match self {
+            Self::Hub => None,
+            Self::Member(name) => Some(name),
+        }
+    }
+
+    /// The form that is stored and hashed, and that expressions see as `parentCluster`.
+    pub fn as_stored(&self) -> &str {
+        self.member().unwrap_or_default()
+    }
+
+    pub fn location(&self) -> Location {
+        match self {
+            Self::Hub => Location::Hub,
+            Self::Member(_) => Location::Members,
+        }
+    }
+}
+
+impl From<String> for ClusterRef {
+    fn from(stored: String) -> Self {
+        if stored.is_empty() { Self::Hub } else { Self::Member(stored) }
+    }
+}
+
+impl From<ClusterRef> for String {
+    fn from(cluster: ClusterRef) -> Self {
+        cluster.as_stored().into()
+    }
+}
+
+impl fmt::Display for ClusterRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Hub => f.write_str("the hub"),
+            Self::Member(name) => write!(f, "member {name}"),
+        }
+    }
+}
+
+/// The reason of a ChildSync's `Ready` condition.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+pub enum ReadyReason {
+    Synced,
+    ParentsPending,
+    ParentsFailing,
+    MissingPermissions,
+    ClusterUnavailable,
+    InvalidSpec,
+    Releasing,
+}
+
+/// The reason of an Event about a parent or its child.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+pub enum EventReason {
+    Abandoned,
+    ChildLeft,
+    Duplicates,
+    ExpressionFailed,
+    FeedsItself,
+    InvalidChild,
+    MemberNotAllowed,
+    MissingPermissions,
+    NameClash,
+    OrphanDeleted,
+    Orphaned,
+    RequestFailed,
+    UnknownKind,
+    WatchRefused,
+}
+
+impl fmt::Display for ReadyReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl fmt::Display for EventReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// Stores `None` as an empty string, for `#[serde(with)]`.
+pub mod empty_as_none {
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    pub fn serialize<S: Serializer>(text: &Option<String>, output: S) -> Result<S::Ok, S::Error> {
+        output.serialize_str(text.as_deref().unwrap_or_default())
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<Option<String>, D::Error> {
+        Ok(Some(String::deserialize(input)?).filter(|text| !text.is_empty()))
+    }
 }
 
 fn any_object(_: &mut SchemaGenerator) -> Schema {
@@ -192,7 +301,7 @@ fn any_object(_: &mut SchemaGenerator) -> Schema {
 impl ParentSpec {
     /// Whether parents can be in this namespace, which is empty for a cluster-scoped object.
     pub fn covers(&self, namespace: &str) -> bool {
-        self.namespace.is_empty() || namespace.is_empty() || self.namespace == namespace
+        namespace.is_empty() || self.namespace.as_ref().is_none_or(|only| only == namespace)
     }
 
     /// Whether parents are of this kind, in any version.

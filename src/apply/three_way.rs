@@ -96,7 +96,7 @@ fn merge_list(live: &[Value], manifest: &[Value], owners: Owners) -> Vec<Value> 
 }
 
 /// A manifest may leave out a part of the key that has a default, like a port's protocol.
-fn has_key(item: &Value, key: &Value) -> bool {
+pub(super) fn has_key(item: &Value, key: &Value) -> bool {
     let Some(key) = key.as_object() else { return item == key };
     let mut given = key.iter().filter_map(|(name, value)| Some(item.get(name)? == value)).peekable();
     given.peek().is_some() && given.all(|is_equal| is_equal)

@@ -8,7 +8,7 @@ mod probe;
 mod session;
 mod source_watch;
 
-pub use connection::{Connection as Link, ConnectionState};
+pub use connection::ConnectionState;
 pub use kubeconfig::KubeconfigRef;
 pub use member::Member;
 pub use pool::Pool;

@@ -23,9 +23,9 @@ use crate::{
     rules::{
         cause::Cause,
         child_sync::{
-            decisions_of,
+            active_spec, decisions_of,
             marks::{self, Reference},
-            spec_in_force, validate, validate_change, wants_child,
+            validate, validate_change, wants_child,
         },
         patch::Additions,
     },
@@ -51,10 +51,12 @@ async fn mutate_sync(_: Arc<Lookups>, request: Request) -> Result<Verdict, Malfo
 }
 
 async fn validate_sync(lookups: Arc<Lookups>, request: Request) -> Result<Verdict, Malformed> {
-    let (new, old) = (request.new_state::<ChildSyncSpec>()?, request.old_state::<ChildSyncSpec>()?);
+    let new = request.new_state::<ChildSyncSpec>()?;
+    let old = request.old_state::<ChildSyncSpec>()?;
     let others = lookups.child_syncs().into_iter().filter(|other| !other.metadata.is_deleting());
     let others: Vec<_> = others.filter_map(|other| Some((other.metadata.name.clone(), other.spec().ok()?))).collect();
-    let (name, spec) = (new.metadata.name, new.spec.clone());
+    let name = new.metadata.name;
+    let spec = new.spec.clone();
     let checked = SPECS.try_run(move || validate(&name, &spec, &others)).await.ok();
     let mut verdict = Verdict::from(checked.unwrap_or_else(|| vec![Cause::new("spec", "cannot be checked")]));
     verdict.causes.extend(old.iter().flat_map(|old| validate_change(&old.spec, &new.spec)));
@@ -66,17 +68,18 @@ async fn validate_sync(lookups: Arc<Lookups>, request: Request) -> Result<Verdic
     Ok(verdict)
 }
 
-/// The ChildSyncs in force whose parents are on the hub, by name.
+/// The active ChildSyncs whose parents are on the hub, by name.
 fn with_hub_parents(lookups: &Lookups) -> impl Iterator<Item = (String, ChildSyncSpec)> + use<> {
-    let in_force = lookups.child_syncs().into_iter();
-    let in_force = in_force.filter_map(|sync| Some((sync.metadata.name.clone(), spec_in_force(&sync)?)));
-    in_force.filter(|(_, spec)| spec.parent.location == Location::Hub)
+    let active = lookups.child_syncs().into_iter();
+    let active = active.filter_map(|sync| Some((sync.metadata.name.clone(), active_spec(&sync)?)));
+    active.filter(|(_, spec)| spec.parent.location == Location::Hub)
 }
 
 fn type_of(object: &Value) -> (&str, &str) {
     (object["apiVersion"].as_str().unwrap_or_default(), object["kind"].as_str().unwrap_or_default())
 }
 
+/// Adds the finalizer to a parent, and keeps what the controller needs to find or spare its children.
 async fn mutate_parent(lookups: Arc<Lookups>, request: Request) -> Result<Verdict, Malformed> {
     let new = request.new_state::<IgnoredAny>()?.metadata;
     let old = request.old_state::<IgnoredAny>()?.map(|old| old.metadata).unwrap_or_default();
@@ -84,23 +87,25 @@ async fn mutate_parent(lookups: Arc<Lookups>, request: Request) -> Result<Verdic
     let syncs: Vec<_> = with_hub_parents(&lookups).filter(|(_, spec)| spec.parent.is_kind(api_version, kind)).collect();
     let mut additions = Additions::to(request.object);
     for (name, spec) in syncs {
-        let (finalizer, placement) = (marks::finalizer(&name), marks::placement_key(&name));
+        let finalizer = marks::finalizer(&name);
+        let placement = marks::placement_key(&name);
         if wants_child(&spec, &new) {
             additions.finalizer(&finalizer);
             if let Some(dropped) = old.annotation(&placement).filter(|_| new.annotation(&placement).is_none()) {
                 additions.set(&["metadata", "annotations", &placement], dropped.into());
             }
         } else if old.is_deleting() && old.has_finalizer(marks::ORPHAN_FINALIZER) && new.has_finalizer(&finalizer) {
-            // The garbage collector is taking off the only sign of an orphan-style deletion.
+            // The garbage collector is removing its `orphan` finalizer, the only sign of `--cascade=orphan`.
             additions.set(&["metadata", "annotations", marks::KEEP_CHILDREN], "true".into());
         }
     }
     Ok(additions.into())
 }
 
+/// Labels an object that names a parent as that parent's child.
 async fn mutate_child(lookups: Arc<Lookups>, request: Request) -> Result<Verdict, Malformed> {
     let child = request.new_state::<IgnoredAny>()?.metadata;
-    let is_on_hub = |named: &Reference| ["", &lookups.settings.hub_name].contains(&named.cluster_name.as_str());
+    let is_on_hub = |named: &Reference| named.is_on_hub(&lookups.settings.hub_name);
     let Some(named) = Reference::of(&child).filter(is_on_hub) else { return Ok(Verdict::default()) };
     let (api_version, kind) = type_of(&request.object);
     let fits = |(name, spec): &(String, ChildSyncSpec)| {
@@ -123,6 +128,7 @@ async fn mutate_child(lookups: Arc<Lookups>, request: Request) -> Result<Verdict
     Ok(additions.into())
 }
 
+/// The parent that `named` refers to, if it exists and the requester may update it.
 async fn updatable_parent(
     lookups: &Lookups,
     request: &Request,
@@ -134,7 +140,8 @@ async fn updatable_parent(
         name: non_empty(&named.name).map(Into::into),
         ..Right::new("update", &kind, non_empty(&named.namespace))
     };
-    let (key, user) = (Key::new(&named.namespace, &named.name), request.user().ok()?);
+    let key = Key::new(&named.namespace, &named.name);
+    let user = request.user().ok()?;
     let (missing, parent) = tokio::join!(
         lookups.hub.missing_rights(Some(&user), vec![right]),
         lookups.hub.get::<crate::api::Object>(&kind, &key),

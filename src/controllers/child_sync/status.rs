@@ -1,231 +1,162 @@
-//! A ChildSync's status, and the end of its deletion.
+//! Writes a ChildSync's status, and removes its finalizer once it is deleted and its parents are released.
 
 use std::{
-    collections::{BTreeSet, HashMap, HashSet},
+    collections::{HashMap, HashSet},
     sync::Arc,
     time::Duration,
 };
 
 use jiff::Timestamp;
-use serde_json::json;
 
 use super::{
-    Context, Run,
-    ledger::State,
-    sites::{Blocked, Role},
+    cache,
+    clusters::Clusters,
+    connection::{Role, Unavailable},
+    summary::Summary,
+    sync_context::SyncContext,
 };
 use crate::{
     api::{
         Object,
-        child_sync::{ChildSyncStatus, FINALIZER, INVALID_SPEC},
-        condition::{Condition, READY, shortened},
+        child_sync::{ChildSyncStatus, ClusterRef, EventReason, FINALIZER, ReadyReason},
+        condition::{Condition, READY},
     },
-    rules::{
-        cause::Cause,
-        child_sync::{
-            marks::{self, Place, cluster_name},
-            plan::Found,
-        },
-    },
-    runtime::{ApiError, Outcome, Watch, WatchSpec, events::Severity},
+    rules::{cause::Cause, child_sync::marks},
+    runtime::{ApiError, Client, Outcome, Watch, WatchSpec, events::Severity, write_status},
 };
 
-const LISTED_LIMIT: usize = 10;
-const PROBLEM_LIMIT: usize = 512;
-/// How long a run may take to see all its parents before it reports some as pending. It spares a restart any write.
-const SETTLING: Duration = Duration::from_secs(60);
+/// How long a restarted worker may take to reconcile its parents before it reports some as pending. Without this wait,
+/// every restart would write the status.
+const STARTUP_GRACE: Duration = Duration::from_secs(60);
 
-#[derive(Default)]
-struct Summary {
-    status: ChildSyncStatus,
-    /// Causes, the gravest first: clusters, failing parents, pending parents, orphans.
-    problems: [Vec<String>; 4],
-    permissions: BTreeSet<String>,
-    is_settling: bool,
-}
-
-pub async fn pass(run: Arc<Run>) -> Result<Outcome, ApiError> {
-    let sync = run.syncs.get(&run.sync.key()).filter(|sync| sync.metadata.uid == run.rule.uid);
-    let Some(sync) = sync else { return Ok(Outcome::Done) };
+pub async fn reconcile(sync: Arc<SyncContext>, clusters: Arc<Clusters>) -> Result<Outcome, ApiError> {
+    let object = sync.syncs.get(&sync.object.key()).filter(|object| object.metadata.uid == sync.rule.uid);
+    let Some(object) = object else { return Ok(Outcome::Done) };
+    let hub = &sync.context.hub;
     let mut outcome = Outcome::Done;
-    if run.decisions.is_none() {
-        let Some(wait) = unreleased(&run).await? else {
-            let patch = sync.metadata.removing_finalizer(FINALIZER);
-            return Outcome::of_write(run.context.hub.patch(run.syncs.kind(), &sync.metadata, patch).await.map(drop));
+    if sync.is_deleting() {
+        let Some(wait) = wait_for_release(&sync, &clusters).await? else {
+            let patch = object.metadata.removing_finalizer(FINALIZER);
+            return Outcome::of_write(hub.patch(sync.syncs.kind(), &object.metadata, patch).await.map(drop));
         };
         outcome = wait;
     }
-    forget_what_is_settled(&run);
-    let (present, summary) = (sync.status::<ChildSyncStatus>().unwrap_or_default(), summarise(&run));
-    let generation = run.sync.metadata.generation;
+    prune_abandoned(&sync, &clusters);
+    prune_parent_clusters(&sync, &clusters);
+    let present = object.status::<ChildSyncStatus>().unwrap_or_default();
+    let summary = summarize(&sync, &clusters);
+    let is_incomplete = summary.is_incomplete;
+    let mut status = summary.into_status(present.conditions.clone(), &sync.object.metadata, Timestamp::now());
+    add_persistent_state(&sync, &mut status);
     let ready = Condition::find(&present.conditions, READY);
-    let is_restart = ready.is_some_and(|ready| ready.observed_generation == Some(generation));
-    if let Some(left) = SETTLING.checked_sub(run.started.elapsed())
-        && (is_restart && summary.is_settling && summary.status.abandoned == present.abandoned)
+    let is_restart = ready.is_some_and(|ready| ready.observed_generation == Some(sync.object.metadata.generation));
+    if let Some(remaining) = STARTUP_GRACE.checked_sub(sync.started.elapsed())
+        && (is_restart && is_incomplete && status.abandoned == present.abandoned)
     {
-        return Ok(Outcome::After(left));
+        return Ok(Outcome::After(remaining));
     }
-    let status = summary.finish(present.conditions.clone(), generation, run.decisions.is_none());
-    if status != present {
-        let written = run.context.hub.patch_status(run.syncs.kind(), &sync.metadata, json!(status)).await;
-        if Outcome::of_write(written.map(|written| run.syncs.record_write(written)))? == Outcome::Retry {
-            return Ok(Outcome::Retry);
-        }
+    let written = write_status(hub, &sync.syncs, &object.metadata, &present, &status).await;
+    if Outcome::of_write(written.map(drop))? == Outcome::Retry {
+        return Ok(Outcome::Retry);
     }
-    let mut abandoned = run.ledger.abandoned.lock();
-    status.abandoned.iter().for_each(|entry| _ = abandoned.get_mut(entry).map(|is_stored| *is_stored = true));
+    for (entry, is_stored) in sync.state.abandoned.lock().iter_mut() {
+        *is_stored |= status.abandoned.binary_search(entry).is_ok();
+    }
     Ok(outcome)
 }
 
-pub async fn report_invalid(context: &Context, syncs: &Watch, sync: &Object, causes: &[Cause]) -> Result<(), ApiError> {
-    let present = sync.status::<ChildSyncStatus>().unwrap_or_default().conditions;
+pub async fn report_invalid(hub: &Client, syncs: &Watch, sync: &Object, causes: &[Cause]) -> Result<(), ApiError> {
+    let present = sync.status::<ChildSyncStatus>().unwrap_or_default();
     let message = causes.iter().map(Cause::to_string).collect::<Vec<_>>().join("; ");
-    let mut conditions = present.clone();
-    Condition::observed(READY, false, INVALID_SPEC, &message, sync.metadata.generation)
-        .set_in(&mut conditions, Timestamp::now());
-    if conditions != present {
-        syncs.record_write(
-            context.hub.patch_status(syncs.kind(), &sync.metadata, json!({"conditions": conditions})).await?,
-        );
-    }
-    Ok(())
+    let mut status = present.clone();
+    Condition::observed(READY, false, ReadyReason::InvalidSpec, &message, sync.metadata.generation)
+        .set_in(&mut status.conditions, Timestamp::now());
+    write_status(hub, syncs, &sync.metadata, &present, &status).await.map(drop)
 }
 
-/// For a deleted ChildSync: when to ask again, or `None` once live lists show that no parent is held.
-async fn unreleased(run: &Run) -> Result<Option<Outcome>, ApiError> {
-    let deleted = run.sync.metadata.deletion_timestamp.unwrap_or_default();
-    let waited = Duration::try_from(Timestamp::now().duration_since(deleted)).unwrap_or_default();
-    let patience = run.rule.abandon_after.map(|after| after.saturating_sub(waited));
-    for site in run.sites.all() {
-        let access = site.access.lock().clone();
-        match access {
-            Ok(home) => {
-                let holds = |parent: &Object| run.rule.holds(&parent.metadata);
-                if home.everything.all().iter().any(|parent| holds(parent)) {
+/// For a deleted ChildSync: when to check again, or `None` once live lists show that no parent has its finalizer.
+async fn wait_for_release(sync: &SyncContext, clusters: &Clusters) -> Result<Option<Outcome>, ApiError> {
+    let rule = &sync.rule;
+    let deleted_at = sync.object.metadata.deletion_timestamp.unwrap_or_default();
+    let waited = Duration::try_from(Timestamp::now().duration_since(deleted_at)).unwrap_or_default();
+    let remaining = rule.abandon_after.map(|limit| limit.saturating_sub(waited));
+    for watcher in clusters.watchers() {
+        match watcher.availability() {
+            Ok(connection) => {
+                let is_held = |parent: &Object| rule.holds(&parent.metadata);
+                if connection.all.all().iter().any(|parent| is_held(parent)) {
                     return Ok(Some(Outcome::Done));
                 }
-                let all = WatchSpec::all(home.kind().clone()).in_namespace(&run.rule.spec.parent.namespace);
-                if home.client.list(&all.metadata_only()).await?.iter().any(holds) {
+                let all = WatchSpec::all(connection.kind().clone()).within(rule.spec.parent.namespace.as_deref());
+                if connection.client.list(&all.metadata_only()).await?.iter().any(is_held) {
                     return Ok(Some(Outcome::Retry));
                 }
             }
-            Err(Blocked::UnknownKind(_)) => {}
-            Err(Blocked::Starting) => return Ok(Some(Outcome::Done)),
-            Err(_) if !run.ledger.holds_parents_in(&site.member) => {}
-            Err(blocked) if patience == Some(Duration::ZERO) => {
-                let (cluster, finalizer) = (cluster_name(&site.member), &run.rule.finalizer);
-                let message = format!("parents in {cluster} keep the finalizer {finalizer}: {blocked}");
-                run.context.events.publish(
-                    run.syncs.kind(),
-                    &run.sync.metadata,
-                    Severity::Warning,
-                    "Abandoned",
-                    &message,
-                );
+            Err(Unavailable::UnknownKind(_)) => {}
+            Err(Unavailable::Connecting) => return Ok(Some(Outcome::Done)),
+            Err(_) if !sync.state.holds_parents_in(&watcher.cluster) => {}
+            Err(cause) if remaining == Some(Duration::ZERO) => {
+                let message = format!("parents in {} keep the finalizer {}: {cause}", watcher.cluster, rule.finalizer);
+                sync.event(Severity::Warning, EventReason::Abandoned, &message);
             }
-            Err(_) => return Ok(Some(patience.map_or(Outcome::Done, Outcome::After))),
+            Err(_) => return Ok(Some(remaining.map_or(Outcome::Done, Outcome::After))),
         }
     }
     Ok(None)
 }
 
-/// Drops the abandoned children that have been dealt with, and the members that hold no parent of ours.
-fn forget_what_is_settled(run: &Run) {
-    let awaited_in = |member: &str| -> Option<HashSet<String>> {
-        let children = run.sites.access(Role::Children, member)?.ok()?.objects.all();
-        let awaited = children.into_iter().map(|child| Found::new(member, child)).filter(|child| !child.is_left());
-        Some(awaited.filter_map(|child| Some(child.metadata().label(marks::PARENT_UID)?.to_owned())).collect())
+/// Forgets the abandoned children that have been deleted or detached, and those to delete whose Member is gone.
+fn prune_abandoned(sync: &SyncContext, clusters: &Clusters) {
+    let parent_uids_in = |cluster: &ClusterRef| -> Option<HashSet<String>> {
+        let entries = clusters.availability(Role::Children, cluster)?.ok()?.selected.all();
+        let children = entries.iter().filter_map(|entry| cache::decode(cluster, entry));
+        let attached = children.filter(|child| !child.is_detached());
+        Some(attached.filter_map(|child| Some(child.metadata().label(marks::PARENT_UID)?.to_owned())).collect())
     };
-    let mut awaited = HashMap::new();
-    run.ledger.abandoned.lock().retain(|entry, _| {
-        match awaited.entry(entry.member.clone()).or_insert_with(|| awaited_in(&entry.member)) {
+    let mut parent_uids = HashMap::new();
+    sync.state.abandoned.lock().retain(|entry, _| {
+        match parent_uids.entry(entry.cluster.clone()).or_insert_with(|| parent_uids_in(&entry.cluster)) {
             Some(uids) => uids.contains(&entry.parent_uid),
-            None => entry.keep || entry.member.is_empty() || run.member(&entry.member).is_some(),
+            None => entry.keep || entry.cluster == ClusterRef::Hub || sync.member(&entry.cluster).is_some(),
         }
-    });
-    run.ledger.parent_members.lock().retain(|member| match run.sites.access(Role::Parents, member) {
-        Some(Ok(home)) => {
-            let mut parents = home.objects.all().into_iter().chain(home.everything.all());
-            let holds_any = parents.any(|parent| run.rule.holds(&parent.metadata));
-            if !holds_any && run.excludes(member) {
-                run.sites.close(Role::Parents, member);
-            }
-            holds_any
-        }
-        _ => run.member(member).is_some(),
     });
 }
 
-fn summarise(run: &Run) -> Summary {
+/// Forgets the members in which no parent has our finalizer, and stops watching those that are no longer selected.
+fn prune_parent_clusters(sync: &SyncContext, clusters: &Clusters) {
+    let holds_parents = |cluster: &ClusterRef| {
+        let Some(Ok(connection)) = clusters.availability(Role::Parents, cluster) else {
+            return sync.member(cluster).is_some();
+        };
+        let mut parents = connection.selected.all().into_iter().chain(connection.all.all());
+        let holds_any = parents.any(|parent| sync.rule.holds(&parent.metadata));
+        if !holds_any && sync.excludes(cluster) {
+            clusters.stop_watching(Role::Parents, cluster);
+        }
+        holds_any
+    };
+    sync.state.parent_clusters.lock().retain(|cluster| *cluster == ClusterRef::Hub || holds_parents(cluster));
+}
+
+fn summarize(sync: &SyncContext, clusters: &Clusters) -> Summary {
     let mut summary = Summary::default();
-    for site in run.sites.all() {
-        let Err(blocked) = site.access.lock().clone() else { continue };
-        if let Blocked::Refused(_, missing) = &blocked {
-            summary.permissions.extend(missing.iter().cloned());
-        }
-        summary.is_settling |= blocked == Blocked::Starting;
-        // A member that only might get children matters once a parent says so.
-        if run.needs(site.role, &site.member) && (site.role == Role::Parents || site.member.is_empty()) {
-            summary.problems[0].push(format!("{}: {blocked}", cluster_name(&site.member)));
-        }
+    for watcher in clusters.watchers() {
+        let Err(cause) = watcher.availability() else { continue };
+        // A member that only might get children is reported through the parents that wait for it.
+        let is_required = clusters.always_watches(watcher.role, &watcher.cluster)
+            && (watcher.role == Role::Parents || watcher.cluster == ClusterRef::Hub);
+        summary.add_cluster(&watcher.cluster, &cause, is_required);
     }
-    for (parent, record) in run.ledger.records.lock().iter() {
-        summary.count(parent, &record.state);
+    for (parent, state) in sync.state.parents.lock().iter() {
+        summary.add_parent(parent, &state.status);
     }
-    summary.status.abandoned = run.ledger.abandoned.lock().keys().cloned().collect();
-    summary.status.holds_hub_parents = run.ledger.holds_parents_in("");
-    summary.status.parent_members = run.ledger.parent_members.lock().iter().cloned().collect();
     summary
 }
 
-impl Summary {
-    fn count(&mut self, parent: &Place, state: &State) {
-        let mut list = |rank: usize, cause: &dyn std::fmt::Display| {
-            if self.problems[rank].len() < LISTED_LIMIT {
-                self.problems[rank].push(format!("{parent}: {cause}"));
-            }
-        };
-        match state {
-            State::Synced => self.status.synced += 1,
-            State::Unknown => {
-                self.status.pending += 1;
-                self.is_settling = true;
-            }
-            State::Pending(cause) => {
-                self.status.pending += 1;
-                list(2, cause);
-            }
-            State::Failing(problem) => {
-                self.status.failing += 1;
-                self.permissions.extend(problem.permission.clone());
-                list(1, &problem.message);
-            }
-            State::Orphaned(children) => {
-                for child in children {
-                    self.status.orphans += 1;
-                    list(3, &format_args!("it is gone, and its child {child} is not"));
-                }
-            }
-        }
-    }
-
-    fn finish(self, mut conditions: Vec<Condition>, generation: i64, is_deleting: bool) -> ChildSyncStatus {
-        let ChildSyncStatus { synced, pending, failing, .. } = self.status;
-        let reason = match () {
-            () if is_deleting => "Releasing",
-            () if failing == 0 && pending == 0 && self.problems[0].is_empty() => "Synced",
-            () if !self.permissions.is_empty() => "MissingPermissions",
-            () if failing > 0 => "ParentsFailing",
-            () if self.problems[0].is_empty() => "ParentsPending",
-            () => "ClusterUnavailable",
-        };
-        let problems = self.problems.iter().flatten().take(LISTED_LIMIT);
-        let problems: Vec<_> = problems.map(|problem| shortened(problem, PROBLEM_LIMIT)).collect();
-        let first = problems.first().map(|problem| format!("; {problem}")).unwrap_or_default();
-        let message = format!("{synced} of {} parents are synced{first}", synced + pending + failing);
-        Condition::observed(READY, reason == "Synced", reason, &message, generation)
-            .set_in(&mut conditions, Timestamp::now());
-        let missing_permissions = self.permissions.into_iter().take(2 * LISTED_LIMIT).collect();
-        ChildSyncStatus { conditions, problems, missing_permissions, ..self.status }
-    }
+/// Adds what a worker reads back from the status after a restart.
+fn add_persistent_state(sync: &SyncContext, status: &mut ChildSyncStatus) {
+    status.abandoned = sync.state.abandoned.lock().keys().cloned().collect();
+    let clusters = sync.state.parent_clusters.lock();
+    status.holds_hub_parents = clusters.contains(&ClusterRef::Hub);
+    status.parent_members = clusters.iter().filter_map(ClusterRef::member).map(Into::into).collect();
 }

@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::marks::{PARENT_UID, SYNC};
 use crate::{api::child_sync::ChildSyncSpec, rules::cause::Cause};
 
+/// Searches from `spec` through the `others`, and describes the first path that leads back to it.
 pub fn find(name: &str, spec: &ChildSyncSpec, others: &[(String, ChildSyncSpec)]) -> Option<Cause> {
     let mut unvisited: Vec<_> = others.iter().filter(|(other, _)| other != name).collect();
     let mut reached = vec![(name, spec, name.to_owned())];
@@ -26,22 +27,23 @@ pub fn find(name: &str, spec: &ChildSyncSpec, others: &[(String, ChildSyncSpec)]
 fn feeds(from_name: &str, from: &ChildSyncSpec, to: &ChildSyncSpec) -> bool {
     to.parent.is_kind(from.child.api_version(), from.child.kind())
         && to.parent.location == from.child_location()
-        && (to.parent.namespace.is_empty() || can_be_in(from, &to.parent.namespace))
+        && to.parent.namespace.as_ref().is_none_or(|namespace| can_be_in(from, namespace))
         && can_be_selected(from_name, from, to)
 }
 
+/// Whether `spec` can put a child in `namespace`.
 fn can_be_in(spec: &ChildSyncSpec, namespace: &String) -> bool {
     match spec.child.literal_namespace() {
         Some(literal) => literal == namespace,
         None => {
-            spec.parent.namespace.is_empty()
-                || spec.parent.namespace == *namespace
+            spec.parent.namespace.as_ref().is_none_or(|only| only == namespace)
                 || spec.child.allowed_namespaces.contains(namespace)
         }
     }
 }
 
-/// Drops the requirements on labels that depend on the parent, and tries the rest.
+/// Whether the parent selector of `to` can match a child of `from`. A label that depends on the parent may have any
+/// value, so requirements on it count as met.
 fn can_be_selected(from_name: &str, from: &ChildSyncSpec, to: &ChildSyncSpec) -> bool {
     let written = &from.child.template["metadata"]["labels"];
     let literal = |value: &Value| value.as_str().filter(|text| !text.contains("${")).map(str::to_owned);
@@ -49,8 +51,8 @@ fn can_be_selected(from_name: &str, from: &ChildSyncSpec, to: &ChildSyncSpec) ->
         .filter_map(|(key, value)| Some((key.clone(), literal(value)?)))
         .collect();
     known.extend([(SYNC.into(), from_name.into()), (PARENT_UID.into(), "any".into())]);
-    let is_open = from.child.copy_labels || written.is_string() || from.decided_by.is_some();
-    let is_known = |key: &String| known.contains_key(key) || (!is_open && written.get(key).is_none());
+    let may_have_any_label = from.child.copy_labels || written.is_string() || from.decided_by.is_some();
+    let is_known = |key: &String| known.contains_key(key) || (!may_have_any_label && written.get(key).is_none());
     let mut selector = to.parent.selector.clone();
     selector.match_labels.retain(|key, _| is_known(key));
     selector.match_expressions.retain(|requirement| is_known(&requirement.key));

@@ -1,4 +1,4 @@
-//! The decisions that a ChildSync takes for each parent. This is public, and so names none of our other types.
+//! The decisions that a ChildSync takes for each parent. This is the library's public API, so it uses no internal type.
 
 use std::{collections::BTreeMap, fmt, sync::Arc};
 
@@ -24,12 +24,12 @@ impl<'a> Parent<'a> {
     }
 }
 
-/// Which cluster holds a parent's child, how to find, make and update it, and what flows back.
+/// Which cluster holds a parent's child, how to find, make and update it, and what to set on the parent.
 ///
 /// A ChildSync's expressions are one implementation. The ChildSync object bounds every implementation: an answer
 /// outside its members, namespaces or kind is refused. Finalizers, ownership, moves and deletion are not decisions.
 ///
-/// Methods run on a blocking thread, on every pass, and must give the same answer for the same input. An error or a
+/// Methods run on a blocking thread, on every reconcile, and must give the same answer for the same input. An error or a
 /// panic fails that parent alone.
 pub trait Decisions: Send + Sync + 'static {
     /// The name of the Member that holds the child; `None` for the hub.

@@ -1,4 +1,4 @@
-//! What a ChildSync stores on parents and children. Names and values are a stored format.
+//! The finalizers, labels and annotations that a ChildSync stores on parents and children. All are a stored format.
 
 use std::fmt;
 
@@ -8,15 +8,16 @@ use serde_json::json;
 pub use crate::api::marks::{KEEP_CHILDREN, ORIGIN, PARENT_UID, REFERENCE, SYNC};
 use crate::api::{
     Key, Metadata, capi,
+    child_sync::{ClusterRef, empty_as_none},
     marks::{CHILDREN_FINALIZER_PREFIX, PLACEMENT_PREFIX},
 };
 
-/// The finalizer of an orphan-style deletion, which the garbage collector soon takes off.
+/// The finalizer that `--cascade=orphan` adds. The garbage collector soon removes it.
 pub const ORPHAN_FINALIZER: &str = "orphan";
 pub const VERSION: u32 = 1;
 
-/// Bounds the calls that a forged placement can cause.
-const PLACES_LIMIT: usize = 16;
+/// Bounds the calls that a forged placement annotation can cause.
+const PLACEMENTS_LIMIT: usize = 16;
 
 pub fn finalizer(sync: &str) -> String {
     format!("{CHILDREN_FINALIZER_PREFIX}{sync}")
@@ -39,17 +40,18 @@ pub fn keeps_children(parent: &Metadata) -> bool {
         || parent.annotation(KEEP_CHILDREN) == Some("true")
 }
 
-/// Where an object is. An empty member is the hub.
+/// Identifies a parent or a child across clusters.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Place {
-    pub member: String,
+pub struct ObjectRef {
+    #[serde(rename = "member")]
+    pub cluster: ClusterRef,
     pub namespace: String,
     pub name: String,
 }
 
-impl Place {
-    pub fn new(member: &str, key: Key) -> Self {
-        Self { member: member.into(), namespace: key.namespace, name: key.name }
+impl ObjectRef {
+    pub fn new(cluster: ClusterRef, key: Key) -> Self {
+        Self { cluster, namespace: key.namespace, name: key.name }
     }
 
     pub fn key(&self) -> Key {
@@ -57,18 +59,13 @@ impl Place {
     }
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for ObjectRef {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} in {}", self.key(), cluster_name(&self.member))
+        write!(f, "{} in {}", self.key(), self.cluster)
     }
 }
 
-/// A cluster as messages name it.
-pub fn cluster_name(member: &str) -> String {
-    if member.is_empty() { "the hub".into() } else { format!("member {member}") }
-}
-
-/// A child's parent, with multicluster-controller's keys in its order.
+/// A child's reference to its parent. The keys and their order are multicluster-controller's.
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Reference {
@@ -78,7 +75,9 @@ pub struct Reference {
     pub uid: String,
     pub controller: bool,
     pub block_owner_deletion: bool,
-    pub cluster_name: String,
+    /// The name of the parent's Member, or of the hub. Other tools may leave it out for the hub.
+    #[serde(with = "empty_as_none")]
+    pub cluster_name: Option<String>,
     pub namespace: String,
 }
 
@@ -86,26 +85,35 @@ impl Reference {
     pub fn of(child: &Metadata) -> Option<Self> {
         serde_json::from_str(child.annotation(REFERENCE)?).ok()
     }
+
+    /// Whether the parent is on the hub that has this name.
+    pub fn is_on_hub(&self, hub: &str) -> bool {
+        self.cluster_name.as_ref().is_none_or(|name| name == hub)
+    }
 }
 
-/// Who put a child where. A copy of a child names another place than its own, and so is known for a copy.
+/// Records which ChildSync wrote a child, where, and with what content.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Origin {
     pub version: u32,
     pub hub: String,
     pub sync: String,
-    /// Empty once the child has been left on purpose.
-    pub sync_uid: String,
+    /// `None` once the child is detached, that is, kept on purpose after its parent went.
+    #[serde(with = "empty_as_none")]
+    pub sync_uid: Option<String>,
     /// The identity of the parent's cluster.
     pub parent_cluster: Option<String>,
-    pub place: Place,
-    /// It was found under a name of its own, which it keeps.
+    /// The object that this was written on. A copy of the child still names the original here.
+    #[serde(rename = "place")]
+    pub child: ObjectRef,
+    /// The child was adopted under another name than the template's, and keeps that name.
     pub adopted: bool,
     /// `<hub>/<sync>` of each ChildSync that led to the parent.
     pub via: Vec<String>,
-    /// Of the content last written.
-    pub hash: String,
+    /// The digest of the manifest last written. `None` for a child that was adopted and never updated.
+    #[serde(with = "empty_as_none")]
+    pub hash: Option<String>,
 }
 
 impl Origin {
@@ -114,28 +122,30 @@ impl Origin {
     }
 }
 
-/// A place where a parent's child may be, with its cluster's identity at the time.
+/// A parent's record of where a child of its may be.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Placed {
+pub struct Placement {
     #[serde(flatten)]
-    pub place: Place,
+    pub child: ObjectRef,
+    /// The identity of the child's cluster when this was recorded.
     pub identity: Option<String>,
 }
 
-/// Where to look for a parent's children. Whoever writes the parent can write this, so it proves nothing.
-pub fn placement(parent: &Metadata, sync: &str) -> Option<Vec<Placed>> {
+/// Where to look for a parent's children. Anyone who can write the parent can write this, so it proves no ownership.
+pub fn placements(parent: &Metadata, sync: &str) -> Option<Vec<Placement>> {
     #[derive(Deserialize)]
     struct Stored {
         version: u32,
-        places: Vec<Placed>,
+        places: Vec<Placement>,
     }
     let Stored { version, mut places } = serde_json::from_str(parent.annotation(&placement_key(sync))?).ok()?;
-    places.drain(..places.len().saturating_sub(PLACES_LIMIT));
+    places.drain(..places.len().saturating_sub(PLACEMENTS_LIMIT));
     (version == VERSION).then_some(places)
 }
 
-pub fn placement_text(places: &[Placed]) -> String {
-    json!({"version": VERSION, "places": places}).to_string()
+/// The value of the annotation that [`placements`] reads.
+pub fn placements_text(placements: &[Placement]) -> String {
+    json!({"version": VERSION, "places": placements}).to_string()
 }
 
 /// Compact JSON with the fields in their declared order.

@@ -1,100 +1,23 @@
-//! The rules of a ChildSync: what its spec may be, which objects are its parents and children, and what a child is.
+//! The rules of a ChildSync: what its spec may be, which objects are its parents and children, and what a child holds.
 //!
-//! [`decisions`] are open to other implementations. [`child`] bounds their answers, and [`plan`] never asks them.
+//! A custom binary can supply its own [`decisions`]. [`desired`] checks their answers against the ChildSync's limits,
+//! and [`ownership`] and [`plan`], which decide every delete, never consult them.
 
-pub mod child;
 mod cycles;
 pub mod decisions;
-pub mod drift;
+pub mod desired;
 pub mod marks;
+pub mod ownership;
+pub mod patch;
 pub mod plan;
+mod rule;
 mod templates;
 mod validate;
 
-use std::{sync::Arc, time::Duration};
-
-pub use self::validate::{validate, validate_change};
-use self::{
-    decisions::{Decisions, Implementations},
-    templates::Templates,
+pub use self::{
+    rule::{Rule, active_spec, decisions_of, wants_child},
+    validate::{validate, validate_change},
 };
-use super::{cause::Cause, duration::parse_duration, expression::Template};
-use crate::api::{
-    Metadata, Object, capi,
-    child_sync::{ChildSyncSpec, ChildSyncStatus, FINALIZER, INVALID_SPEC},
-};
-
-const DEFAULT_SWEEP_AFTER: Duration = Duration::from_mins(10);
-
-/// One generation of a ChildSync, on one hub.
-pub struct Rule {
-    pub name: String,
-    pub uid: String,
-    pub hub: String,
-    pub spec: ChildSyncSpec,
-    pub finalizer: String,
-    pub abandon_after: Option<Duration>,
-    pub sweep_after: Duration,
-    impersonate: Result<Option<Template>, Vec<Cause>>,
-}
-
-impl Rule {
-    /// Takes any spec, since an invalid ChildSync must still release its parents when it is deleted.
-    pub fn new(sync: &Metadata, spec: ChildSyncSpec, hub: &str) -> Self {
-        let duration = |text: &Option<String>| parse_duration("", text.as_ref()?).ok();
-        Self {
-            name: sync.name.clone(),
-            uid: sync.uid.clone(),
-            hub: hub.into(),
-            finalizer: marks::finalizer(&sync.name),
-            abandon_after: duration(&spec.abandon_after),
-            sweep_after: duration(&spec.sweep_after).unwrap_or(DEFAULT_SWEEP_AFTER),
-            impersonate: impersonation(&spec),
-            spec,
-        }
-    }
-
-    /// The user that writes the children of parents in a cluster.
-    pub fn writer(&self, parent_cluster: &str) -> Result<Option<String>, Cause> {
-        let template = self.impersonate.as_ref().map_err(|_| Cause::new("spec.child.impersonate", "is invalid"))?;
-        template.as_ref().map(|user| user.render_string(&[("parentCluster", &parent_cluster.into())])).transpose()
-    }
-
-    /// Whether an object still has to be released.
-    pub fn holds(&self, parent: &Metadata) -> bool {
-        parent.has_finalizer(&self.finalizer)
-    }
-
-    /// Whether an error about a write could quote a Secret.
-    pub fn handles_secrets(&self) -> bool {
-        self.spec.parent.is_kind("v1", "Secret") || self.spec.child.is_kind("v1", "Secret")
-    }
-}
-
-fn impersonation(spec: &ChildSyncSpec) -> Result<Option<Template>, Vec<Cause>> {
-    let compile = |user: &String| Template::compile_str(user, "spec.child.impersonate", &["parentCluster"]);
-    spec.child.impersonate.as_ref().map(compile).transpose()
-}
-
-/// The implementation that a spec asks for.
-pub fn decisions_of(spec: &ChildSyncSpec, built_in: &Implementations) -> Result<Arc<dyn Decisions>, Vec<Cause>> {
-    let Some(name) = &spec.decided_by else { return Ok(Arc::new(Templates::compile(spec)?)) };
-    let problem = || format!("this binary has no implementation named {name:?}; run the one that has");
-    built_in.0.get(name).cloned().ok_or_else(|| vec![Cause::new("spec.decidedBy", problem())])
-}
-
-/// Whether an object of the parent kind should have a child.
-pub fn wants_child(spec: &ChildSyncSpec, parent: &Metadata) -> bool {
-    let is_inside = spec.parent.covers(&parent.namespace);
-    is_inside && spec.parent.selector.matches(&parent.labels) && !parent.is_deleting() && !capi::is_moving(parent)
-}
-
-/// The spec of a ChildSync whose marks admission may add, because the controller is bound to take them off again.
-pub fn spec_in_force(sync: &Object) -> Option<ChildSyncSpec> {
-    let status = sync.status::<ChildSyncStatus>().ok().filter(|status| status.holds_hub_parents)?;
-    let is_invalid = status.conditions.iter().any(|condition| condition.reason.as_deref() == Some(INVALID_SPEC));
-    (sync.metadata.has_finalizer(FINALIZER) && !sync.metadata.is_deleting() && !is_invalid).then(|| sync.spec().ok())?
-}
 
 #[cfg(test)]
 mod tests;

@@ -1,143 +1,93 @@
-//! Whose child an object is, and what becomes of it. Every delete that a ChildSync makes is decided here.
-
-use std::sync::Arc;
+//! Decides what to do with a parent, and which of its children to keep or delete.
 
 use super::{
-    Rule,
-    marks::{self, Origin, Place, Placed, Reference},
+    marks::{self, ObjectRef, Placement},
+    ownership::Child,
+    rule::{Rule, wants_child},
 };
 use crate::api::{
-    Key, Metadata, Object,
+    Metadata,
     child_sync::{Location, Orphans},
 };
 
-/// An object that counts as a parent's child.
-#[derive(Clone, Debug)]
-pub struct Found {
-    pub place: Place,
-    pub object: Arc<Object>,
-    pub origin: Option<Origin>,
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ParentAction {
+    /// Create or update its child.
+    Sync,
+    /// Delete or detach its children, and then remove the finalizer.
+    Finalize,
+    /// Remove the finalizer, and leave its children as they are.
+    Release,
+    /// It is gone or is no parent any more, so the children that name it are orphans.
+    HandleOrphans,
+    Forget,
 }
 
-impl Found {
-    pub fn new(member: &str, object: Arc<Object>) -> Self {
-        Self { place: Place::new(member, object.key()), origin: Origin::of(&object.metadata), object }
-    }
-
-    pub fn metadata(&self) -> &Metadata {
-        &self.object.metadata
-    }
-
-    /// Its origin, unless it is a copy of the object that we wrote that on.
-    fn own_origin(&self) -> Option<&Origin> {
-        self.origin.as_ref().filter(|origin| origin.place == self.place)
-    }
-
-    /// It was left on purpose. A parent may adopt it, and nothing else touches it.
-    pub fn is_left(&self) -> bool {
-        self.origin.as_ref().is_some_and(|origin| origin.sync_uid.is_empty())
-    }
-
-    /// Whether it can be the child that belongs at `target`.
-    fn serves(&self, target: &Place) -> bool {
-        let is_beside = self.place.member == target.member && self.place.namespace == target.namespace;
-        let has_own_name = self.origin.is_none() || self.own_origin().is_some_and(|origin| origin.adopted);
-        self.place == *target || (is_beside && has_own_name)
+/// `only_release` is set while the ChildSync is being deleted, and when it no longer selects the parent's Member.
+pub fn parent_action(rule: &Rule, parent: Option<&Metadata>, only_release: bool) -> ParentAction {
+    match parent {
+        Some(parent) if only_release && rule.holds(parent) => ParentAction::Release,
+        _ if only_release => ParentAction::Forget,
+        Some(parent) if wants_child(&rule.spec, parent) => ParentAction::Sync,
+        Some(parent) if rule.holds(parent) => ParentAction::Finalize,
+        _ => ParentAction::HandleOrphans,
     }
 }
 
-/// The child among those found: the one that we already keep, else the one with the right name, else the oldest.
-pub fn current<'a>(found: &'a [Found], target: &Place) -> Option<&'a Found> {
-    found.iter().filter(|found| found.serves(target)).min_by_key(|found| {
-        (found.own_origin().is_none(), found.place != *target, found.metadata().creation_timestamp, &found.place)
+/// Picks the child to keep: one that we have written, else the one with the right name, else the oldest.
+pub fn current_child<'a>(children: &'a [Child], target: &ObjectRef) -> Option<&'a Child> {
+    children.iter().filter(|child| child.satisfies(target)).min_by_key(|child| {
+        (child.own_origin().is_none(), child.id != *target, child.metadata().creation_timestamp, &child.id)
     })
 }
 
-/// What is known of a parent that no longer holds its children with a finalizer.
-pub struct Departed<'a> {
-    /// The object under the parent's name, if there is one.
+/// Whether we put this child where its parent no longer wants it. Any other extra child is a duplicate.
+pub fn is_superseded(rule: &Rule, child: &Child, target: &ObjectRef, recorded: &[Placement]) -> bool {
+    let was_target = |placement: &Placement| placement.child != *target && child.satisfies(&placement.child);
+    let is_recorded = child.own_origin().is_some() && !child.is_detached() && recorded.iter().any(was_target);
+    !child.satisfies(target) && (child.is_written_by(rule) || is_recorded)
+}
+
+/// What is known of an orphan's parent, which no longer has our finalizer.
+pub struct FormerParent<'a> {
+    /// The object under the parent's name, if there is one. It may be a new object.
     pub live: Option<&'a Metadata>,
-    /// The identity of its cluster.
-    pub cluster: Option<&'a str>,
-    /// Whether the child's own parent was released to keep it (`true`) or to delete it (`false`).
-    pub released_to_keep: Option<bool>,
-    /// Whether the child's own parent vanished just after it got the finalizer.
-    pub has_slipped: bool,
+    /// The present identity of the parent's cluster.
+    pub cluster_identity: Option<&'a str>,
+    /// Whether the parent was to keep its children, if that was recorded when it was deleted.
+    pub keeps_children: Option<bool>,
+    /// Whether the parent was deleted just as we added the finalizer, which then had no effect.
+    pub escaped_finalizer: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fate {
+pub enum OrphanAction {
     Ignore,
-    Leave,
+    /// Mark it as kept on purpose.
+    Detach,
     Delete,
     Report,
-    /// Report, and delete after the grace period.
+    /// Report it, and delete it after `sweepAfter`.
     Sweep,
 }
 
-impl Rule {
-    /// The parent that an object's marks name, if they are this ChildSync's.
-    pub fn parent_of(&self, child: &Metadata) -> Option<Place> {
-        let named = Reference::of(child).filter(|named| self.spec.parent.is_kind(&named.api_version, &named.kind))?;
-        let member = match self.spec.parent.location {
-            Location::Hub => ["", &self.hub].contains(&named.cluster_name.as_str()).then_some(""),
-            Location::Members => Some(named.cluster_name.as_str()).filter(|name| !name.is_empty()),
-        };
-        let parent = Place::new(member?, Key::new(named.namespace, named.name));
-        (self.spec.parent.covers(&parent.namespace) && !self.is_anothers(child)).then_some(parent)
-    }
-
-    fn is_anothers(&self, child: &Metadata) -> bool {
-        match child.annotation(marks::ORIGIN) {
-            Some(_) => Origin::of(child).is_none_or(|origin| origin.hub != self.hub || origin.sync != self.name),
-            None => child.label(marks::SYNC).is_some_and(|sync| sync != self.name),
-        }
-    }
-
-    /// Whether an object under the name that the child has or had is the child, even if it has lost some marks.
-    pub fn recognises(&self, at: &Place, parent_uid: &str, object: &Metadata) -> bool {
-        let has_labels =
-            object.label(marks::SYNC) == Some(&self.name) && object.label(marks::PARENT_UID) == Some(parent_uid);
-        match Reference::of(object) {
-            Some(_) => self.parent_of(object).as_ref() == Some(at),
-            None => has_labels && !self.is_anothers(object),
-        }
-    }
-
-    /// Whether an object that the custom selector found may be taken as the child.
-    pub fn may_adopt(&self, at: &Place, parent_uid: &str, object: &Metadata) -> bool {
-        let is_unclaimed = object.annotation(marks::REFERENCE).is_none() && !self.is_anothers(object);
-        object.uid != parent_uid && (is_unclaimed || self.recognises(at, parent_uid, object))
-    }
-
-    pub fn made(&self, child: &Found) -> bool {
-        child.own_origin().is_some_and(|origin| origin.sync_uid == self.uid)
-    }
-
-    /// Whether we put this child where its parent no longer wants it. Any other extra child is a duplicate.
-    pub fn is_superseded(&self, child: &Found, target: &Place, recorded: &[Placed]) -> bool {
-        let is_near = |placed: &Placed| placed.place != *target && child.serves(&placed.place);
-        let is_recorded = child.own_origin().is_some() && !child.is_left() && recorded.iter().any(is_near);
-        !child.serves(target) && (self.made(child) || is_recorded)
-    }
-
-    pub fn fate(&self, child: &Found, parent: &Departed<'_>) -> Fate {
-        let is_own_parent = |live: &Metadata| child.metadata().label(marks::PARENT_UID) == Some(&live.uid);
-        // A rebuilt hub has another ChildSync. A rebuilt member shows only in its identity.
-        let would_show_rebuild = parent.cluster.is_some() || self.spec.parent.location == Location::Hub;
-        let is_same_cluster = would_show_rebuild
-            && child.origin.as_ref().is_some_and(|it| it.parent_cluster.as_deref() == parent.cluster);
-        let sweeps = self.spec.orphans == Orphans::Delete && self.made(child) && is_same_cluster;
-        match (parent.released_to_keep, parent.live) {
-            _ if child.is_left() || child.metadata().is_deleting() => Fate::Ignore,
-            (Some(true), _) => Fate::Leave,
-            (Some(false), _) => Fate::Delete,
-            (None, Some(live)) if is_own_parent(live) && marks::keeps_children(live) => Fate::Leave,
-            // It left the selector and lost the finalizer in one write.
-            (None, Some(live)) if is_own_parent(live) && !live.is_deleting() && self.made(child) => Fate::Delete,
-            (None, _) if parent.has_slipped && is_same_cluster => Fate::Delete,
-            (None, None) if sweeps => Fate::Sweep,
-            (None, _) => Fate::Report,
-        }
+pub fn orphan_action(rule: &Rule, child: &Child, parent: &FormerParent<'_>) -> OrphanAction {
+    let is_own_parent = |live: &Metadata| child.metadata().label(marks::PARENT_UID) == Some(&live.uid);
+    // A rebuilt cluster has lost its parents without deleting them. On a rebuilt hub the ChildSync has a new UID, but
+    // a rebuilt member shows only in its identity.
+    let would_show_rebuild = parent.cluster_identity.is_some() || rule.spec.parent.location == Location::Hub;
+    let is_same_cluster = would_show_rebuild
+        && child.origin.as_ref().is_some_and(|origin| origin.parent_cluster.as_deref() == parent.cluster_identity);
+    let is_ours = child.is_written_by(rule);
+    match (parent.keeps_children, parent.live) {
+        _ if child.is_detached() || child.metadata().is_deleting() => OrphanAction::Ignore,
+        (Some(true), _) => OrphanAction::Detach,
+        (Some(false), _) => OrphanAction::Delete,
+        (None, Some(live)) if is_own_parent(live) && marks::keeps_children(live) => OrphanAction::Detach,
+        // The parent stopped matching the selector and lost the finalizer in one write.
+        (None, Some(live)) if is_own_parent(live) && !live.is_deleting() && is_ours => OrphanAction::Delete,
+        (None, _) if parent.escaped_finalizer && is_same_cluster => OrphanAction::Delete,
+        (None, None) if rule.spec.orphans == Orphans::Delete && is_ours && is_same_cluster => OrphanAction::Sweep,
+        (None, _) => OrphanAction::Report,
     }
 }

@@ -16,11 +16,12 @@ const WITH_CHILD: &[&str] = &["parent", "parentCluster", "child"];
 pub struct Templates {
     member: Template,
     selector: Template,
+    /// How many labels `spec.child.selector` names.
     selector_len: usize,
     child: Template,
     update: Update,
     parent_patch: Template,
-    /// `parentPatch` as it was written, which says what fields it owns.
+    /// `parentPatch` as it was written, to tell which of the parent's fields it manages.
     parent_patch_source: Value,
 }
 
@@ -33,25 +34,23 @@ impl Templates {
             Template::compile(&spec.parent_patch, "spec.parentPatch", WITH_CHILD),
         ];
         match compiled {
-            [Ok(member), Ok(selector), Ok(child), Ok(parent_patch)] => {
-                let (update, parent_patch_source) = (spec.child.update, spec.parent_patch.clone());
-                Ok(Self {
-                    member,
-                    selector,
-                    selector_len: spec.child.selector.len(),
-                    child,
-                    update,
-                    parent_patch,
-                    parent_patch_source,
-                })
-            }
+            [Ok(member), Ok(selector), Ok(child), Ok(parent_patch)] => Ok(Self {
+                member,
+                selector,
+                selector_len: spec.child.selector.len(),
+                child,
+                update: spec.child.update,
+                parent_patch,
+                parent_patch_source: spec.parent_patch.clone(),
+            }),
             failed => Err(failed.into_iter().filter_map(Result::err).flatten().collect()),
         }
     }
 }
 
 fn render(template: &Template, parent: Parent<'_>, child: Option<&Value>) -> Result<Value, Error> {
-    let (cluster, child) = (parent.cluster.into(), child.unwrap_or(&Value::Null));
+    let cluster = parent.cluster.into();
+    let child = child.unwrap_or(&Value::Null);
     Ok(template.render(&[("parent", parent.object), ("parentCluster", &cluster), ("child", child)])?)
 }
 
@@ -68,7 +67,7 @@ impl Decisions for Templates {
     fn selector(&self, parent: Parent<'_>) -> Result<BTreeMap<String, String>, Error> {
         let labels: BTreeMap<String, String> = serde_json::from_value(render(&self.selector, parent, None)?)
             .map_err(|_| "spec.child.selector: every result must be a string")?;
-        // With a label left out, the others would find more than was meant.
+        // If an optional label is missing, the remaining labels could match other parents' children.
         Ok(if labels.len() == self.selector_len { labels } else { BTreeMap::new() })
     }
 
@@ -87,8 +86,9 @@ impl Decisions for Templates {
     }
 }
 
-/// Makes a merge patch remove what its `source` once set and now leaves out. With `replaces`, a map that comes from
-/// one expression replaces the `present` one.
+/// Adds nulls to the `rendered` merge patch for the `present` fields that its `source` names and that rendered to nothing.
+///
+/// With `replaces`, a map that comes from a single expression also loses the present keys that it lacks.
 fn remove_stale(rendered: &mut Value, source: &Value, present: &Value, replaces: bool) {
     let (Some(rendered), Some(present)) = (rendered.as_object_mut(), present.as_object()) else { return };
     for (key, present) in present {

@@ -1,18 +1,22 @@
-use std::sync::Arc;
+//! Tests of the ChildSync rules.
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::{
     Rule,
-    child::{Wanted, split_parent_patch},
     decisions::{Decisions, Parent},
-    drift,
-    marks::{self, Origin, Place, Placed},
-    plan::{self, Departed, Fate, Found},
+    desired::{DecisionError, DesiredChild, lineage, render},
+    marks::{self, ObjectRef, Origin, Placement},
+    ownership::{Child, is_child_of, may_adopt, parent_of},
+    patch::{ParentPatch, child_marks},
+    plan::{FormerParent, OrphanAction, ParentAction, current_child, is_superseded, orphan_action, parent_action},
     templates::Templates,
     validate,
 };
-use crate::api::{Key, Metadata, child_sync::ChildSyncSpec};
+use crate::api::{
+    Key, Metadata,
+    child_sync::{ChildSyncSpec, ClusterRef},
+};
 
 fn spec(changes: &Value) -> ChildSyncSpec {
     let mut spec = json!({
@@ -28,26 +32,37 @@ fn rule(changes: &Value) -> Rule {
     Rule::new(&Metadata { name: "s".into(), uid: "sync-uid".into(), ..Metadata::default() }, spec(changes), "hub")
 }
 
-fn place(member: &str, name: &str) -> Place {
-    Place::new(member, Key::new("team", name))
+fn on_hub(name: &str) -> ObjectRef {
+    ObjectRef::new(ClusterRef::Hub, Key::new("team", name))
 }
 
-fn wanted(changes: &Value, parent: &Value) -> Result<Wanted, String> {
-    let (rule, metadata): (_, Metadata) = (rule(changes), serde_json::from_value(parent["metadata"].clone()).unwrap());
-    let decided = rule.decide(&Templates::compile(&rule.spec).unwrap(), Parent::new(parent, ""))?;
-    rule.shape(&decided, &Place::new("", metadata.key()), &metadata, true)
+fn in_member(member: &str, name: &str) -> ObjectRef {
+    ObjectRef::new(ClusterRef::Member(member.into()), Key::new("team", name))
 }
 
-fn origin(at: &Place) -> Origin {
-    let (hub, sync, sync_uid) = ("hub".into(), "s".into(), "sync-uid".into());
-    Origin { version: marks::VERSION, hub, sync, sync_uid, place: at.clone(), ..Origin::default() }
+fn desired(changes: &Value, parent: &Value) -> Result<DesiredChild, DecisionError> {
+    let rule = rule(changes);
+    let metadata: Metadata = serde_json::from_value(parent["metadata"].clone()).unwrap();
+    let rendered = render(&rule, &Templates::compile(&rule.spec).unwrap(), Parent::new(parent, ""))?;
+    DesiredChild::new(&rule, &rendered, &ObjectRef::new(ClusterRef::Hub, metadata.key()), &metadata, true)
+}
+
+fn origin(at: &ObjectRef) -> Origin {
+    Origin {
+        version: marks::VERSION,
+        hub: "hub".into(),
+        sync: "s".into(),
+        sync_uid: Some("sync-uid".into()),
+        child: at.clone(),
+        ..Origin::default()
+    }
 }
 
 /// A child of the hub's `team/p`.
-fn child(at: &Place, origin: Option<Origin>) -> Found {
+fn child(at: &ObjectRef, origin: Option<Origin>) -> Child {
     let mut object = json!({"metadata": {"name": at.name, "namespace": at.namespace}});
-    json_patch::merge(&mut object, &rule(&json!({})).child_marks(&place("", "p"), "p-uid", origin.as_ref()));
-    Found::new(&at.member, Arc::new(serde_json::from_value(object).unwrap()))
+    json_patch::merge(&mut object, &child_marks(&rule(&json!({})), &on_hub("p"), "p-uid", origin.as_ref()));
+    Child::new(&at.cluster, serde_json::from_value(object).unwrap(), Map::new())
 }
 
 #[test]
@@ -70,7 +85,7 @@ fn each_mistake_names_its_field() {
 }
 
 #[test]
-fn a_rule_on_one_kind_is_sound_only_if_its_children_cannot_be_selected() {
+fn a_rule_on_one_kind_is_valid_only_if_its_children_cannot_be_selected() {
     let not_ours = json!({"matchExpressions": [{"key": marks::SYNC, "operator": "NotIn", "values": ["s"]}]});
     let cases = [
         (json!({}), json!({}), true),
@@ -88,27 +103,31 @@ fn a_rule_on_one_kind_is_sound_only_if_its_children_cannot_be_selected() {
 
 #[test]
 fn a_descendant_of_our_own_child_gets_no_child() {
-    let at = place("edge", "c");
+    let at = in_member("edge", "c");
     let through_another = Origin { sync: "other".into(), via: vec!["hub/s".into()], ..origin(&at) };
-    assert!(rule(&json!({})).lineage(child(&at, Some(through_another)).metadata()).unwrap_err().contains("descends"));
+    assert!(matches!(
+        lineage(&rule(&json!({})), child(&at, Some(through_another)).metadata()),
+        Err(DecisionError::FeedsItself)
+    ));
     let anothers = child(&at, Some(Origin { sync: "other".into(), ..origin(&at) }));
-    assert_eq!(rule(&json!({})).lineage(anothers.metadata()).unwrap(), ["hub/other"]);
+    assert_eq!(lineage(&rule(&json!({})), anothers.metadata()).unwrap(), ["hub/other"]);
 }
 
 #[test]
 fn the_default_name_is_stored_so_it_must_not_change() {
     let parent = json!({"metadata": {"namespace": "team", "name": format!("9.{}", "x".repeat(200))}});
-    assert_eq!(wanted(&json!({}), &parent).unwrap().place.name, format!("c9-{}-59c0efdf4b", "x".repeat(38)));
+    assert_eq!(desired(&json!({}), &parent).unwrap().target.name, format!("c9-{}-59c0efdf4b", "x".repeat(38)));
 }
 
 #[test]
 fn a_namespace_is_the_parents_or_an_allowed_one() {
     let changes =
         json!({"child": {"allowedNamespaces": ["shared"], "template": {"metadata": {"namespace": "${parent.to}"}}}});
-    let sent_to =
-        |to: &str| wanted(&changes, &json!({"metadata": {"namespace": "team"}, "to": to})).map(|it| it.place.namespace);
+    let sent_to = |to: &str| {
+        desired(&changes, &json!({"metadata": {"namespace": "team"}, "to": to})).map(|it| it.target.namespace)
+    };
     assert_eq!([sent_to("team").unwrap(), sent_to("shared").unwrap()], ["team", "shared"]);
-    assert!(sent_to("kube-system").unwrap_err().contains("allowedNamespaces"));
+    assert!(sent_to("kube-system").unwrap_err().to_string().contains("allowedNamespaces"));
 }
 
 #[test]
@@ -117,13 +136,16 @@ fn marks_are_copied_in_neither_direction() {
     let parent =
         json!({"metadata": {"namespace": "team", "labels": labels, "annotations": {"placement.hubtender.dev/s": ""}}});
     let template = json!({"metadata": {"annotations": "${parent.metadata.annotations}"}});
-    let body = wanted(&json!({"child": {"copyLabels": true, "template": template}}), &parent).unwrap().body;
-    assert_eq!(body["metadata"], json!({"namespace": "team", "labels": {"app": "web"}, "annotations": {}}));
-    assert_eq!(split_parent_patch(&parent).0, json!({"metadata": {"labels": {"app": "web"}, "annotations": {}}}));
+    let manifest = desired(&json!({"child": {"copyLabels": true, "template": template}}), &parent).unwrap().manifest;
+    assert_eq!(manifest["metadata"], json!({"namespace": "team", "labels": {"app": "web"}, "annotations": {}}));
+    assert_eq!(
+        ParentPatch::new(&json!({}), &parent).metadata.unwrap(),
+        json!({"metadata": {"labels": {"app": "web"}, "annotations": {}}})
+    );
 }
 
 #[test]
-fn what_stops_flowing_back_is_removed_and_what_others_wrote_stays() {
+fn a_field_that_the_parent_patch_stops_setting_is_removed_and_what_others_wrote_stays() {
     let patch = json!({"status": {"whole": "${child.status}", "one": "${child.status.?gone}"}});
     let templates = Templates::compile(&spec(&json!({"parentPatch": patch}))).unwrap();
     let parent = json!({"status": {"whole": {"gone": 1, "kept": 1}, "one": 1, "theirs": 1}});
@@ -132,84 +154,109 @@ fn what_stops_flowing_back_is_removed_and_what_others_wrote_stays() {
 }
 
 #[test]
-fn another_hubs_or_another_rules_child_is_a_stranger() {
-    let (rule, at) = (rule(&json!({})), place("edge", "c"));
-    let is_ours = |origin| rule.recognises(&place("", "p"), "p-uid", child(&at, Some(origin)).metadata());
+fn another_hubs_or_another_rules_child_is_not_ours() {
+    let rule = rule(&json!({}));
+    let at = in_member("edge", "c");
+    let is_ours = |origin| is_child_of(&rule, &on_hub("p"), "p-uid", child(&at, Some(origin)).metadata());
     assert!(is_ours(origin(&at)));
     assert!(!is_ours(Origin { hub: "other".into(), ..origin(&at) }));
     assert!(!is_ours(Origin { sync: "other".into(), ..origin(&at) }));
     assert!(!is_ours(Origin { version: 2, ..origin(&at) }));
-    assert!(!rule.may_adopt(&place("", "neighbour"), "its-uid", child(&at, None).metadata()));
+    assert!(!may_adopt(&rule, &on_hub("neighbour"), "its-uid", child(&at, None).metadata()));
 }
 
 #[test]
 fn a_move_deletes_only_what_we_put_there() {
-    let (rule, old, target) = (rule(&json!({})), place("old", "c"), place("new", "c"));
-    let of_earlier_sync = || child(&old, Some(Origin { sync_uid: "earlier".into(), ..origin(&old) }));
-    assert!(rule.is_superseded(&child(&old, Some(origin(&old))), &target, &[]));
-    assert!(!rule.is_superseded(&child(&old, Some(origin(&target))), &target, &[]), "a copy");
-    assert!(!rule.is_superseded(&of_earlier_sync(), &target, &[]), "a restore from before a move");
-    assert!(rule.is_superseded(&of_earlier_sync(), &target, &[Placed { place: old.clone(), identity: None }]));
+    let rule = rule(&json!({}));
+    let old = in_member("old", "c");
+    let target = in_member("new", "c");
+    let of_earlier_sync = || child(&old, Some(Origin { sync_uid: Some("earlier".into()), ..origin(&old) }));
+    assert!(is_superseded(&rule, &child(&old, Some(origin(&old))), &target, &[]));
+    assert!(!is_superseded(&rule, &child(&old, Some(origin(&target))), &target, &[]), "a copy");
+    assert!(!is_superseded(&rule, &of_earlier_sync(), &target, &[]), "a restore from before a move");
+    assert!(is_superseded(&rule, &of_earlier_sync(), &target, &[Placement { child: old.clone(), identity: None }]));
 }
 
 #[test]
 fn an_adopted_child_is_not_displaced_by_a_newcomer_with_the_right_name() {
-    let (adopted, target) = (place("edge", "x7k"), place("edge", "c"));
+    let adopted = in_member("edge", "x7k");
+    let target = in_member("edge", "c");
     let found = [child(&target, None), child(&adopted, Some(Origin { adopted: true, ..origin(&adopted) }))];
-    assert_eq!(plan::current(&found, &target).unwrap().place, adopted);
+    assert_eq!(current_child(&found, &target).unwrap().id, adopted);
 }
 
 #[test]
 fn only_an_orphan_of_this_very_rule_and_parent_cluster_is_swept() {
-    let (sweeping, at) = (rule(&json!({"orphans": "Delete"})), place("edge", "c"));
-    let gone = Departed { live: None, cluster: None, released_to_keep: None, has_slipped: false };
-    let fate = |origin, parent: &Departed| sweeping.fate(&child(&at, Some(origin)), parent);
-    assert_eq!(fate(origin(&at), &gone), Fate::Sweep);
-    assert_eq!(rule(&json!({})).fate(&child(&at, Some(origin(&at))), &gone), Fate::Report);
-    assert_eq!(fate(Origin { sync_uid: "earlier".into(), ..origin(&at) }, &gone), Fate::Report);
-    assert_eq!(fate(Origin { sync_uid: String::new(), ..origin(&at) }, &gone), Fate::Ignore);
-    assert_eq!(fate(origin(&place("edge", "original")), &gone), Fate::Report);
-    assert_eq!(fate(origin(&at), &Departed { cluster: Some("rebuilt"), ..gone }), Fate::Report);
+    let sweeping = rule(&json!({"orphans": "Delete"}));
+    let at = in_member("edge", "c");
+    let gone = FormerParent { live: None, cluster_identity: None, keeps_children: None, escaped_finalizer: false };
+    let action = |origin, parent: &FormerParent| orphan_action(&sweeping, &child(&at, Some(origin)), parent);
+    assert_eq!(action(origin(&at), &gone), OrphanAction::Sweep);
+    assert_eq!(orphan_action(&rule(&json!({})), &child(&at, Some(origin(&at))), &gone), OrphanAction::Report);
+    assert_eq!(action(Origin { sync_uid: Some("earlier".into()), ..origin(&at) }, &gone), OrphanAction::Report);
+    assert_eq!(action(Origin { sync_uid: None, ..origin(&at) }, &gone), OrphanAction::Ignore);
+    assert_eq!(action(origin(&in_member("edge", "original")), &gone), OrphanAction::Report);
+    assert_eq!(action(origin(&at), &FormerParent { cluster_identity: Some("rebuilt"), ..gone }), OrphanAction::Report);
     let namesake = Metadata { uid: "other".into(), ..Metadata::default() };
-    assert_eq!(fate(origin(&at), &Departed { live: Some(&namesake), ..gone }), Fate::Report);
+    assert_eq!(action(origin(&at), &FormerParent { live: Some(&namesake), ..gone }), OrphanAction::Report);
 }
 
 #[test]
 fn a_member_that_may_have_been_rebuilt_loses_no_children() {
-    let (rule, at) = (rule(&json!({"orphans": "Delete", "parent": {"location": "Members"}})), place("edge", "c"));
-    let fate = |then: Option<&str>, now, has_slipped| {
+    let rule = rule(&json!({"orphans": "Delete", "parent": {"location": "Members"}}));
+    let at = in_member("edge", "c");
+    let action = |then: Option<&str>, now, escaped_finalizer| {
         let child = child(&at, Some(Origin { parent_cluster: then.map(Into::into), ..origin(&at) }));
-        rule.fate(&child, &Departed { live: None, cluster: now, released_to_keep: None, has_slipped })
+        orphan_action(
+            &rule,
+            &child,
+            &FormerParent { live: None, cluster_identity: now, keeps_children: None, escaped_finalizer },
+        )
     };
-    for (has_slipped, in_the_same) in [(false, Fate::Sweep), (true, Fate::Delete)] {
-        assert_eq!(fate(Some("one"), Some("one"), has_slipped), in_the_same);
-        assert_eq!(fate(Some("one"), Some("another"), has_slipped), Fate::Report);
-        assert_eq!(fate(None, None, has_slipped), Fate::Report);
+    for (escaped_finalizer, in_the_same) in [(false, OrphanAction::Sweep), (true, OrphanAction::Delete)] {
+        assert_eq!(action(Some("one"), Some("one"), escaped_finalizer), in_the_same);
+        assert_eq!(action(Some("one"), Some("another"), escaped_finalizer), OrphanAction::Report);
+        assert_eq!(action(None, None, escaped_finalizer), OrphanAction::Report);
     }
 }
 
 #[test]
 fn a_reference_cannot_bring_in_a_parent_from_another_namespace() {
-    let child = child(&place("edge", "c"), None);
-    let parent_for = |namespace| rule(&json!({"parent": {"namespace": namespace}})).parent_of(child.metadata());
-    assert_eq!([parent_for("team"), parent_for("other")], [Some(place("", "p")), None]);
+    let child = child(&in_member("edge", "c"), None);
+    let parent_for = |namespace| parent_of(&rule(&json!({"parent": {"namespace": namespace}})), child.metadata());
+    assert_eq!([parent_for("team"), parent_for("other")], [Some(on_hub("p")), None]);
 }
 
 #[test]
-fn drift_is_an_edit_and_not_the_servers_own_additions() {
+fn the_hub_and_a_detached_child_are_stored_as_empty_strings() {
+    let stored = concat!(
+        r#"{"version":1,"hub":"hub","sync":"s","syncUid":"","parentCluster":null,"#,
+        r#""place":{"member":"","namespace":"team","name":"c"},"adopted":false,"via":[],"hash":""}"#,
+    );
+    let detached = Origin { sync_uid: None, ..origin(&on_hub("c")) };
+    assert_eq!(marks::to_text(&detached), stored);
+    assert_eq!(serde_json::from_str::<Origin>(stored).unwrap(), detached);
+    assert_eq!(
+        marks::placements_text(&[Placement { child: in_member("edge", "c"), identity: None }]),
+        r#"{"places":[{"identity":null,"member":"edge","name":"c","namespace":"team"}],"version":1}"#
+    );
+}
+
+#[test]
+fn a_parent_is_finalized_only_while_it_has_the_finalizer_and_the_rule_still_applies() {
+    let rule = rule(&json!({}));
+    let new = Metadata::default();
+    let held = Metadata { finalizers: vec![rule.finalizer.clone()], ..new.clone() };
+    let deleted = |parent: &Metadata| Metadata { deletion_timestamp: Some(Default::default()), ..parent.clone() };
     let cases = [
-        (json!({"a": 1, "default": 2}), json!({"a": 1, "omitted": false}), true),
-        (
-            json!({"limits": {"cpu": "100m", "memory": "1Gi"}}),
-            json!({"limits": {"cpu": 0.1, "memory": "1024Mi"}}),
-            true,
-        ),
-        (json!([{"name": "sidecar"}, {"name": "a"}]), json!([{"name": "a"}]), true),
-        (json!({"data": {"a": "1000m"}}), json!({"data": {"a": "1"}}), false),
-        (json!({"data": {}}), json!({"data": {"empty": ""}}), false),
-        (json!([{"verbs": ["get"]}, {"verbs": ["*"]}]), json!([{"verbs": ["get"]}]), false),
+        (Some(new.clone()), ParentAction::Sync, ParentAction::Forget),
+        (Some(held.clone()), ParentAction::Sync, ParentAction::Release),
+        (Some(deleted(&held)), ParentAction::Finalize, ParentAction::Release),
+        (Some(deleted(&new)), ParentAction::HandleOrphans, ParentAction::Forget),
+        (None, ParentAction::HandleOrphans, ParentAction::Forget),
     ];
-    for (live, wanted, is_covered) in cases {
-        assert_eq!(drift::covers(&live, &wanted), is_covered, "{live} for {wanted}");
+    for (parent, usually, when_only_releasing) in cases {
+        assert_eq!(parent_action(&rule, parent.as_ref(), false), usually);
+        assert_eq!(parent_action(&rule, parent.as_ref(), true), when_only_releasing);
     }
 }

@@ -1,8 +1,8 @@
-//! What a ChildSync's spec may be, and how it may change.
+//! Validates a ChildSync's spec, and updates to it.
 
 use serde_json::Value;
 
-use super::{cycles, impersonation, marks, templates::Templates};
+use super::{cycles, marks, rule::compile_impersonation, templates::Templates};
 use crate::{
     api::child_sync::{ChildSyncSpec, Location, Update},
     rules::{
@@ -14,7 +14,7 @@ use crate::{
 
 const TEMPLATE: &str = "spec.child.template";
 
-/// Every rule that one ChildSync breaks. `others` are the ChildSyncs beside it, by name.
+/// Every rule that one ChildSync breaks. `others` are the hub's other ChildSyncs, by name.
 pub fn validate(name: &str, spec: &ChildSyncSpec, others: &[(String, ChildSyncSpec)]) -> Vec<Cause> {
     let mut causes = Vec::new();
     let mut dns_label = |field: String, text: &str| {
@@ -24,8 +24,8 @@ pub fn validate(name: &str, spec: &ChildSyncSpec, others: &[(String, ChildSyncSp
     if let Some(members) = &spec.members {
         dns_label("spec.members.namespace".into(), &members.namespace);
     }
-    if !spec.parent.namespace.is_empty() {
-        dns_label("spec.parent.namespace".into(), &spec.parent.namespace);
+    if let Some(namespace) = &spec.parent.namespace {
+        dns_label("spec.parent.namespace".into(), namespace);
     }
     if let Some(namespace) = spec.child.literal_namespace() {
         dns_label(format!("{TEMPLATE}.metadata.namespace"), namespace);
@@ -48,13 +48,13 @@ pub fn validate(name: &str, spec: &ChildSyncSpec, others: &[(String, ChildSyncSp
     }
     causes.extend(shape_causes(spec));
     causes.extend(selector_causes(spec));
-    causes.extend(Templates::compile(spec).err().into_iter().chain(impersonation(spec).err()).flatten());
+    causes.extend(Templates::compile(spec).err().into_iter().chain(compile_impersonation(spec).err()).flatten());
     causes.extend(spec.decided_by.iter().flat_map(|_| unused_causes(spec)));
     causes.extend(cycles::find(name, spec, others));
     causes
 }
 
-/// Changes that would leave finalizers or children where the ChildSync no longer looks.
+/// Refuses the changes that would leave finalizers or children where the ChildSync no longer looks.
 pub fn validate_change(old: &ChildSyncSpec, new: &ChildSyncSpec) -> Vec<Cause> {
     let keeps_members = |namespace| new.members.as_ref().is_some_and(|members| members.namespace == namespace);
     let kept = [
@@ -70,19 +70,19 @@ pub fn validate_change(old: &ChildSyncSpec, new: &ChildSyncSpec) -> Vec<Cause> {
 
 fn kind_causes(path: &str, api_version: &str, kind: &str) -> Vec<Cause> {
     let is_word = |text: &str| !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c));
-    let sound =
+    let checks =
         [("apiVersion", api_version.splitn(2, '/').all(is_word), "apps/v1"), ("kind", is_word(kind), "Deployment")];
-    let unsound = sound.into_iter().filter(|(_, is_sound, _)| !is_sound);
-    unsound
+    let invalid = checks.into_iter().filter(|(_, is_valid, _)| !is_valid);
+    invalid
         .map(|(field, _, example)| Cause::new(format!("{path}.{field}"), format!("must be a literal, like {example}")))
         .collect()
 }
 
 fn shape_causes(spec: &ChildSyncSpec) -> Vec<Cause> {
     let metadata = ["name", "namespace", "labels", "annotations"];
-    let mut causes = only(&spec.child.template["metadata"], &format!("{TEMPLATE}.metadata"), &metadata);
-    causes.extend(only(&spec.parent_patch, "spec.parentPatch", &["metadata", "status"]));
-    causes.extend(only(&spec.parent_patch["metadata"], "spec.parentPatch.metadata", &metadata[2..]));
+    let mut causes = unknown_field_causes(&spec.child.template["metadata"], &format!("{TEMPLATE}.metadata"), &metadata);
+    causes.extend(unknown_field_causes(&spec.parent_patch, "spec.parentPatch", &["metadata", "status"]));
+    causes.extend(unknown_field_causes(&spec.parent_patch["metadata"], "spec.parentPatch.metadata", &metadata[2..]));
     for (path, object) in [(TEMPLATE, &spec.child.template), ("spec.parentPatch", &spec.parent_patch)] {
         for field in &metadata[2..] {
             let keys = object["metadata"][field].as_object().into_iter().flat_map(|map| map.keys());
@@ -95,7 +95,7 @@ fn shape_causes(spec: &ChildSyncSpec) -> Vec<Cause> {
     causes
 }
 
-fn only(value: &Value, path: &str, allowed: &[&str]) -> Vec<Cause> {
+fn unknown_field_causes(value: &Value, path: &str, allowed: &[&str]) -> Vec<Cause> {
     let fields = allowed.join(", ");
     match value {
         Value::Null => Vec::new(),
@@ -119,6 +119,7 @@ fn selector_causes(spec: &ChildSyncSpec) -> Vec<Cause> {
     causes
 }
 
+/// The fields that `spec.decidedBy` replaces must be left out.
 fn unused_causes(spec: &ChildSyncSpec) -> Vec<Cause> {
     let given = [
         ("spec.child.member", spec.child.member.is_some()),

@@ -10,14 +10,14 @@ use super::{context::WhyContext, selectors::mismatch};
 use crate::{
     api::{
         Key, Kind, Object,
-        child_sync::{ChildSyncSpec, ChildSyncStatus, Location},
+        child_sync::{ChildSyncSpec, ChildSyncStatus, ClusterRef, Location},
         member::MEMBER,
         non_empty,
     },
     clusters::{Member, connect_once},
     rules::child_sync::{
         Rule,
-        marks::{self, Place},
+        marks::{self, ObjectRef},
         wants_child,
     },
     runtime::{Client, WatchSpec},
@@ -56,7 +56,7 @@ pub async fn explain(hub: &Client, context: &WhyContext) -> Vec<Finding> {
     let mut findings = Vec::new();
     for sync in context.snapshot.all(Resource::Syncs) {
         let Ok(spec) = sync.spec::<ChildSyncSpec>() else { continue };
-        let is_in_namespace = spec.parent.namespace.is_empty() || spec.parent.namespace == parent.namespace;
+        let is_in_namespace = spec.parent.namespace.as_ref().is_none_or(|only| *only == parent.namespace);
         if spec.parent.location != Location::Hub || !spec.parent.is_kind(&context.kind.api_version, &context.kind.kind)
         {
             continue;
@@ -76,14 +76,14 @@ pub async fn explain(hub: &Client, context: &WhyContext) -> Vec<Finding> {
 async fn children(hub: &Client, context: &WhyContext, sync: &Object, rule: &Rule) -> Finding {
     let parent = &context.object.metadata;
     let status = status_of(sync);
-    let about = format!("{}: ", Place::new("", parent.key()));
+    let about = format!("{}: ", ObjectRef::new(ClusterRef::Hub, parent.key()));
     let level = if status.failing > 0 { Level::Problem } else { Level::Waiting };
     let reported = status.problems.iter().filter_map(|problem| problem.strip_prefix(&about));
     let mut causes: Vec<_> = reported.map(|problem| level.says(problem)).collect();
     let is_reported = !causes.is_empty();
-    let places = marks::placement(parent, &rule.name).unwrap_or_default();
+    let places = marks::placements(parent, &rule.name).unwrap_or_default();
     for placed in &places {
-        causes.push(child(hub, context, rule, &placed.place).await);
+        causes.push(child(hub, context, rule, &placed.child).await);
     }
     if places.is_empty() {
         causes.push(Level::Waiting.says("no child has been placed"));
@@ -97,11 +97,11 @@ async fn children(hub: &Client, context: &WhyContext, sync: &Object, rule: &Rule
     if children.level < Level::Fine { children.next(step) } else { children }
 }
 
-async fn child(hub: &Client, context: &WhyContext, rule: &Rule, place: &Place) -> Finding {
+async fn child(hub: &Client, context: &WhyContext, rule: &Rule, place: &ObjectRef) -> Finding {
     let parent = &context.object.metadata;
     let subject = format!("{} {place}", rule.spec.child.kind());
     let read = async {
-        let cluster = cluster(hub, context, rule, &place.member).await?;
+        let cluster = cluster(hub, context, rule, place.cluster.member()).await?;
         let kind = cluster.discover(rule.spec.child.api_version(), rule.spec.child.kind()).await.map_err(unchecked)?;
         cluster.get::<Object>(&kind, &place.key()).await.map_err(unchecked)
     };
@@ -126,8 +126,8 @@ fn unchecked(error: impl std::fmt::Display) -> Finding {
 
 /// A client for the child's cluster. A member's kubeconfig is read with the user's rights. The error says why the
 /// cluster was not looked at.
-async fn cluster(hub: &Client, context: &WhyContext, rule: &Rule, member: &str) -> Result<Client, Finding> {
-    let Some(scope) = rule.spec.members.as_ref().filter(|_| !member.is_empty()) else { return Ok(hub.clone()) };
+async fn cluster(hub: &Client, context: &WhyContext, rule: &Rule, member: Option<&str>) -> Result<Client, Finding> {
+    let Some((scope, member)) = rule.spec.members.as_ref().zip(member) else { return Ok(hub.clone()) };
     let kind = context.snapshot.kind(Resource::Members).cloned();
     let kind = match kind {
         Some(kind) => kind,

@@ -2,6 +2,7 @@
 
 mod admission;
 mod deletion;
+mod drift;
 mod outages;
 mod ownership;
 mod restarts;

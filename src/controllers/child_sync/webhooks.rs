@@ -1,12 +1,12 @@
 //! Publishes the webhook entries for the parents and children that are on the hub.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
-use super::Context;
 use crate::{
     api::{Kind, child_sync::Location},
+    controllers::context::Context,
     registration::{Entry, child_sync as entries},
-    rules::child_sync::spec_in_force,
+    rules::child_sync::active_spec,
     runtime::{ApiError, Backoff, Outcome, Queue, Runner, Watch},
 };
 
@@ -21,36 +21,39 @@ pub fn publish(context: &Context, entries: Vec<Entry>) {
     context.named_kind_entries.send_if_modified(|present| std::mem::replace(present, entries.clone()) != entries);
 }
 
-pub async fn keep(context: &std::sync::Arc<Context>, syncs: &Watch) {
+pub async fn run(context: &Arc<Context>, syncs: &Watch) {
     let queue = Queue::default();
-    let (for_syncs, for_crds) = (queue.clone(), queue.clone());
+    let for_syncs = queue.clone();
+    let for_crds = queue.clone();
     let _subscriptions = [
         syncs.on_change(move |_| for_syncs.add("all")),
         context.catalog.on_change(move || for_crds.add_after("all", RUNNER.backoff.first)),
     ];
     queue.add("all");
-    let pass = |_| {
-        let (context, syncs) = (context.clone(), syncs.clone());
-        async move { pass(&context, &syncs).await }
+    let task = |_| {
+        let context = context.clone();
+        let syncs = syncs.clone();
+        async move { reconcile(&context, &syncs).await }
     };
-    RUNNER.run(&queue, pass).await;
+    RUNNER.run(&queue, task).await;
 }
 
-async fn pass(context: &Context, syncs: &Watch) -> Result<Outcome, ApiError> {
-    let (mut all, mut outcome) = (Vec::new(), Outcome::Done);
+async fn reconcile(context: &Context, syncs: &Watch) -> Result<Outcome, ApiError> {
+    let mut all = Vec::new();
+    let mut outcome = Outcome::Done;
     for sync in syncs.all() {
-        let Some(spec) = spec_in_force(&sync).filter(|spec| spec.parent.location == Location::Hub) else { continue };
+        let Some(spec) = active_spec(&sync).filter(|spec| spec.parent.location == Location::Hub) else { continue };
         let name = &sync.metadata.name;
-        // One entry that the API server refuses would take the others with it.
+        // One entry that the API server refuses would fail the whole webhook configuration.
         if !entries::can_be_registered(name, &spec) {
             continue;
         }
-        match find(context, &spec.parent.api_version, &spec.parent.kind).await {
+        match discover(context, &spec.parent.api_version, &spec.parent.kind).await {
             Some(kind) => all.push(entries::parents(name, &spec, &kind)),
             None => outcome = Outcome::Retry,
         }
         if spec.child_location() == Location::Hub {
-            match find(context, spec.child.api_version(), spec.child.kind()).await {
+            match discover(context, spec.child.api_version(), spec.child.kind()).await {
                 Some(kind) => all.push(entries::children(name, &kind)),
                 None => outcome = Outcome::Retry,
             }
@@ -60,7 +63,7 @@ async fn pass(context: &Context, syncs: &Watch) -> Result<Outcome, ApiError> {
     Ok(outcome)
 }
 
-/// The ChildSync's status gives the cause of a miss.
-async fn find(context: &Context, api_version: &str, kind: &str) -> Option<Kind> {
+/// The error is dropped, because the ChildSync's worker meets it too and reports it in the status.
+async fn discover(context: &Context, api_version: &str, kind: &str) -> Option<Kind> {
     context.hub.discover(api_version, kind).await.ok()
 }

@@ -1,0 +1,60 @@
+//! How a watch stores a child: the object and the fields that we own in it, as one JSON text.
+//!
+//! An ordinary watch drops `managedFields`, from which drift is detected.
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::{
+    api::{Kind, Metadata, Object, child_sync::ClusterRef},
+    apply::{drift::owned_fields, ownership::Fields},
+    rules::{child_sync::ownership::Child, selector::Selector},
+    runtime::{
+        ApiError, WatchSpec,
+        watch::{Detail, Reducer},
+    },
+};
+
+/// Parents have another field manager, so that applying a child that is also a parent keeps its finalizer and status.
+pub const CHILD_FIELD_MANAGER: &str = "hubtender-child";
+
+static REDUCER: Reducer = Reducer { name: "child", needs_body: true, reduce };
+
+#[derive(Deserialize)]
+struct Entry {
+    object: Object,
+    owned: Fields,
+}
+
+fn reduce(whole: &Value) -> Value {
+    let mut object = whole.clone();
+    // Decoding the metadata drops `managedFields` and kubectl's last-applied copy.
+    let metadata = json!(Metadata::deserialize(&whole["metadata"]).unwrap_or_default());
+    if let Some(fields) = object.as_object_mut() {
+        fields.insert("metadata".into(), metadata);
+    }
+    json!({"object": object, "owned": owned_fields(whole, CHILD_FIELD_MANAGER)})
+}
+
+/// Lists or watches the objects of the child kind that have these labels. [`decode`] reads the results.
+pub fn children(kind: Kind, labels: Selector) -> WatchSpec {
+    WatchSpec { labels, detail: Detail::Reduced(&REDUCER), ..WatchSpec::all(kind) }
+}
+
+/// Reads an entry of the cache.
+pub fn decode(cluster: &ClusterRef, entry: &Object) -> Option<Child> {
+    let Entry { object, owned } = entry.decode().ok()?;
+    Some(Child::new(cluster, object, owned))
+}
+
+/// The entry that [`decode`] reads back as `child`.
+pub fn encode(kind: &Kind, child: &Child) -> Object {
+    let entry = json!({"object": child.object.to_value(kind), "owned": child.owned_fields});
+    Object::reduced(child.metadata().clone(), &entry)
+}
+
+/// Reads a child from the API server's reply.
+pub fn from_reply(cluster: &ClusterRef, whole: &Value) -> Result<Child, ApiError> {
+    let object = Object::deserialize(whole).map_err(|_| ApiError::Undecodable)?;
+    Ok(Child::new(cluster, object, owned_fields(whole, CHILD_FIELD_MANAGER)))
+}
