@@ -1,6 +1,7 @@
 //! Admission webhooks and controllers for multi-cluster Kubernetes hubs.
 //!
-//! The product is the `hubtender` binary. `docs/architecture.md` lists the modules, and which may import which.
+//! The product is the `hubtender` binary. `docs/architecture.md` lists the modules, and which may import which. A test
+//! in `layout` checks those imports.
 
 mod admission;
 mod api;
@@ -13,6 +14,8 @@ mod delivery;
 pub mod fuzzing;
 #[cfg(all(test, not(fuzzing)))]
 mod fuzzing;
+#[cfg(test)]
+mod layout;
 mod registration;
 mod resource_set;
 mod rules;
