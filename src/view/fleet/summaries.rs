@@ -6,7 +6,10 @@ use serde::Serialize;
 
 use super::health::{Health, State, ViewReason};
 use crate::{
-    api::{Key, Object, child_sync::ChildSyncStatus},
+    api::{
+        Key, Object,
+        child_sync::{ChildSyncStatus, ReadyReason},
+    },
     clusters::Member,
 };
 
@@ -150,9 +153,9 @@ impl SyncSummary {
     pub fn of(object: &Object) -> Self {
         let ChildSyncStatus { synced, pending, failing, orphans, problems, .. } = object.status().unwrap_or_default();
         let mut health = Health::of_ready(object, State::Failed);
-        if health.has_reason("ParentsPending") || health.has_reason("Releasing") {
+        if health.has_reason(ReadyReason::ParentsPending) || health.has_reason(ReadyReason::Releasing) {
             health.state = State::Waiting;
-        } else if health.has_reason("ClusterUnavailable") {
+        } else if health.has_reason(ReadyReason::ClusterUnavailable) {
             health.state = State::Unreachable;
         } else if health.reason.is_none() && orphans > 0 {
             health = Health::with_optional_message(State::Attention, ViewReason::Orphans, problems.into_iter().next());
