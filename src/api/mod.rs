@@ -13,6 +13,8 @@ pub mod nested;
 pub mod object;
 pub mod ocm;
 mod reason;
+#[cfg(test)]
+mod released;
 mod report;
 pub mod secret;
 pub mod selector;
