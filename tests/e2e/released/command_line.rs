@@ -13,7 +13,7 @@ fn help(words: &[&str]) -> String {
 }
 
 /// The lines under a heading such as `Commands:`, without their indentation.
-fn section<'a>(help: &'a str, is_heading: impl Fn(&str) -> bool) -> Vec<&'a str> {
+fn section(help: &str, is_heading: impl Fn(&str) -> bool) -> Vec<&str> {
     let blocks = help.split("\n\n").filter_map(|block| block.split_once(":\n"));
     blocks.filter(|(heading, _)| is_heading(heading)).flat_map(|(_, body)| body.lines().map(str::trim)).collect()
 }
