@@ -42,32 +42,27 @@ impl Pool {
 
     /// Opens a session that keeps the member's connection open, and requeues its users in `queue`.
     pub fn session<K: WorkKey>(&self, kubeconfig: &KubeconfigRef, queue: &Queue<K>) -> Session<K> {
-        Session::new(self.link(kubeconfig), queue)
+        Session::new(self.connection(kubeconfig).in_use(), queue)
     }
 
     /// As [`Pool::session`], for reading the member's state only: the socket is closed between probes.
     pub fn observing_session<K: WorkKey>(&self, kubeconfig: &KubeconfigRef, queue: &Queue<K>) -> Session<K> {
-        Session::new(self.observe(kubeconfig), queue)
+        Session::new(self.connection(kubeconfig), queue)
     }
 
-    /// Joins the link for a kubeconfig, or opens it. It closes when the last handle is dropped.
-    pub fn link(&self, kubeconfig: &KubeconfigRef) -> Connection {
-        self.observe(kubeconfig).in_use()
-    }
-
-    /// As [`Pool::link`], for reading the state only: it does not keep the connection open.
-    pub fn observe(&self, kubeconfig: &KubeconfigRef) -> Connection {
+    /// The connection for a kubeconfig, opened if there is none. The handle does not keep its socket open.
+    fn connection(&self, kubeconfig: &KubeconfigRef) -> Connection {
         let mut connections = self.connections.lock();
         if let Some(running) = connections.get(kubeconfig).and_then(Weak::upgrade) {
             return Connection::observing(running);
         }
         // Sweeping only at powers of two keeps opening a whole fleet linear.
         if connections.len().is_power_of_two() {
-            connections.retain(|_, link| link.strong_count() > 0);
+            connections.retain(|_, connection| connection.strong_count() > 0);
         }
-        let link = Connection::open(self.hub.clone(), self.secret_watch(), kubeconfig.clone());
-        connections.insert(kubeconfig.clone(), Arc::downgrade(&link.running));
-        link
+        let connection = Connection::open(self.hub.clone(), self.secret_watch(), kubeconfig.clone());
+        connections.insert(kubeconfig.clone(), Arc::downgrade(&connection.running));
+        connection
     }
 
     fn secret_watch(&self) -> Arc<SecretWatch> {
@@ -90,7 +85,7 @@ fn affected(connections: &Connections, event: &WatchEvent) -> Vec<Connection> {
         WatchEvent::Changed(change) => connections
             .range(KubeconfigRef { secret: change.key.clone(), key: String::new() }..)
             .take_while(|(kubeconfig, _)| kubeconfig.secret == change.key)
-            .filter_map(|(_, link)| link.upgrade().map(Connection::observing))
+            .filter_map(|(_, connection)| connection.upgrade().map(Connection::observing))
             .collect(),
         WatchEvent::Listed => connections.values().filter_map(Weak::upgrade).map(Connection::observing).collect(),
         WatchEvent::Failed => Vec::new(),

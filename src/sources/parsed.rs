@@ -45,7 +45,7 @@ pub async fn load_all(
     replacement: impl Fn(&SourceRef) -> Option<Value>,
 ) -> Result<Vec<ParsedSource>, SourcesError> {
     let mut all = Vec::new();
-    for source in sources.iter().cloned() {
+    for source in sources {
         let reference = source.reference();
         let object = match replacement(&reference) {
             Some(object) => Some(object),
@@ -53,6 +53,7 @@ pub async fn load_all(
                 get(hub, namespace, &reference).await.map_err(|error| SourcesError::Unreadable(reference, error))?
             }
         };
+        let source = source.clone();
         let parsed = BLOCKING.run(move || ParsedSource::usable(&source, object.as_ref())).await;
         all.push(parsed.map_err(SourcesError::Unusable)?);
         // Checked after each source, so that little is read past a limit.
