@@ -1,4 +1,5 @@
-//! Parses only the fields of a reviewed object that handlers read, and charges each value to the request's memory.
+//! Parses the objects in an AdmissionReview, keeping only the fields that handlers read. Each parsed value counts
+//! against the request's memory [`Reservation`], so a huge object is refused before it is built.
 
 use std::fmt;
 
@@ -11,7 +12,7 @@ use crate::rules::footprint::{LIST, MAP, NODE, REPARSED_KEY};
 /// The limit on the parsed size of the object and the old object together.
 const LIMIT_MIB: usize = 48;
 
-/// Which fields of an object a route reads. No route reads `status` or `managedFields`.
+/// Which fields of an object a webhook's handler reads. None reads `status` or `managedFields`.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Reads {
     /// The type and metadata, so that an object of any kind is accepted whatever else it holds.
@@ -23,6 +24,7 @@ pub enum Reads {
 /// Parses the objects of one request within one limit.
 pub struct Reader<'a> {
     reservation: &'a mut Reservation,
+    /// The bytes that are left of [`LIMIT_MIB`].
     remaining: usize,
     /// Why parsing was stopped, which serde's own error type cannot carry.
     error: Option<RequestError>,
@@ -36,7 +38,7 @@ impl<'a> Reader<'a> {
     pub fn object(&mut self, raw: Option<&RawValue>, reads: Reads) -> Result<Value, RequestError> {
         let Some(raw) = raw else { return Ok(Value::Null) };
         let mut input = serde_json::Deserializer::from_str(raw.get());
-        let parsed = ValueSeed { reader: self, level: Level::Top(reads) }.deserialize(&mut input);
+        let parsed = ValueSeed { reader: self, position: Position::Top(reads) }.deserialize(&mut input);
         parsed.map_err(|error| match self.error.take() {
             Some(over_limit) => over_limit,
             None if error.to_string().starts_with("recursion limit") => RequestError::TooDeep,
@@ -44,6 +46,7 @@ impl<'a> Reader<'a> {
         })
     }
 
+    /// Counts `bytes` against the limit and the reservation. On failure, the real error is left in `self.error`.
     fn charge<E: Error>(&mut self, bytes: usize) -> Result<(), E> {
         let charged =
             self.remaining.checked_sub(bytes).ok_or(RequestError::TooLargeParsed(LIMIT_MIB)).and_then(|remaining| {
@@ -59,21 +62,23 @@ impl<'a> Reader<'a> {
 
 /// Where in the object a value is.
 #[derive(Clone, Copy)]
-enum Level {
+enum Position {
     Top(Reads),
     Metadata,
-    Inside,
+    Elsewhere,
 }
 
-impl Level {
-    /// `None` for a field that is skipped.
+impl Position {
+    /// The position of this map's field `name`. `None` for a field that is skipped.
     fn of_field(self, name: &str) -> Option<Self> {
         match (self, name) {
             (Self::Top(_), "metadata") => Some(Self::Metadata),
-            (Self::Top(_), "apiVersion" | "kind") => Some(Self::Inside),
-            (Self::Top(Reads::Content), "spec" | "type" | "data" | "stringData" | "binaryData") => Some(Self::Inside),
+            (Self::Top(_), "apiVersion" | "kind") => Some(Self::Elsewhere),
+            (Self::Top(Reads::Content), "spec" | "type" | "data" | "stringData" | "binaryData") => {
+                Some(Self::Elsewhere)
+            }
             (Self::Top(_), _) | (Self::Metadata, "managedFields") => None,
-            _ => Some(Self::Inside),
+            _ => Some(Self::Elsewhere),
         }
     }
 }
@@ -81,7 +86,7 @@ impl Level {
 /// Builds one JSON value, without the fields that are skipped.
 struct ValueSeed<'r, 'a> {
     reader: &'r mut Reader<'a>,
-    level: Level,
+    position: Position,
 }
 
 impl<'de> DeserializeSeed<'de> for ValueSeed<'_, '_> {
@@ -126,7 +131,9 @@ impl<'de> Visitor<'de> for ValueSeed<'_, '_> {
     fn visit_seq<A: SeqAccess<'de>>(self, mut input: A) -> Result<Value, A::Error> {
         self.reader.charge(LIST)?;
         let mut items = Vec::new();
-        while let Some(item) = input.next_element_seed(ValueSeed { reader: self.reader, level: Level::Inside })? {
+        while let Some(item) =
+            input.next_element_seed(ValueSeed { reader: self.reader, position: Position::Elsewhere })?
+        {
             items.push(item);
         }
         Ok(items.into())
@@ -136,12 +143,13 @@ impl<'de> Visitor<'de> for ValueSeed<'_, '_> {
         self.reader.charge(MAP)?;
         let mut entries = Map::new();
         while let Some(name) = input.next_key::<String>()? {
-            match self.level.of_field(&name) {
+            match self.position.of_field(&name) {
                 None => drop(input.next_value::<IgnoredAny>()?),
+                // `serde_json` would later parse the string under this key as JSON, outside the memory limit.
                 Some(_) if name == REPARSED_KEY => return Err(A::Error::custom("reserved")),
-                Some(level) => {
+                Some(position) => {
                     self.reader.charge(NODE + name.len())?;
-                    entries.insert(name, input.next_value_seed(ValueSeed { reader: self.reader, level })?);
+                    entries.insert(name, input.next_value_seed(ValueSeed { reader: self.reader, position })?);
                 }
             }
         }

@@ -18,20 +18,21 @@ use super::{
 pub const DELIVERY: CustomKind = CustomKind { group: "hubtender.dev", kind: "Delivery", plural: "deliveries" };
 
 pub const FINALIZER: &str = "hubtender.dev/delivery";
-/// Annotation on a Delivery: `<revision>/<stage>`.
+/// Annotation on a Delivery that lets a revision enter a manual stage: `<revision>/<stage>`. Several stages are
+/// separated by commas.
 pub const APPROVE_STAGE: &str = "hubtender.dev/approve-stage";
-/// Annotation on a Delivery: `<revision>`.
+/// Annotation on a Delivery that lets a prune which waits for approval go ahead: `<revision>`.
 pub const APPROVE_PRUNE: &str = "hubtender.dev/approve-prune";
-/// Annotation on a Delivery: `<from revision>/<to revision>`.
+/// Annotation on a Delivery that returns it to an earlier revision: `<from revision>/<to revision>`.
 pub const ROLLBACK: &str = "hubtender.dev/rollback";
 /// Annotation on a live object: `"true"` stops its repair, update and pruning.
 pub const SUSPEND: &str = "hubtender.dev/suspend";
-/// Annotation in a payload: `"true"` deletes and creates the object when an immutable field changes.
+/// Annotation in a source's manifest: `"true"` deletes and creates the object when an immutable field changes.
 pub const RECREATE: &str = "hubtender.dev/recreate";
-/// Annotation in a payload: `"true"` means that the object is never pruned.
+/// Annotation in a source's manifest: `"true"` means that the object is never pruned.
 pub const KEEP: &str = "hubtender.dev/keep";
 
-/// The type of the Secrets on the hub that hold revisions.
+/// The type of the Secrets on the hub that hold revisions. A revision is a snapshot of a Delivery's sources.
 pub const REVISION_TYPE: &str = "hubtender.dev/revision";
 /// Label on a revision's Secrets: the Delivery's name, shortened to fit.
 pub const REVISION_OF: &str = "hubtender.dev/revision-of";
@@ -42,20 +43,22 @@ pub const CHUNKS: &str = "hubtender.dev/chunks";
 /// Annotation on a revision's first Secret: when the revision last became the current one.
 pub const SINCE: &str = "hubtender.dev/since";
 
-/// The type of the Secrets in a member that hold inventories.
+/// The type of the Secrets in a member that hold inventories. An inventory lists the objects that one Delivery has
+/// applied there.
 pub const INVENTORY_TYPE: &str = "hubtender.dev/inventory";
 /// Label on an inventory: the hub's name.
 pub const INVENTORY_OF: &str = "hubtender.dev/inventory-of";
-/// Annotation on an inventory: `"true"` if it wants an object that another Delivery holds.
+/// Annotation on an inventory: `"true"` if its Delivery's revision has an object that another Delivery owns.
 pub const CLAIMS: &str = "hubtender.dev/claims";
 /// Annotation on an inventory and on each delivered object: `<hub>/<namespace>/<name>` of the Delivery.
 pub const OWNER: &str = "hubtender.dev/delivery";
 /// Label on each delivered object: the hub's name.
 pub const DELIVERED_BY: &str = "hubtender.dev/delivered-by";
 
-/// The stage of the members that are in no other.
+/// The name of the implicit last stage, which has the members that no stage in the spec selects.
 pub const LAST_STAGE: &str = "rest";
-/// In place of a stage in an approval: lets a restored hub overwrite members that are ahead of it.
+/// Stands in for the stage in [`APPROVE_STAGE`]. It lets a hub that was restored from a backup overwrite members that
+/// may have a newer revision, and withdraw from members that it has no record of selecting.
 pub const RESTORED: &str = "restored";
 
 /// What to deliver, where, and how carefully.
@@ -220,6 +223,7 @@ pub struct RolloutSpec {
     pub stages: Vec<Stage>,
 }
 
+/// The value of `maxUnavailable`: a number of members, or a percentage such as `25%`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum Amount {
@@ -365,7 +369,7 @@ pub enum ReadyReason {
 }
 
 impl ReadyReason {
-    /// `None` before the first status, and for a reason that a newer version wrote.
+    /// The reason of the Ready condition. `None` before the first status, and for one that a newer version wrote.
     pub fn of(status: &DeliveryStatus) -> Option<Self> {
         Self::parse(Condition::find(&status.conditions, READY)?.reason.as_deref()?)
     }
@@ -397,7 +401,7 @@ impl fmt::Display for EventReason {
     }
 }
 
-/// The version that this build reads and writes.
+/// The Delivery kind, at the API version that this build reads and writes.
 pub fn kind() -> Kind {
     let CustomKind { group, kind, plural } = DELIVERY;
     Kind { api_version: format!("{group}/v1alpha1"), kind: kind.into(), plural: plural.into(), namespaced: true }

@@ -1,4 +1,5 @@
-//! Writes the webhook configurations, and repairs them when someone changes them.
+//! Writes hubtender's Mutating- and ValidatingWebhookConfigurations, and repairs them when someone changes them. An
+//! "entry" is one item of a configuration's `webhooks` list.
 //!
 //! Only the leader writes entries, so replicas of two versions cannot fight over them. Every replica repairs the
 //! `caBundle`, so a repair does not wait for an election. Nothing is written once the installation is uninstalled.
@@ -40,9 +41,12 @@ pub struct Registration {
     pub hub: Client,
     pub installation: Installation,
     pub address: Address,
+    /// The entries that are known at start.
     pub entries: Vec<Entry>,
+    /// The entries for the kinds that users name in ChildSyncs, which change while the process runs.
     pub named_kind_entries: NamedKindEntries,
     pub ca_bundle: CaBundle,
+    /// Whether the replicas issue the serving certificate themselves. If not, it is mounted from `--cert-dir`.
     pub is_self_signed: bool,
     /// Becomes true once the configurations have first held the entries that this replica wants.
     pub is_written: watch::Sender<bool>,
@@ -52,6 +56,7 @@ pub struct Registration {
 enum ReconcileError {
     #[error(transparent)]
     Api(#[from] ApiError),
+    /// Holds the configuration's kind and name.
     #[error("{0} {1} does not exist; apply hubtender's manifests, or pass --webhook-url")]
     Missing(String, String),
     #[error("another replica has rotated the CA, or hubtender is being uninstalled")]
@@ -61,6 +66,7 @@ enum ReconcileError {
 impl Registration {
     pub async fn run(self: &Arc<Self>, scope: ReconcileScope) -> Infallible {
         let queue = Queue::default();
+        // The queue has a single key, since one reconcile covers every configuration.
         let key = "configurations";
         let _subscriptions = self.installation.configurations().map(|configuration| {
             let queue = queue.clone();
@@ -72,7 +78,7 @@ impl Registration {
         let requeue_on_change = async {
             loop {
                 queue.add(key);
-                // Neither can fail: `self` holds the senders.
+                // `changed` fails only when its sender is dropped, and `self` holds both senders.
                 tokio::select! { _ = entries.changed() => {}, _ = ca.changed() => {} }
             }
         };
@@ -115,9 +121,9 @@ impl Registration {
         let Configuration { kind, key, .. } = configuration;
         let live = self.hub.get::<Object>(kind, key).await?;
         let stored = live.as_ref().map(stored_entries).unwrap_or_default();
-        let own = if scope == ReconcileScope::Entries { self.wanted_entries(configuration) } else { None };
-        let is_missing = live.is_none() && own.is_some();
-        let mut wanted = own.unwrap_or_else(|| stored.clone());
+        let own_entries = if scope == ReconcileScope::Entries { self.wanted_entries(configuration) } else { None };
+        let is_missing = live.is_none() && own_entries.is_some();
+        let mut wanted = own_entries.unwrap_or_else(|| stored.clone());
         for entry in &mut wanted {
             let bundle = if self.is_self_signed {
                 ca.map(Into::into)
@@ -131,8 +137,9 @@ impl Registration {
         if wanted == stored && !is_missing {
             return Ok(());
         }
-        // The Lease and the Secret are read after the configuration, and the write is conditional on its version. A
-        // write therefore cannot rest on a stale answer from either.
+        // The Lease shows an uninstall, and the certificate Secret shows a newer CA. Both are read after the
+        // configuration, and the write is conditional on the configuration's version. So this write cannot undo one
+        // that an uninstall or a CA rotation has made since.
         if self.installation.marked_lease(&self.hub).await?.is_some() || self.has_newer_ca(ca).await? {
             return Err(ReconcileError::Superseded);
         }
@@ -156,8 +163,8 @@ impl Registration {
         Ok(secret.is_some_and(|secret| secret.text("ca.crt") != ca))
     }
 
-    /// The entries that `configuration` should have. `None` until the controller has published those for user-named
-    /// kinds.
+    /// The entries that `configuration` should have. For the configuration of user-named kinds, `None` until the
+    /// ChildSync controller has published its entries.
     fn wanted_entries(&self, configuration: &Configuration) -> Option<Vec<Value>> {
         let Installation { name, namespace } = &self.installation;
         let entries = if configuration.is_for_named_kinds {

@@ -1,4 +1,5 @@
-//! Validates each spec with the rule that its webhook uses. Where a rule needs other objects, it gets them from the files.
+//! Validates the specs in the user's files for `hubtender check`, with the rules that the webhooks use. Where a rule
+//! needs other objects, it gets them from the files and not from a hub.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -34,13 +35,15 @@ use crate::{
 struct Checker<'a, 'r> {
     files: &'a Files,
     report: &'r mut Report,
+    /// The sources that the specs checked so far list.
     uses: Vec<SourceUse<'a>>,
 }
 
-/// Returns each place where a spec lists a source.
+/// Adds what is wrong with each spec to `report`. Returns each place where a spec lists a source (a ConfigMap or Secret
+/// of manifests), for [`super::payloads`] to check.
 pub fn check<'a>(files: &'a Files, scope: &SetScope, report: &mut Report) -> Vec<SourceUse<'a>> {
     let mut checker = Checker { files, report, uses: Vec::new() };
-    let mut firsts = HashMap::new();
+    let mut first_definitions = HashMap::new();
     for document in &files.documents {
         if let Some(cause) = schemas::misspelled_type(document) {
             checker.report.count(document);
@@ -52,35 +55,37 @@ pub fn check<'a>(files: &'a Files, scope: &SetScope, report: &mut Report) -> Vec
             let fix = format!("label it {}: \"true\", or pass --cluster-resource-sets all", marks::MANAGED);
             checker.report.add_at(Warning, document, None, format!("not checked, as Cluster API serves it; {fix}"));
         } else if document.is(&RESOURCE_SET) || document.group() == MEMBER.group {
-            let first = firsts.entry((&document.manifest.kind, &document.key)).or_insert(document);
+            let first = first_definitions.entry((&document.manifest.kind, &document.key)).or_insert(document);
             checker.report.warn_if_redefined(first, document);
-            checker.object(document);
+            checker.check_document(document);
         }
     }
     checker.uses
 }
 
 impl<'a> Checker<'a, '_> {
-    fn object(&mut self, document: &'a Document) {
+    fn check_document(&mut self, document: &'a Document) {
         self.report.count(document);
-        let faults = schemas::check(document);
-        let matches_schema = faults.is_empty();
-        self.report.add(Error, document, faults);
+        let schema_errors = schemas::check(document);
+        let matches_schema = schema_errors.is_empty();
+        self.report.add(Error, document, schema_errors);
         // A spec with an unknown field still decodes, so its other errors are reported in the same run.
-        let read = match document.manifest.kind.as_str() {
-            kind if kind == RESOURCE_SET.kind => self.with(document, Self::resource_set),
-            kind if kind == DELIVERY.kind => self.with(document, Self::delivery),
-            kind if kind == MEMBER.kind => self.with(document, |_, _, spec| member::check_spec(&spec)),
-            kind if kind == CHILD_SYNC.kind => self.with(document, Self::child_sync),
-            kind if kind == CLEANUP_POLICY.kind => self.with(document, Self::cleanup_policy),
+        let spec_errors = match document.manifest.kind.as_str() {
+            kind if kind == RESOURCE_SET.kind => self.check_spec(document, Self::resource_set),
+            kind if kind == DELIVERY.kind => self.check_spec(document, Self::delivery),
+            kind if kind == MEMBER.kind => self.check_spec(document, |_, _, spec| member::check_spec(&spec)),
+            kind if kind == CHILD_SYNC.kind => self.check_spec(document, Self::child_sync),
+            kind if kind == CLEANUP_POLICY.kind => self.check_spec(document, Self::cleanup_policy),
             _ => None,
         };
-        let unread = || Cause::new("spec", "does not match the resource's schema; see kubectl explain");
-        self.report.add(Error, document, read.unwrap_or_else(|| matches_schema.then(unread).into_iter().collect()));
+        let undecodable = || Cause::new("spec", "does not match the resource's schema; see kubectl explain");
+        // A spec that does not decode gets this general error only if the schema check has given no precise one.
+        let errors = spec_errors.unwrap_or_else(|| matches_schema.then(undecodable).into_iter().collect());
+        self.report.add(Error, document, errors);
     }
 
     /// Applies `rule` to the decoded spec. `None` if the spec does not decode.
-    fn with<Spec: DeserializeOwned>(
+    fn check_spec<Spec: DeserializeOwned>(
         &mut self,
         document: &'a Document,
         rule: fn(&mut Self, &'a Document, Spec) -> Vec<Cause>,
@@ -109,15 +114,15 @@ impl<'a> Checker<'a, '_> {
             consumer: Consumer::Delivery { template: source.template },
         }));
         let is_relevant = |other: &&Document| !spec.depends_on.is_empty() && other.key.namespace == by.key.namespace;
-        let neighbours = self.files.of_kind(DELIVERY).filter(is_relevant);
-        let needs = |other: &Document| other.spec::<DeliverySpec>().unwrap_or_default().depends_on;
+        let same_namespace = self.files.of_kind(DELIVERY).filter(is_relevant);
+        let dependencies_of = |other: &Document| other.spec::<DeliverySpec>().unwrap_or_default().depends_on;
         let graph: BTreeMap<_, _> =
-            neighbours.chain([by]).map(|other| (other.key.name.clone(), needs(other))).collect();
+            same_namespace.chain([by]).map(|other| (other.key.name.clone(), dependencies_of(other))).collect();
         let absent = spec.depends_on.iter().enumerate().filter(|(_, name)| !graph.contains_key(*name));
-        let about = |(index, name)| {
+        let not_in_files = |(index, name)| {
             Cause::new(format!("spec.dependsOn[{index}]"), format!("Delivery {name} is not in these files"))
         };
-        self.report.add(Warning, by, absent.map(about));
+        self.report.add(Warning, by, absent.map(not_in_files));
         let cycle = delivery::check_dependencies(&by.key.name, &graph);
         delivery::Policy::of(spec).err().into_iter().flatten().chain(cycle).collect()
     }
@@ -133,6 +138,7 @@ impl<'a> Checker<'a, '_> {
             Err(causes) => return causes,
         };
         let warnings = rule.warnings();
+        // Each warning has the form `<field>: <message>`.
         let warnings = warnings.iter().map(|warning| warning.split_once(": ").unwrap_or(("spec", warning)));
         self.report.add(Warning, document, warnings.map(|(field, message)| Cause::new(field, message)));
         Vec::new()

@@ -1,7 +1,7 @@
-//! Turns one context of the user's kubeconfig into a self-contained kubeconfig.
+//! Turns one context of the user's kubeconfig into a self-contained kubeconfig, for `hubtender member add` to store.
 //!
-//! Unlike the service, this reads the files that the kubeconfig names, and can run its `exec` plugin. No error quotes
-//! the kubeconfig or a credential.
+//! Unlike the controllers, this reads the files that the kubeconfig names, and can run its `exec` plugin. No error
+//! quotes the kubeconfig or a credential.
 
 use std::{
     path::Path,
@@ -20,7 +20,7 @@ use crate::{
     rules::manifest::decode,
 };
 
-/// One cluster and one user, with their files inline.
+/// The `cluster` and `user` entries of one kubeconfig context, with the files that they name inlined.
 #[derive(Clone)]
 pub struct Credentials {
     cluster: Value,
@@ -37,45 +37,51 @@ impl Credentials {
         Ok(credentials)
     }
 
+    /// Picks the `wanted` context, or else the current one, or else the only one.
     fn of_context(file: &Value, wanted: Option<&str>) -> Result<Self, String> {
-        let all = |list: &str| file[list].as_array().into_iter().flatten();
-        let names: Vec<_> = all("contexts").filter_map(|context| context["name"].as_str()).collect();
+        let entries_of = |list: &str| file[list].as_array().into_iter().flatten();
+        let names: Vec<_> = entries_of("contexts").filter_map(|context| context["name"].as_str()).collect();
         let current = file["current-context"].as_str().filter(|name| !name.is_empty());
         let only = names.first().copied().filter(|_| names.len() == 1);
-        let choose = |problem: String| match names.as_slice() {
+        let with_context_hint = |problem: String| match names.as_slice() {
             [] => "it has no contexts".into(),
             _ => format!("{problem}; pass --from-context with one of {}", names.join(", ")),
         };
-        let name = wanted.or(current).or(only).ok_or_else(|| choose("it has no current-context".into()))?;
+        let name = wanted.or(current).or(only).ok_or_else(|| with_context_hint("it has no current-context".into()))?;
         let find = |list: &str, field: &str, name: &Value| {
-            all(list).find(|named| named["name"] == *name).map(|named| named[field].clone()).filter(Value::is_object)
+            entries_of(list)
+                .find(|named| named["name"] == *name)
+                .map(|named| named[field].clone())
+                .filter(Value::is_object)
         };
-        let context =
-            find("contexts", "context", &name.into()).ok_or_else(|| choose(format!("it has no context {name}")))?;
+        let context = find("contexts", "context", &name.into())
+            .ok_or_else(|| with_context_hint(format!("it has no context {name}")))?;
         let part = |list, field| find(list, field, &context[field]).ok_or(format!("context {name} has no {field}"));
         Ok(Self { cluster: part("clusters", "cluster")?, user: part("users", "user")? })
     }
 
-    /// As for kubectl, paths are relative to the kubeconfig.
+    /// Replaces each path to a certificate, key or token with the file's content. As for kubectl, paths are relative to
+    /// the kubeconfig's `directory`.
     fn inline_files(&mut self, directory: &Path) -> Result<(), Failure> {
-        let take = |part: &mut Value, field: &str| {
+        let take_path = |part: &mut Value, field: &str| {
             let path = part.as_object_mut().and_then(|part| part.remove(field)).unwrap_or_default();
             path.as_str().filter(|path| !path.is_empty()).map(|path| directory.join(".").join(path))
         };
         let inline = |part: &mut Value, field: &str| {
-            let inline = format!("{field}-data");
-            if let Some(path) = take(part, field).filter(|_| part[&inline].is_null()) {
-                part[&inline] = BASE64_STANDARD.encode(read_bytes(&path)?).into();
+            let data_field = format!("{field}-data");
+            if let Some(path) = take_path(part, field).filter(|_| part[&data_field].is_null()) {
+                part[&data_field] = BASE64_STANDARD.encode(read_bytes(&path)?).into();
             }
             Ok::<_, Failure>(())
         };
         inline(&mut self.cluster, "certificate-authority")?;
         inline(&mut self.user, "client-certificate")?;
         inline(&mut self.user, "client-key")?;
-        if let Some(path) = take(&mut self.user, "tokenFile") {
+        if let Some(path) = take_path(&mut self.user, "tokenFile") {
             let unusable = |error| Failure::Unable(format!("cannot use {}: {error}", name_of(&path)));
             self.user["token"] = decode(&read_bytes(&path)?).map_err(unusable)?.trim().into();
         }
+        // A command with a path separator is relative to the kubeconfig too. A bare name is looked up in `PATH`.
         if let Some(program) = self.plugin().filter(|program| program.contains(std::path::is_separator)) {
             self.user["exec"]["command"] = directory.join(".").join(program).to_string_lossy().into();
         }
@@ -86,7 +92,7 @@ impl Credentials {
         self.cluster["server"].as_str().unwrap_or_default()
     }
 
-    /// The program that logs the user in, if there is one.
+    /// The command of the user's `exec` credential plugin, if there is one.
     pub fn plugin(&self) -> Option<&str> {
         self.user["exec"]["command"].as_str()
     }
@@ -121,13 +127,14 @@ impl Credentials {
             return Err(failed(&"it printed no ExecCredential with a token or a client certificate"));
         }
         let mut user = self.user.clone();
-        let given = json!({
+        // This is a merge patch, so each null removes that field.
+        let patch = json!({
             "exec": null,
             "token": status["token"],
             "client-certificate-data": encoded("clientCertificateData"),
             "client-key-data": encoded("clientKeyData"),
         });
-        json_patch::merge(&mut user, &given);
+        json_patch::merge(&mut user, &patch);
         Ok(Self { cluster: self.cluster.clone(), user })
     }
 

@@ -1,6 +1,8 @@
-//! Reconciles one set on the hub: the owner references on its sources, and its `ResourcesApplied` condition.
+//! Reconciles one ClusterResourceSet on the hub: the owner references on its sources (the ConfigMaps and Secrets that
+//! it lists), and its `ResourcesApplied` condition.
 //!
-//! A cluster counts as applied only if its Binding says so. Failures come from the Cluster's last reconcile.
+//! A cluster counts as applied only if its ClusterResourceSetBinding says so. Failures come from the Cluster's last
+//! reconcile, and are kept only in memory.
 
 use std::{sync::Arc, time::Duration};
 
@@ -31,9 +33,11 @@ use crate::{
     sources::LoadError,
 };
 
-/// Applies that end within this time are never shown as in progress, and progress is written no more often.
+/// How long a status write waits while some cluster is in progress. A quick apply is then never shown as in progress,
+/// and a slow one causes at most one write in this time.
 const PROGRESS_DELAY: Duration = Duration::from_secs(2);
-/// After a restart, a failure stays in the status for as long as it can take to run into it again.
+/// How long a False condition is kept just after a restart. The failures in memory are lost, and the Clusters'
+/// reconciles need time to run into them again.
 const RESTART_DELAY: Duration = Duration::from_secs(15);
 
 pub async fn reconcile(state: Arc<SetsState>, key: Key) -> Result<Outcome, ApiError> {
@@ -48,11 +52,12 @@ pub async fn reconcile(state: Arc<SetsState>, key: Key) -> Result<Outcome, ApiEr
     let outcome = if must_retry { Outcome::Retry } else { Outcome::Done };
 
     let problems = set_problems(&set, &sources, owner_errors);
-    let observe = |cluster: &Object| {
+    let state_of_cluster = |cluster: &Object| {
         let binding = Binding::of(state.bindings.get(&cluster.key()).as_deref()).unwrap_or_default();
         cluster_state(&set, &sources, cluster, &binding, state.last_failure(&cluster.key(), set.metadata()))
     };
-    let states: Vec<_> = clusters.iter().map(|cluster| (cluster.metadata.name.as_str(), observe(cluster))).collect();
+    let states: Vec<_> =
+        clusters.iter().map(|cluster| (cluster.metadata.name.as_str(), state_of_cluster(cluster))).collect();
     let before: Value = set.object().status().unwrap_or_default();
     let condition = state.status_layout.condition(&before);
     if states.iter().any(|(_, state)| *state == ClusterState::InProgress) {
@@ -90,6 +95,7 @@ fn set_problems(set: &ResourceSet, sources: &[SourceState], owner_errors: Vec<Ow
     sources.iter().filter_map(source_problem).chain(of_selector).chain(of_owners).collect()
 }
 
+/// Why a source cannot be loaded or parsed. `None` if it is usable.
 fn source_problem(state: &SourceState) -> Option<SetFailure> {
     let reason = match &state.loaded {
         Ok(_) => SetFailureReason::ApplyFailed,
@@ -103,6 +109,7 @@ fn source_problem(state: &SourceState) -> Option<SetFailure> {
     Some(SetFailure { reason, message: format!("{}: {cause}", state.source) })
 }
 
+/// How far the set has come in one cluster. A Binding from an earlier Cluster of the same name does not count.
 fn cluster_state(
     set: &ResourceSet,
     sources: &[SourceState],
@@ -110,15 +117,16 @@ fn cluster_state(
     binding: &Binding,
     last_failure: Option<SetFailure>,
 ) -> ClusterState {
-    let is_current = !binding.predates(&cluster.metadata);
-    if is_current && plan::is_applied(set, sources, binding) {
+    let is_binding_current = !binding.predates(&cluster.metadata);
+    if is_binding_current && plan::is_applied(set, sources, binding) {
         return ClusterState::Applied;
     }
     if cluster_is_paused(cluster) {
         let message = "the Cluster is paused".into();
         return ClusterState::Failed(SetFailure { reason: SetFailureReason::WaitingForCluster, message });
     }
-    let has_work = !is_current || plan::pending(set, sources, binding).iter().any(|source| source.objects.is_some());
+    let has_work =
+        !is_binding_current || plan::pending(set, sources, binding).iter().any(|source| source.objects.is_some());
     // With nothing left to apply, the cluster can only be waiting for a broken source.
     let broken_source = || sources.iter().find_map(source_problem).filter(|_| !has_work);
     last_failure.or_else(broken_source).map_or(ClusterState::InProgress, ClusterState::Failed)

@@ -22,6 +22,7 @@ use crate::{
     },
 };
 
+/// What one reconcile is to write to one member, and what it is to prune afterwards.
 pub struct ApplyPlan {
     /// The revision that the plan was made from. Recording a write updates its objects.
     pub revision: Arc<ObservedRevision>,
@@ -33,8 +34,9 @@ pub struct ApplyPlan {
     pub objects: Vec<ObjectPlan>,
     /// Carry this out after the writes, and only if `is_complete` still holds.
     pub removal: Removal,
-    /// Whether every object gets its content. A failed write makes it false.
+    /// Whether every object of the revision is applied once the writes are done. A failed write makes it false.
     pub is_complete: bool,
+    /// What to report in the Member's status, and when to requeue.
     pub findings: Findings,
 }
 
@@ -51,7 +53,7 @@ pub enum Action {
     Apply,
     /// Write the same content again, to undo drift.
     Repair,
-    /// It has drifted, but was repaired so often that the next repair waits.
+    /// The object has drifted, but was repaired so often that the next repair waits.
     BackOff,
 }
 
@@ -61,6 +63,7 @@ impl Action {
     }
 }
 
+/// Plans the move to `revision`. `before` is the Delivery's inventory in the member, as it is stored now.
 pub fn plan(
     desired: &DesiredState,
     before: &Inventory,
@@ -82,7 +85,7 @@ pub fn plan(
     }
     entries.extend(unwanted_entries(before, revision));
     let inventory = next_inventory(desired, before, observed, revision, entries);
-    let is_stuck = |plan: &ObjectPlan| {
+    let cannot_be_applied_now = |plan: &ObjectPlan| {
         matches!(
             plan.state,
             ObjectState::Suspended { is_outdated: true } | ObjectState::Terminating | ObjectState::HeldBy(_)
@@ -96,14 +99,14 @@ pub fn plan(
             revision: revision.stored.name.clone(),
             postponed: postponement(desired, &inventory, observed.now),
         },
-        is_complete: revision.faults.is_empty() && !plans.iter().any(is_stuck),
+        is_complete: revision.faults.is_empty() && !plans.iter().any(cannot_be_applied_now),
         inventory,
         objects: plans,
         findings,
     }
 }
 
-/// Whether the plan takes an object that has another Delivery's mark.
+/// Whether the plan takes over an object whose label and annotation name another Delivery as its owner.
 pub fn takes_over(desired: &DesiredState, plan: &ApplyPlan) -> bool {
     plan.objects.iter().zip(&plan.revision.objects).any(|(plan, (_, found))| {
         !matches!(plan.state, ObjectState::HeldBy(_))
@@ -147,6 +150,7 @@ fn choose_action(
     action
 }
 
+/// The object's inventory entry, to be stored before the write. `known` is its entry in the stored inventory.
 fn next_entry(object: &ResolvedObject, found: &ObservedObject, known: Option<&Entry>, plan: &ObjectPlan) -> Entry {
     let entry = Entry {
         id: object.id.clone(),
@@ -159,14 +163,15 @@ fn next_entry(object: &ResolvedObject, found: &ObservedObject, known: Option<&En
         return Entry { state: EntryState::Claimed, ..entry };
     }
     let known = known.filter(|known| known.state != EntryState::Claimed);
-    let with_this_content = known.filter(|_| plan.state != ObjectState::Outdated);
-    // If the reply to such a write were lost, the old UID would make the new object look like someone else's.
+    let entry_for_same_content = known.filter(|_| plan.state != ObjectState::Outdated);
+    // A write that creates the object gives it a new UID. If the reply were lost, the old UID in the inventory would
+    // make the new object look like someone else's, so it is cleared first.
     let may_get_new_uid = plan.action.writes() && (found.live.is_none() || object.rendered.may_recreate());
     Entry {
         state: EntryState::Held,
-        applied: with_this_content.filter(|_| !may_get_new_uid).and_then(|known| known.applied.clone()),
+        applied: entry_for_same_content.filter(|_| !may_get_new_uid).and_then(|known| known.applied.clone()),
         fresh: known.is_none_or(|known| known.fresh),
-        failed: with_this_content.is_some_and(|known| known.failed),
+        failed: entry_for_same_content.is_some_and(|known| known.failed),
         ..entry
     }
 }
@@ -176,7 +181,8 @@ fn unwanted_entries(before: &Inventory, revision: &ObservedRevision) -> Vec<Entr
     let wanted: HashSet<&ObjectId> = revision.objects.iter().map(|(object, _)| &object.id).collect();
     let is_unwanted = |entry: &&Entry| !wanted.contains(&entry.id) && entry.state != EntryState::Claimed;
     let mut entries: Vec<Entry> = before.objects.iter().filter(is_unwanted).cloned().collect();
-    // An object that could not be resolved or read may be any of these, so none is dropped while there is one.
+    // An object that could not be resolved or read is missing from `revision.objects`, and so looks unwanted. No entry
+    // is dropped while there is such an object.
     if revision.faults.is_empty() {
         entries.iter_mut().for_each(|entry| entry.state = EntryState::Dropped);
     }
@@ -195,7 +201,8 @@ fn next_inventory(
     let is_newly_dropped = |entry: &Entry| {
         entry.state == EntryState::Dropped && known.get(&entry.id).is_some_and(|known| known.state == EntryState::Held)
     };
-    let is_renamed = keeps_revision && revision.is_templated && entries.iter().any(is_newly_dropped);
+    // The revision is the same, so an object can have dropped out only because a template now renders another name.
+    let has_renamed_object = keeps_revision && revision.is_templated && entries.iter().any(is_newly_dropped);
     let leaves_unknown_revision = before.revision.as_ref().is_some_and(|name| desired.stored(name).is_none());
     Inventory {
         owner: before.owner.clone(),
@@ -204,20 +211,21 @@ fn next_inventory(
         revision: Some(revision.stored.name.clone()),
         since: if keeps_revision { before.since } else { revision.stored.since },
         leaving_since: None,
-        renamed_at: if is_renamed { Some(observed.now) } else { before.renamed_at },
+        renamed_at: if has_renamed_object { Some(observed.now) } else { before.renamed_at },
         unrecognised: before.unrecognised || leaves_unknown_revision,
         unreported: false,
         objects: entries,
     }
 }
 
-/// Why dropped objects must not be pruned yet.
+/// Why dropped objects must not be pruned yet. `None` if nothing postpones the prune.
 fn postponement(desired: &DesiredState, inventory: &Inventory, now: Timestamp) -> Option<Findings> {
     if !desired.sources_are_usable {
-        // The Delivery's own condition reports this.
+        // The Delivery's Ready condition reports the broken source, so the member needs no finding.
         return Some(Findings::default());
     }
-    // A label that renames an object may flap, so the old object stays as long as it would in an unselected member.
+    // A Member label that a template uses in a name may flap. So the old object stays for `withdrawAfter`, as it would
+    // in a member that is no longer selected.
     let until = inventory.renamed_at?.saturating_add(desired.policy.withdraw_after).unwrap_or(Timestamp::MAX);
     (now < until).then(|| {
         let message = format!("its values renamed an object; the old one is pruned at {}", whole_seconds(until));

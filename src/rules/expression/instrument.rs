@@ -1,4 +1,5 @@
-//! Parses one expression, checks its names, and inserts calls that charge its cost to the `meter`.
+//! Parses one CEL expression, checks that its variables and functions exist, and inserts calls that charge its cost to
+//! the [`meter`]. The meter counts two things: steps (work done) and the size of the values used.
 //!
 //! The CEL interpreter has no cost limit, so the limit is built into the syntax tree. A loop is charged for all its
 //! iterations before the first. A value is charged for its size when it is read from a variable and when a function
@@ -16,10 +17,11 @@ use super::{library, meter, stack};
 const MAX_SOURCE_BYTES: usize = 4096;
 const MAX_DEPTH: u16 = 32;
 /// An expression up to this depth, as most are, needs under 1 MiB of stack even in a debug build.
-const SHALLOW: u16 = 6;
+const MAX_SHALLOW_DEPTH: u16 = 6;
 /// The steps charged for starting a thread with a large stack.
 const THREAD_STEPS: usize = 50;
-/// The variable in which macros collect results. The interpreter's fast paths need expressions on it left unchanged.
+/// The variable in which CEL macros such as `map` and `filter` collect results. The interpreter's fast paths need
+/// expressions on it left unchanged.
 const ACCUMULATOR: &str = "@result";
 
 /// An expression that is ready to run.
@@ -58,12 +60,12 @@ impl Expression {
             deepest: 0,
             computes_keys: false,
         };
-        instrumenter.value(&mut tree, 0);
+        instrumenter.visit_value(&mut tree, 0);
         let Instrumenter { problems, computes_keys, deepest, used, steps, .. } = instrumenter;
         if !problems.is_empty() {
             return Err(problems);
         }
-        let is_deep = deepest > SHALLOW;
+        let is_deep = deepest > MAX_SHALLOW_DEPTH;
         let steps = steps + if is_deep { THREAD_STEPS } else { 0 };
         Ok(Self { source: source.into(), tree, computes_keys, is_deep, used, steps })
     }
@@ -75,7 +77,7 @@ fn parse(source: &str) -> Result<IdedExpr, String> {
     parsed.map_err(|failed| match failed.errors.first() {
         _ if failed.errors.iter().any(|error| error.msg.to_lowercase().contains("recursion")) => too_deep(),
         Some(error) => {
-            // What follows is a list of every token in the grammar.
+            // The rest of the message lists every token in the grammar, so it is cut off.
             let problem = error.msg.split(" expecting {").next().unwrap_or_default();
             format!("not valid CEL at line {}, column {}: {problem:.200}", error.pos.0, error.pos.1)
         }
@@ -103,24 +105,25 @@ struct Instrumenter<'a> {
 /// What must still be charged for an expression's value.
 #[derive(PartialEq)]
 enum Charge {
-    /// Nothing. The value is small, or is built from values that were already charged.
+    /// Nothing is left to charge. The value is small, or is built from values that were already charged.
     None,
-    /// Its size, but only if it is used whole. It is part of a template variable, and has not been copied.
+    /// The value's size is charged only if it is used whole. It is part of a template variable, and has not been
+    /// copied.
     IfCopied,
-    /// Its size.
+    /// The value's size must be charged.
     Due,
 }
 
 impl Instrumenter<'_> {
     /// Visits an expression whose whole value is used.
-    fn value(&mut self, expr: &mut IdedExpr, depth: u16) {
+    fn visit_value(&mut self, expr: &mut IdedExpr, depth: u16) {
         if self.visit(expr, depth) != Charge::None {
             wrap(expr, meter::CHARGE_SIZE, None);
         }
     }
 
     /// Visits an expression that is only indexed or compared, so `parent.spec.size` is not charged for all of `parent`.
-    fn operand(&mut self, expr: &mut IdedExpr, depth: u16) -> Charge {
+    fn visit_operand(&mut self, expr: &mut IdedExpr, depth: u16) -> Charge {
         match self.visit(expr, depth) {
             Charge::Due => {
                 wrap(expr, meter::CHARGE_SIZE, None);
@@ -138,19 +141,19 @@ impl Instrumenter<'_> {
         self.deepest = self.deepest.max(depth);
         let depth = depth + 1;
         match &mut expr.expr {
-            Expr::Ident(name) => return self.name(name),
-            Expr::Call(call) => return self.call(call, depth),
+            Expr::Ident(name) => return self.visit_name(name),
+            Expr::Call(call) => return self.visit_call(call, depth),
             Expr::Select(select) => {
                 self.steps += select.field.len() / meter::BYTES_PER_STEP;
-                return self.operand(&mut select.operand, depth);
+                return self.visit_operand(&mut select.operand, depth);
             }
-            Expr::Comprehension(comprehension) => self.comprehension(comprehension, depth),
-            Expr::List(list) => list.elements.iter_mut().for_each(|element| self.value(element, depth)),
+            Expr::Comprehension(comprehension) => self.visit_comprehension(comprehension, depth),
+            Expr::List(list) => list.elements.iter_mut().for_each(|element| self.visit_value(element, depth)),
             Expr::Map(map) => {
                 for entry in &mut map.entries {
                     if let EntryExpr::MapEntry(entry) = &mut entry.expr {
-                        self.value(&mut entry.key, depth);
-                        self.value(&mut entry.value, depth);
+                        self.visit_value(&mut entry.key, depth);
+                        self.visit_value(&mut entry.value, depth);
                     }
                 }
             }
@@ -162,7 +165,7 @@ impl Instrumenter<'_> {
         Charge::None
     }
 
-    fn name(&mut self, name: &str) -> Charge {
+    fn visit_name(&mut self, name: &str) -> Charge {
         if name == ACCUMULATOR {
             Charge::None
         } else if self.locals.iter().any(|local| local == name) {
@@ -178,13 +181,13 @@ impl Instrumenter<'_> {
         }
     }
 
-    fn call(&mut self, call: &mut CallExpr, depth: u16) -> Charge {
+    fn visit_call(&mut self, call: &mut CallExpr, depth: u16) -> Charge {
         let is_literal = |expr: &IdedExpr| matches!(expr.expr, Expr::Literal(_));
         match (call.func_name.as_str(), call.args.as_mut_slice()) {
             (name @ (operators::INDEX | operators::OPT_INDEX | operators::OPT_SELECT), [from, key]) => {
                 self.computes_keys |= !is_literal(key);
-                let charge = self.operand(from, depth);
-                self.value(key, depth);
+                let charge = self.visit_operand(from, depth);
+                self.visit_value(key, depth);
                 if name == operators::INDEX || charge == Charge::None {
                     return charge;
                 }
@@ -193,38 +196,40 @@ impl Instrumenter<'_> {
                 Charge::Due
             }
             (operators::EQUALS | operators::NOT_EQUALS, [left, right]) if is_literal(left) || is_literal(right) => {
-                self.operand(left, depth);
-                self.operand(right, depth);
+                self.visit_operand(left, depth);
+                self.visit_operand(right, depth);
                 Charge::None
             }
             (name, args) if call.target.is_none() && is_operator(name) => {
-                let gathers = matches!(args, [IdedExpr { expr: Expr::Ident(first), .. }, ..] if first == ACCUMULATOR);
-                args.iter_mut().for_each(|arg| self.value(arg, depth));
-                if name == operators::ADD && !gathers { Charge::Due } else { Charge::None }
+                let extends_accumulator =
+                    matches!(args, [IdedExpr { expr: Expr::Ident(first), .. }, ..] if first == ACCUMULATOR);
+                args.iter_mut().for_each(|arg| self.visit_value(arg, depth));
+                if name == operators::ADD && !extends_accumulator { Charge::Due } else { Charge::None }
             }
-            _ => self.function(call, depth),
+            _ => self.visit_function(call, depth),
         }
     }
 
-    fn function(&mut self, call: &mut CallExpr, depth: u16) -> Charge {
+    fn visit_function(&mut self, call: &mut CallExpr, depth: u16) -> Charge {
         let name = call.func_name.clone();
         let (known, full_name) = match call.target.as_deref_mut() {
-            Some(IdedExpr { expr: Expr::Ident(space), .. })
-                if library::is_namespace(space) && !self.locals.contains(space) =>
+            Some(IdedExpr { expr: Expr::Ident(namespace), .. })
+                if library::is_namespace(namespace) && !self.locals.contains(namespace) =>
             {
-                let full_name = format!("{space}.{name}");
+                let full_name = format!("{namespace}.{name}");
                 (library::is_function(&full_name), full_name)
             }
             Some(target) => {
-                self.value(target, depth);
+                self.visit_value(target, depth);
                 (library::is_method(&name), format!(".{name}"))
             }
             None => (library::is_function(&name), name.clone()),
         };
-        call.args.iter_mut().for_each(|arg| self.value(arg, depth));
+        call.args.iter_mut().for_each(|arg| self.visit_value(arg, depth));
         if !known {
             return self.report(format!("unknown function {full_name}(); check its spelling and its arguments"));
         }
+        // Rewrites `target.name(args)` as `CHARGE_AHEAD("name", target, args)`.
         if meter::is_charged_ahead(&name) {
             let target = call.target.take().map(|target| *target);
             call.args.splice(..0, [literal(LiteralValue::String(name.into()))].into_iter().chain(target));
@@ -233,18 +238,19 @@ impl Instrumenter<'_> {
         Charge::Due
     }
 
-    fn comprehension(&mut self, it: &mut ComprehensionExpr, depth: u16) {
-        self.operand(&mut it.iter_range, depth);
-        self.value(&mut it.accu_init, depth);
-        self.locals.extend([it.accu_var.clone(), it.iter_var.clone()]);
+    /// Visits the loop that a macro such as `map` or `all` expands to.
+    fn visit_comprehension(&mut self, comprehension: &mut ComprehensionExpr, depth: u16) {
+        self.visit_operand(&mut comprehension.iter_range, depth);
+        self.visit_value(&mut comprehension.accu_init, depth);
+        self.locals.extend([comprehension.accu_var.clone(), comprehension.iter_var.clone()]);
         let before = self.steps;
-        self.value(&mut it.loop_cond, depth);
-        self.value(&mut it.loop_step, depth);
+        self.visit_value(&mut comprehension.loop_cond, depth);
+        self.visit_value(&mut comprehension.loop_step, depth);
         let per_iteration = (self.steps - before) as i64;
         self.locals.pop();
-        self.value(&mut it.result, depth);
+        self.visit_value(&mut comprehension.result, depth);
         self.locals.pop();
-        wrap(&mut it.iter_range, meter::RANGE, Some(literal(LiteralValue::Int(per_iteration.into()))));
+        wrap(&mut comprehension.iter_range, meter::RANGE, Some(literal(LiteralValue::Int(per_iteration.into()))));
     }
 
     fn report(&mut self, problem: String) -> Charge {
@@ -264,6 +270,7 @@ fn literal(value: LiteralValue) -> IdedExpr {
     IdedExpr { id: 0, expr: Expr::Literal(value) }
 }
 
+/// Replaces `expr` with the call `function(expr)`, or `function(expr, extra)`.
 fn wrap(expr: &mut IdedExpr, function: &str, extra: Option<IdedExpr>) {
     let args = [take(expr)].into_iter().chain(extra).collect();
     expr.expr = Expr::Call(CallExpr { func_name: function.into(), target: None, args });

@@ -1,4 +1,5 @@
-//! Whether the service has the rights that the chart would give it, and those that its policies and syncs need.
+//! The RBAC check of `hubtender doctor`: whether the user that hubtender runs as has the permissions that the Helm
+//! chart grants, and those that its CleanupPolicies and ChildSyncs need.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -19,7 +20,7 @@ use crate::{
     },
 };
 
-/// The chart makes its roles from the same file.
+/// Each controller's RBAC rules. The chart makes its roles from the same file.
 const RIGHTS: &str = include_str!("../../../manifests/chart/files/rights.yaml");
 const CORE_GROUP: &str = "";
 const VERBS: [&str; 7] = ["get", "list", "watch", "create", "update", "patch", "delete"];
@@ -28,10 +29,11 @@ const READ_AND_PATCH: [&str; 4] = ["get", "list", "watch", "patch"];
 /// One controller's entry in the chart's file of rights.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Grant {
-    /// The rights are limited to `--watch-namespace`, if that is set.
+struct ControllerRights {
+    /// Whether the controller's work can be split between installations. Its rules then hold only in
+    /// `--watch-namespace`, if that is set.
     splits: bool,
-    /// The controller's webhook creates SubjectAccessReviews.
+    /// Whether the controller's webhook creates SubjectAccessReviews.
     reviews: bool,
     rules: Vec<Rule>,
 }
@@ -46,11 +48,13 @@ struct Rule {
     verbs: Vec<String>,
 }
 
-fn grants() -> BTreeMap<String, Grant> {
+/// The entries of [`RIGHTS`], by controller name.
+fn grants() -> BTreeMap<String, ControllerRights> {
     serde_saphyr::from_str(RIGHTS).unwrap_or_default()
 }
 
-fn needed(context: &DoctorContext<'_>) -> BTreeSet<Right> {
+/// The rights that every replica needs, and those of each controller that the installation runs.
+fn needed_rights(context: &DoctorContext<'_>) -> BTreeSet<Right> {
     let mut rights = BTreeSet::new();
     let mut add = |verbs: &[&'static str], group: &str, resource: &str, namespace: Option<&str>, name: Option<&str>| {
         rights.extend(verbs.iter().map(|verb| Right {
@@ -66,6 +70,7 @@ fn needed(context: &DoctorContext<'_>) -> BTreeSet<Right> {
     add(&["get", "list", "watch"], "apiextensions.k8s.io", "customresourcedefinitions", None, None);
     add(&READ_AND_PATCH, "coordination.k8s.io", "leases", own_namespace, Some(&installation.lease().name));
     add(&["create"], "coordination.k8s.io", "leases", own_namespace, None);
+    // Without `--cert-dir`, the replicas keep a self-signed certificate in a Secret.
     if context.deployed.is_none_or(|flags| !flags.has_cert_dir) {
         add(&READ_AND_PATCH, CORE_GROUP, "secrets", own_namespace, Some(&installation.secret().name));
         add(&["create"], CORE_GROUP, "secrets", own_namespace, None);
@@ -83,6 +88,7 @@ fn needed(context: &DoctorContext<'_>) -> BTreeSet<Right> {
         for rule in &grant.rules {
             let verbs: Vec<_> = VERBS.into_iter().filter(|verb| rule.verbs.iter().any(|it| it == verb)).collect();
             let names = rule.resource_names.iter().map(|name| Some(name.as_str()));
+            // A rule without `resourceNames` covers every object, which a `Right` expresses as no name.
             for name in names.chain(rule.resource_names.is_empty().then_some(None)) {
                 for group in &rule.api_groups {
                     rule.resources.iter().for_each(|resource| add(&verbs, group, resource, namespace, name));
@@ -117,12 +123,12 @@ fn user(name: &str) -> User {
 }
 
 pub async fn check(context: &DoctorContext<'_>) -> Result<Finding, ApiError> {
-    let reported = reported(context).await;
+    let reported = missing_rights_in_status(context).await;
     let Some(name) = &context.service_user else {
         let unknown = Level::Warning.says("not checked: no Deployment tells which user the service is");
         return Ok(unknown.because(reported).next("name it with --service-user"));
     };
-    let needed = Vec::from_iter(needed(context));
+    let needed = Vec::from_iter(needed_rights(context));
     let missing = context.hub.missing_rights(Some(&user(name)), needed).await?;
     if missing.is_empty() {
         return Ok(Level::Fine.says(format!("{name} has all the rights that the chart grants")).because(reported));
@@ -133,7 +139,7 @@ pub async fn check(context: &DoctorContext<'_>) -> Result<Finding, ApiError> {
 }
 
 /// The missing rights that ChildSyncs and CleanupPolicies list in their status.
-async fn reported(context: &DoctorContext<'_>) -> Vec<Finding> {
+async fn missing_rights_in_status(context: &DoctorContext<'_>) -> Vec<Finding> {
     let mut findings = Vec::new();
     for kind in [CHILD_SYNC, CLEANUP_POLICY] {
         let Ok(objects) = context.list(&kind).await else {

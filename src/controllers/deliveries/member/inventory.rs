@@ -1,4 +1,5 @@
-//! Reads and writes one Delivery's inventory Secret during one reconcile. Every write has a version check.
+//! Reads and writes one Delivery's inventory during one reconcile. The inventory is a Secret in the member that lists
+//! the objects which the Delivery has applied there. Every update is conditional on its `resourceVersion`.
 
 use std::sync::Arc;
 
@@ -47,16 +48,17 @@ impl<'a> InventoryStore<'a> {
         let cluster = self.scope.cluster;
         let secret = self.stored.as_ref().map(|(secret, _)| &**secret);
         if secret.is_none() {
-            self.announce_first_write()?;
+            self.prepare_first_write()?;
         } else if inventory.revision.is_none() {
-            // No report will name a revision, so only this tells a withdrawal that the Secret is still there.
-            self.mark_report()?;
+            // The member's report will name no revision, so only this flag tells a withdrawal that the Secret exists.
+            self.set_may_have_inventory()?;
         }
         let written = inventory.write(&cluster.client, secret).await;
+        // A 403 proves that the Secret was not created. After another error, such as a timeout, it may exist.
         if secret.is_none() && written.as_ref().is_err_and(|error| error.code() == Some(403)) {
-            self.take_back_announcement();
+            self.reset_may_have_inventory();
         }
-        let written = written.map_err(|error| self.failure(error))?;
+        let written = written.map_err(|error| self.stop_for(error))?;
         cluster.inventories.record_write(written.clone());
         self.stored = Some((Arc::new(written), inventory.clone()));
         Ok(())
@@ -65,13 +67,14 @@ impl<'a> InventoryStore<'a> {
     pub async fn delete(&self) -> Result<(), Stop> {
         let Some((secret, _)) = &self.stored else { return Ok(()) };
         let cluster = self.scope.cluster;
-        cluster.client.delete(cluster.inventories.kind(), &secret.metadata).await.map_err(|error| self.failure(error))
+        cluster.client.delete(cluster.inventories.kind(), &secret.metadata).await.map_err(|error| self.stop_for(error))
     }
 
-    /// Lists the member's other inventories from its API server. Fails if that shows our copy of our own to be stale.
+    /// Lists the other Deliveries' inventories from the member's API server. Fails with [`Stop::Stale`] if the list
+    /// shows that this Delivery's own has changed since it was read.
     pub async fn list_others(&self) -> Result<Vec<Inventory>, Stop> {
         let owner = &self.scope.desired.owner;
-        let all = self.scope.cluster.client.list(&inventory::all()).await.map_err(|error| self.failure(error))?;
+        let all = self.scope.cluster.client.list(&inventory::all()).await.map_err(|error| self.stop_for(error))?;
         let listed = all.iter().find(|secret| secret.key() == owner.inventory_key());
         let version = |secret: &Object| secret.metadata.resource_version.clone();
         if listed.map(version) != self.stored.as_ref().map(|(secret, _)| version(secret)) {
@@ -80,35 +83,39 @@ impl<'a> InventoryStore<'a> {
         Ok(Inventory::others(&all.into_iter().map(Arc::new).collect::<Vec<_>>(), owner))
     }
 
-    /// Reports that the member may have an inventory before it is created, since the reply may be lost.
+    /// Flags in the member's report that it may have an inventory. This precedes the create, whose reply may be lost.
     ///
-    /// The check for a deletion comes second. The rollout half publishes a deletion first and reads the reports second,
-    /// so it cannot remove the finalizer while this write goes ahead.
-    fn announce_first_write(&self) -> Result<(), Stop> {
+    /// The flag is set first, and the Delivery is checked for deletion second. The rollout reconciler does the reverse:
+    /// it publishes a deletion, and then reads the reports. So it cannot remove the finalizer while this write goes
+    /// ahead.
+    fn prepare_first_write(&self) -> Result<(), Stop> {
         let Scope { half, pair, .. } = self.scope;
-        self.mark_report()?;
+        self.set_may_have_inventory()?;
         let desired = half.published(&pair.delivery_key()).and_then(|published| published.desired);
         if desired.is_none_or(|desired| desired.metadata.is_deleting()) {
-            self.take_back_announcement();
+            self.reset_may_have_inventory();
             return Err(Stop::Stale);
         }
         Ok(())
     }
 
-    fn mark_report(&self) -> Result<(), Stop> {
+    fn set_may_have_inventory(&self) -> Result<(), Stop> {
         self.scope.half.exchange.reports.write().get_mut(self.scope.pair).ok_or(Stop::Stale)?.may_have_inventory = true;
         Ok(())
     }
 
-    fn take_back_announcement(&self) {
+    /// Undoes [`Self::set_may_have_inventory`] when the Secret was certainly not created, so that a deletion of the
+    /// Delivery does not wait for this member.
+    fn reset_may_have_inventory(&self) {
         if let Some(report) = self.scope.half.exchange.reports.write().get_mut(self.scope.pair) {
-            // A scan may have found an inventory meanwhile.
+            // The flag stays set if it was set before this reconcile, or the start-up scan has found an inventory
+            // since.
             report.may_have_inventory = self.scope.report.may_have_inventory || report.is_unreported;
         }
         self.scope.half.requeue_rollout(self.scope.pair.delivery_key());
     }
 
-    fn failure(&self, error: ApiError) -> Stop {
+    fn stop_for(&self, error: ApiError) -> Stop {
         let key = self.scope.desired.owner.inventory_key();
         if error.is_stale_write(&key.name) {
             return Stop::Stale;
