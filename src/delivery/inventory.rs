@@ -157,7 +157,8 @@ pub struct Applied {
 
 impl Entry {
     pub fn kind(&self) -> Kind {
-        let (api_version, plural) = (self.api_version.clone(), self.plural.clone());
+        let api_version = self.api_version.clone();
+        let plural = self.plural.clone();
         Kind { api_version, kind: self.id.kind.clone(), plural, namespaced: !self.id.namespace.is_empty() }
     }
 }
@@ -282,7 +283,8 @@ impl Inventory {
 
     /// Creates it, or replaces the version that was `seen`. Returns it as [`all`] would.
     pub async fn write(&self, member: &Client, seen: Option<&Object>) -> Result<Object, ApiError> {
-        let (kind, key) = (Secret::kind(), self.owner.inventory_key());
+        let kind = Secret::kind();
+        let key = self.owner.inventory_key();
         let has_claims = self.in_state(EntryState::Claimed).next().is_some();
         let mut secret = json!({
             "metadata": {

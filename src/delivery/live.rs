@@ -57,7 +57,8 @@ pub struct Marks {
 
 impl Marks {
     fn of(object: &Value) -> Self {
-        let (labels, annotations) = (&object["metadata"]["labels"], &object["metadata"]["annotations"]);
+        let labels = &object["metadata"]["labels"];
+        let annotations = &object["metadata"]["annotations"];
         let hub = labels[DELIVERED_BY].as_str().unwrap_or_default();
         Self {
             owner: Owner::deserialize(&annotations[OWNER]).ok().filter(|owner| owner.hub() == hub),

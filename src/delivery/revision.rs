@@ -81,7 +81,8 @@ impl Revision {
         let mut lines = text.split('\n');
         let header = lines.next().and_then(|line| serde_json::from_str::<Header>(line).ok());
         let header = header.filter(|header| header.format == FORMAT).ok_or("its format is unknown to this version")?;
-        let (mut parts, mut hashed) = (Vec::new(), vec![header.default_namespace.as_deref().unwrap_or_default()]);
+        let mut parts = Vec::new();
+        let mut hashed = vec![header.default_namespace.as_deref().unwrap_or_default()];
         while let Some(origin) = lines.next() {
             let origin: Origin = serde_json::from_str(origin).map_err(|_| "it is malformed")?;
             let line = lines.next().unwrap_or_default();
@@ -111,7 +112,8 @@ impl Revision {
 
     /// Those of `ids` that a member would get. If a template cannot be rendered, any object that it could be counts.
     pub fn wanted_of(&self, ids: &[ObjectId], values: Option<&Values>) -> Vec<ObjectId> {
-        let (mut wanted, mut spent) = (Vec::new(), Spent::default());
+        let mut wanted = Vec::new();
+        let mut spent = Spent::default();
         for part in &self.parts {
             let item = match (part, values) {
                 (CompiledObject::Fixed(item), _) => Some(item.clone()),

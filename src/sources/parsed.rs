@@ -82,7 +82,9 @@ impl ParsedSource {
         let manifests =
             parse_source(&content.data).map_err(|errors| errors.iter().map(|e| about(e)).collect::<Vec<_>>())?;
         let parsed_size = manifests.iter().map(|manifest| footprint::of(&manifest.object)).sum();
-        let (mut objects, mut faults, mut compiler) = (Vec::new(), Vec::new(), Compiler::new(&VARIABLES));
+        let mut objects = Vec::new();
+        let mut faults = Vec::new();
+        let mut compiler = Compiler::new(&VARIABLES);
         for Manifest { key, line, object, .. } in manifests {
             let origin = Origin { source: reference.clone(), key, line, template: source.template };
             let text = object.to_string();

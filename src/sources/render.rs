@@ -98,7 +98,8 @@ impl CompiledObject {
                 .map_err(|fault| vec![format!("{origin}: {fault}")]);
         }
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-        let (kind, name) = (text(&object["kind"]), text(&object["metadata"]["name"]));
+        let kind = text(&object["kind"]);
+        let name = text(&object["metadata"]["name"]);
         if kind.contains("${") || text(&object["apiVersion"]).contains("${") {
             return Err(vec![format!("{origin}: apiVersion and kind cannot hold an expression")]);
         }
@@ -122,7 +123,8 @@ impl CompiledObject {
 
 /// An expression in a Secret is that Secret's content, so only its position is given.
 fn template_fault(origin: &Origin, kind: &str, name: &str, cause: &Cause) -> String {
-    let (kind, name) = (shortened(kind, QUOTED_LIMIT), shortened(name, QUOTED_LIMIT));
+    let kind = shortened(kind, QUOTED_LIMIT);
+    let name = shortened(name, QUOTED_LIMIT);
     // No field is to blame when the templates together pass a limit.
     if cause.field.is_empty() {
         return format!("{origin}: {}", cause.message);

@@ -7,7 +7,9 @@ use crate::rules::cause::Cause;
 /// Refuses a cycle through the Delivery `name`. `graph` holds the `dependsOn` of each Delivery in its namespace.
 pub fn check_dependencies(name: &str, graph: &BTreeMap<String, Vec<String>>) -> Option<Cause> {
     let next = |from: &str| graph.get(from).into_iter().flatten().map(String::as_str);
-    let (mut path, mut seen) = (vec![(name, next(name))], HashSet::new());
+    // A depth-first search. Each step of the path is a Delivery, with its dependencies that are still to be tried.
+    let mut path = vec![(name, next(name))];
+    let mut seen = HashSet::new();
     while let Some((_, untried)) = path.last_mut() {
         match untried.next() {
             Some(to) if to == name => {

@@ -38,7 +38,8 @@ impl Checks {
     pub(super) fn compile(specs: &[HealthCheck], causes: &mut Vec<Cause>) -> Self {
         let mut checks = Self::default();
         for (index, spec) in specs.iter().enumerate() {
-            let (path, group) = (format!("spec.health.checks[{index}]"), group_of(&spec.api_version));
+            let path = format!("spec.health.checks[{index}]");
+            let group = group_of(&spec.api_version);
             if checks.has_own(group, &spec.kind) {
                 causes.push(Cause::new(&path, "its kind has a check already; join the two"));
             }

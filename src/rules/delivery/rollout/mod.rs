@@ -55,11 +55,12 @@ impl Strategy {
             let message = "must be a number from 1, without quotes, or a percentage from 1% to 100%";
             causes.push(Cause::new("spec.rollout.maxUnavailable", message));
         }
-        let (mut stages, mut taken) = (Vec::new(), HashSet::from([LAST_STAGE, RESTORED]));
+        let mut stages = Vec::new();
+        let mut taken_names = HashSet::from([LAST_STAGE, RESTORED]);
         for (index, stage) in spec.stages.iter().enumerate() {
             let field = |name| format!("spec.rollout.stages[{index}].{name}");
             causes.extend(check_dns_label(&stage.name).err().map(|message| Cause::new(field("name"), message)));
-            if !taken.insert(&stage.name) {
+            if !taken_names.insert(&stage.name) {
                 let message = format!("must differ from the other stages, {LAST_STAGE:?} and {RESTORED:?}");
                 causes.push(Cause::new(field("name"), message));
             }
