@@ -17,10 +17,11 @@ const CONFLICT_RETRIES: usize = 4;
 /// Who may have written an earlier version of the same manifest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum EarlierWriter {
-    /// Nobody, so no field needs to be taken over.
+    /// The manifest was never applied, so no field needs to be taken over.
     None,
+    /// Only hubtender has applied it.
     Ours,
-    /// Cluster API, and perhaps we since.
+    /// Cluster API's controller applied it first. hubtender may have applied it since.
     ClusterApi,
 }
 
@@ -51,7 +52,8 @@ pub async fn converge<T: DeserializeOwned>(
     }
 }
 
-/// The rarer steps are boxed to keep this future small, since a fleet has thousands of them under way.
+/// One attempt of [`converge`]. The rarer steps are boxed to keep this future small, since a fleet has thousands of
+/// them under way.
 async fn attempt<T: DeserializeOwned>(
     client: &Client,
     kind: &Kind,

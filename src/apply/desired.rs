@@ -10,7 +10,8 @@ use crate::{
     rules::{hash::sha256_hex, manifest::Manifest},
 };
 
-/// What `kubectl get -o yaml` leaves in a manifest. The server refuses it, or takes it for a precondition.
+/// Server-set metadata that `kubectl get -o yaml` leaves in a manifest. It is removed, since the API server refuses it
+/// or takes it for a precondition.
 const SERVER_METADATA: [&str; 6] =
     ["uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink"];
 /// How much of `generateName` the API server keeps.
@@ -20,7 +21,7 @@ pub struct Desired {
     pub api_version: String,
     pub kind: String,
     pub key: Key,
-    /// A Secret, or from one: errors about it must not quote values.
+    /// Whether the object is a Secret, or comes from one. Errors about it must then not quote values.
     pub confidential: bool,
     body: Value,
 }
@@ -55,7 +56,7 @@ impl Desired {
         spec["group"].as_str().zip(spec["names"]["kind"].as_str())
     }
 
-    /// What to send. A namespace on a cluster-scoped object is ignored.
+    /// The request body for the object. A namespace on a cluster-scoped object is ignored.
     pub fn body_for(&self, kind: &Kind) -> Cow<'_, Value> {
         let mut body = Cow::Borrowed(&self.body);
         if !kind.namespaced
@@ -74,14 +75,16 @@ impl fmt::Display for Desired {
     }
 }
 
-/// A name that follows the content, where a random one would make another object on each retry.
+/// The name for an object that has only `generateName`. Its suffix is a hash of the content, since a random one would
+/// create another object on each retry.
 fn generated_name(body: &Value) -> String {
     let prefix = body["metadata"]["generateName"].as_str().unwrap_or_default();
     let prefix = &prefix[..prefix.floor_char_boundary(GENERATED_PREFIX_LIMIT)];
     format!("{prefix}{}", &sha256_hex([body.to_string()])[..5])
 }
 
-/// Ownership of `stringData` says nothing about `data`, so a key dropped from it would stay for ever.
+/// Moves a Secret's `stringData` into `data`. Owning a key of `stringData` gives no ownership in `data`, so a key that
+/// is dropped from the manifest would otherwise stay for ever.
 fn encode_string_data(secret: &mut Value) {
     let Some(plain) = secret["stringData"].as_object() else { return };
     let encode = |(key, value): (&String, &Value)| Some((key.clone(), BASE64_STANDARD.encode(value.as_str()?).into()));

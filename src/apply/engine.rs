@@ -168,7 +168,8 @@ async fn create_missing(
     match client.create::<IgnoredAny>(kind, &object.key.namespace, &object.body_for(kind)).await {
         Ok(_) => Ok(()),
         Err(error) if error.is_name_taken() => Ok(()),
-        // Validation comes before the check for the name: an existing Service's own IP is "already allocated".
+        // The API server validates before it checks whether the name is taken. So creating a Service that exists can
+        // fail with its own IP "already allocated".
         Err(error) if error.status().is_some() && earlier == EarlierWriter::None && exists().await == Ok(true) => {
             Ok(())
         }

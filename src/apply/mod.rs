@@ -1,5 +1,5 @@
-//! Puts objects into a cluster, for sets, Deliveries and children alike: in order, in parallel, and touching only the
-//! fields that the manifest owns.
+//! Applies objects to a cluster, for ClusterResourceSets, Deliveries and ChildSyncs alike: in dependency order, in
+//! parallel, and touching only the fields that the manifest owns.
 
 mod converge;
 mod desired;

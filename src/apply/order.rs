@@ -4,26 +4,28 @@ use std::collections::HashSet;
 
 use super::desired::Desired;
 
-/// The rank of custom resources. Their webhooks may expect the author's order, so only neighbours of one kind share a wave.
-const CUSTOM: u8 = 4;
+/// The rank of custom resources. Their webhooks may expect the author's order, so only consecutive objects of one kind
+/// share a wave.
+const CUSTOM_RESOURCE_RANK: u8 = 4;
 
-/// Objects of one class can share a wave. Lower ranks go first.
+/// The rank of a kind and, for a custom resource, the kind itself. Objects for which both are equal can share a wave.
+/// Lower ranks go first.
 pub fn class<'a>(group: &str, kind: &'a str) -> (u8, Option<&'a str>) {
     let rank = rank(group, kind);
-    (rank, (rank == CUSTOM).then_some(kind))
+    (rank, (rank == CUSTOM_RESOURCE_RANK).then_some(kind))
 }
 
 fn rank(group: &str, kind: &str) -> u8 {
     let is_built_in = !group.contains('.') || BUILT_IN_GROUPS.contains(&group);
     match kind {
-        _ if !is_built_in => CUSTOM,
+        _ if !is_built_in => CUSTOM_RESOURCE_RANK,
         "Namespace" | "CustomResourceDefinition" => 0,
         "ServiceAccount" | "Role" | "ClusterRole" | "ConfigMap" | "LimitRange" | "ResourceQuota"
         | "PersistentVolume" | "StorageClass" | "PriorityClass" | "RuntimeClass" | "IngressClass" | "CSIDriver" => 1,
         // A token Secret is deleted if its ServiceAccount is not there yet.
         "Secret" | "RoleBinding" | "ClusterRoleBinding" | "PersistentVolumeClaim" | "Service" => 2,
         // Webhooks and APIServices go last, since they send requests to pods that are not running yet.
-        _ if matches!(group, "admissionregistration.k8s.io" | "apiregistration.k8s.io") => CUSTOM + 1,
+        _ if matches!(group, "admissionregistration.k8s.io" | "apiregistration.k8s.io") => CUSTOM_RESOURCE_RANK + 1,
         _ => 3,
     }
 }

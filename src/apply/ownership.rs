@@ -6,12 +6,14 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-/// The API server names a writer after its program: upstream's image, then OpenShift's.
+/// The field managers of Cluster API's controller ("upstream"): in its own image, and in OpenShift's. The API server
+/// derives them from the program's name.
 const UPSTREAM_MANAGERS: [&str; 2] = ["manager", "cluster-api-controller-manager"];
 
 /// A `fieldsV1` tree. A field is owned if its node is empty or has a `.` child.
 pub type Fields = Map<String, Value>;
 
+/// One item of `metadata.managedFields`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Entry {
@@ -25,6 +27,7 @@ pub struct Entry {
     rest: Map<String, Value>,
 }
 
+/// An object's `managedFields`, and the field manager that counts as ours.
 pub struct Ownership<'a> {
     entries: Vec<Entry>,
     manager: &'a str,
@@ -62,10 +65,10 @@ impl<'a> Ownership<'a> {
         self.adopted().or(Some(self.entries).filter(|renamed| *renamed != before))
     }
 
-    /// The entries with everything of ours in one apply entry, or `None` if they are so already.
+    /// The `managedFields` with all our fields in one Apply entry, or `None` if nothing must change.
     ///
-    /// Many controllers are called `manager`. So upstream's entry is taken whole only from an object that we have
-    /// never written, and afterwards gives up only the fields that we share with it.
+    /// Many controllers are called `manager`. So Cluster API's entry is taken over whole only on an object that we have
+    /// never written. On any other, it loses only the fields that we own too.
     pub fn adopted(&self) -> Option<Vec<Entry>> {
         let is_upstream = |entry: &Entry| {
             UPSTREAM_MANAGERS.contains(&entry.manager.as_str())
@@ -94,7 +97,8 @@ impl<'a> Ownership<'a> {
     }
 }
 
-/// Leaves out what a controller of the same name may have written, and would be harmed by losing.
+/// The `written` fields without status, finalizers and owner references. Another controller called `manager` may have
+/// written those, and would be harmed by losing them.
 fn what_a_manifest_names(written: &Fields) -> Fields {
     let mut named = written.clone();
     named.remove("f:status");

@@ -14,9 +14,10 @@ use crate::{
 };
 
 pub enum Preview {
-    /// It exists, and would be left alone.
+    /// The object exists, and would be left alone.
     Untouched,
-    /// `is_tried` is false if the server cannot validate it before its Namespace or CRD exists.
+    /// The object would be created. `is_tried` is false if no dry run could validate it, because its Namespace or CRD
+    /// does not exist yet.
     Created {
         body: Value,
         is_tried: bool,
@@ -38,7 +39,7 @@ pub struct Write<'a> {
 }
 
 impl Write<'_> {
-    /// `batch` is all that would be applied with it.
+    /// Dry-runs the write. `batch` is all the objects that would be applied with this one.
     pub async fn preview(self, member: &Client, batch: &[&Desired]) -> Result<Preview, ApiError> {
         let Self { kind, key, body, live, adopted } = self;
         let member = &member.dry_run();

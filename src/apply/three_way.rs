@@ -1,6 +1,7 @@
 //! A three-way merge, for manifests that server-side apply refuses. No I/O.
 //!
-//! The manifest's fields are set. Fields that only we own and the manifest no longer names are removed. All others stay.
+//! The manifest's fields are set. Fields that only we own and the manifest no longer names are removed. All others
+//! stay.
 
 use serde_json::{Map, Value};
 

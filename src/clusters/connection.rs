@@ -26,7 +26,8 @@ use crate::runtime::{
     metrics::{self, GaugeGuard, Gauges},
 };
 
-/// Probes overlap, so a cluster that comes up is found within this even while earlier probes hang.
+/// The time between probes of a member that is down. Probes overlap, so a cluster that comes up is found within this
+/// time even while earlier probes hang.
 const PROBE_WHILE_DOWN: Duration = Duration::from_secs(3);
 const PROBE_WHILE_UP: Duration = Duration::from_secs(30);
 /// How long after a probe an unused connection stays open, since a new cluster is usually needed at once.
@@ -218,7 +219,8 @@ impl Shared {
                 }
                 () = self.probe_requested.notified() => next = next.min(started + PROBE_SPACING),
                 Some(state) = probes.next() => {
-                    // One 429 or 5xx is tolerated. Going down ends every watch, and a busy server would then get new lists.
+                    // One 429 or 5xx is tolerated. Marking the member as down ends every watch, and a busy server would
+                    // then have to answer all their lists again.
                     let is_server_error = matches!(&state, ConnectionState::Down(Unreachable::Server(it)) if it.is_server_error());
                     if std::mem::replace(&mut was_up, matches!(state, ConnectionState::Up(_))) && is_server_error {
                         continue;

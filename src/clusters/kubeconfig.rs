@@ -15,11 +15,12 @@ use crate::{
     runtime::{Client, ClusterType},
 };
 
-/// Both count what aliases bring in. A Secret holds 1 MiB, which is some 500 clusters of 30 values each.
+/// This limit and the next count YAML with its aliases expanded. A Secret holds 1 MiB, which is some 500 clusters of 30
+/// values each.
 const MAX_NODES: usize = 50_000;
 const MAX_TEXT_MIB: usize = 4;
 const MAX_DEPTH: usize = 64;
-/// kube panics on a URL that grows past 64 KiB with a call's path.
+/// The longest server URL. kube panics on a URL that grows past 64 KiB with a call's path.
 const MAX_SERVER: usize = 2048;
 
 /// Where on the hub a kubeconfig is.
@@ -30,7 +31,7 @@ pub struct KubeconfigRef {
 }
 
 impl KubeconfigRef {
-    /// Where Cluster API keeps a Cluster's.
+    /// Where Cluster API keeps a Cluster's kubeconfig.
     pub fn of_cluster(cluster: &Key) -> Self {
         Self { secret: Key::new(&cluster.namespace, format!("{}-kubeconfig", cluster.name)), key: "value".into() }
     }
@@ -133,7 +134,7 @@ fn refuse_side_effects(cluster: &Cluster, user: &AuthInfo) -> Result<(), Kubecon
         (is_set(&user.client_key), "client-key", READ, FLATTEN),
         (is_set(&cluster.certificate_authority), "certificate-authority", READ, FLATTEN),
         (is_set(&cluster.proxy_url), "proxy-url", "send the hub's traffic elsewhere", "name the server directly"),
-        // Ignoring it would act with more rights than its author meant.
+        // Ignoring impersonation would act with more rights than the kubeconfig's author meant.
         (is_set(&user.impersonate), "as", "act as another user", "use that user's own credentials"),
     ];
     match refusals.into_iter().find(|(present, ..)| *present) {

@@ -39,8 +39,8 @@ impl Member {
         self.metadata().owner_references.iter().any(|owner| owner.is(&CLUSTER))
     }
 
-    /// Whether the Cluster of the same name, if there is one, is this Member's. A restore may strip the owner reference, so
-    /// using that Cluster's kubeconfig counts too.
+    /// Whether the Cluster of the same name, if there is one, is this Member's. A restore may strip the owner
+    /// reference, so using that Cluster's kubeconfig counts too.
     pub fn may_have_cluster(&self) -> bool {
         self.has_cluster() || self.kubeconfig() == KubeconfigRef::of_cluster(&self.metadata().key())
     }

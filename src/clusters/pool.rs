@@ -56,7 +56,8 @@ impl Pool {
         if let Some(running) = connections.get(kubeconfig).and_then(Weak::upgrade) {
             return Connection::observing(running);
         }
-        // Sweeping only at powers of two keeps opening a whole fleet linear.
+        // Closed connections are removed only when the map's size is a power of two, so that opening a whole fleet
+        // takes linear time.
         if connections.len().is_power_of_two() {
             connections.retain(|_, connection| connection.strong_count() > 0);
         }

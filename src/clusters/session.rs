@@ -19,7 +19,8 @@ use super::{
 };
 use crate::runtime::{Queue, listeners::Subscription, queue::WorkKey};
 
-/// `K` is the key of the controller's work queue. [`Pool`](super::Pool) opens sessions.
+/// One controller's handle on one member. `K` is the key of the controller's work queue. [`Pool`](super::Pool) opens
+/// sessions.
 pub struct Session<K> {
     connection: Connection,
     users: Users<K>,
@@ -63,7 +64,7 @@ impl<K: WorkKey> Session<K> {
         self.connection.kubeconfig()
     }
 
-    /// Join before reading this, or a change in between requeues nothing.
+    /// The state of the connection. Call [`Self::join`] first, or a change between the two calls requeues nothing.
     pub fn state(&self) -> ConnectionState {
         self.connection.state()
     }
@@ -78,7 +79,7 @@ impl<K: WorkKey> Session<K> {
         self.users.0.keys.lock().insert(key);
     }
 
-    /// Returns whether no key uses the session any more.
+    /// Undoes [`Self::join`]. Returns whether no key uses the session any more.
     pub fn leave(&self, key: &K) -> bool {
         self.users.leave(key)
     }
@@ -139,7 +140,8 @@ impl<K: WorkKey> Users<K> {
 
     /// Requeues one waiting key for each free permit.
     fn requeue_waiting(&self, Permits { taken, limit, waiting, is_waiting }: &mut Permits<K>) {
-        // A requeued key may no longer need the member, and then releases no permit. So with none taken, all are requeued.
+        // A requeued key may no longer need the member, and then releases no permit. So with none taken, all are
+        // requeued.
         let count = if *taken == 0 { waiting.len() } else { waiting.len().min(limit.saturating_sub(*taken)) };
         for key in waiting.drain(..count) {
             is_waiting.remove(&key);

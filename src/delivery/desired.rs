@@ -15,7 +15,7 @@ pub struct Epoch(pub u64);
 
 pub struct DesiredState {
     pub epoch: Epoch,
-    /// The Delivery's own.
+    /// The Delivery's metadata.
     pub metadata: Metadata,
     pub owner: Owner,
     pub policy: Arc<Policy>,

@@ -1,8 +1,9 @@
 //! A Delivery's revisions on the hub, in immutable Secrets that it owns.
 //!
-//! A revision is split into chunks, one for each Secret. Chunk 0 is written last and lists the others, so a revision exists whole or not at
-//! all. Its `since` annotation says when the revision last became current: it orders the history, and is what a
-//! member's inventory is compared with after a restore. Nothing here depends on status or on a UID.
+//! A revision is split into chunks, one for each Secret. Chunk 0 is written last and lists the others, so a revision
+//! exists whole or not at all. Its `since` annotation says when the revision last became current: it orders the
+//! history, and is what a member's inventory is compared with after a restore. Nothing here depends on status or on a
+//! UID.
 
 use std::{
     cmp::Reverse,
@@ -32,7 +33,7 @@ const CHUNK_SIZE: usize = 768 << 10;
 const CHUNK_LIMIT: usize = 128;
 const LABEL_LIMIT: usize = 63;
 
-/// Every member of a Delivery waits while its revision is decoded, so that does not queue behind their renders.
+/// Decoding has its own pool, so that it does not queue behind renders: every member of a Delivery waits for it.
 static DECODERS: LazyLock<BlockingPool> = LazyLock::new(|| BlockingPool::new(2));
 
 /// A revision that is in the history.

@@ -56,7 +56,8 @@ impl Owner {
         self.0.strip_prefix(hub)?.strip_prefix('/')?.strip_prefix(namespace)?.strip_prefix('/')
     }
 
-    /// Where its inventory is. Neither a hub's name nor a namespace holds a dot.
+    /// The key of the Delivery's inventory Secret. Dots can separate the parts of its name, since neither a hub's name
+    /// nor a namespace holds one.
     pub fn inventory_key(&self) -> Key {
         let name = format!("hubtender.{}", self.0.replace('/', "."));
         let name = if name.len() <= NAME_LIMIT { name } else { format!("hubtender.{}", sha256_hex([&self.0])) };
@@ -113,12 +114,12 @@ impl fmt::Display for ObjectId {
 /// Whether a Delivery wants an object, and whether it owns it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum EntryState {
-    /// In the revision, and this Delivery's.
+    /// The object is in the revision, and this Delivery owns it.
     #[default]
     Held,
-    /// In the revision, and another Delivery's. It is never written or deleted.
+    /// The object is in the revision, but another Delivery owns it. This one never writes or deletes it.
     Claimed,
-    /// No longer in the revision. Another Delivery may take it, and otherwise it is pruned.
+    /// The object is no longer in the revision. Another Delivery may take it, and otherwise it is pruned.
     Dropped,
 }
 
@@ -138,7 +139,8 @@ pub struct Entry {
     /// Its manifest has the `keep` annotation.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub keep: bool,
-    /// It was added since the last complete prune. The guard against large prunes does not count it as a survivor.
+    /// The object was added since the last complete prune. The check for a prune of over half the objects also counts
+    /// without these, so that new objects cannot hide the loss of the old ones.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub fresh: bool,
     /// It is a Job with a TTL that failed with this content. The failure is still reported after the Job has gone.
@@ -184,7 +186,8 @@ pub struct Inventory {
     pub renamed_at: Option<Timestamp>,
     /// Some entries came from a revision that the hub has no record of, so any prune needs approval.
     pub unrecognised: bool,
-    /// It was found in a member that the hub neither selects nor has a report from, so withdrawal needs approval.
+    /// The inventory was found in a member that the hub neither selects nor has a report from, so withdrawal needs
+    /// approval.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub unreported: bool,
     pub objects: Vec<Entry>,

@@ -23,7 +23,7 @@ pub fn field_manager(hub: &str) -> String {
     format!("hubtender/{hub}/delivery")
 }
 
-/// Adds our marks to a manifest.
+/// Adds our marks to a manifest: the label that names the hub, and the annotation that names the Delivery.
 pub fn mark(body: &mut Value, owner: &Owner) {
     let marks = json!({"metadata": {"labels": {DELIVERED_BY: owner.hub()}, "annotations": {OWNER: owner}}});
     json_patch::merge(body, &marks);

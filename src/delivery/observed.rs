@@ -42,7 +42,7 @@ pub struct Observed {
 }
 
 impl Observed {
-    /// Before anything has been read.
+    /// The planner's input before any revision or other inventory has been read.
     pub fn new(member: Arc<LabeledMember>, identity: Option<String>, now: Timestamp) -> Self {
         Self {
             now,
@@ -70,7 +70,8 @@ impl Observed {
     }
 }
 
-/// The inventories of the other Deliveries in the cluster. Decoding them is costly, so the planner asks when it needs them.
+/// The inventories of the other Deliveries in the cluster. Decoding them is costly, so the planner asks when it needs
+/// them.
 pub enum OtherInventories {
     Unread,
     /// From a watch, which may lag.

@@ -69,7 +69,7 @@ impl Revision {
     /// Reads the stored form, and checks that it is the revision called `name`.
     pub fn decode(name: &str, stored: &[u8]) -> Result<Self, String> {
         let bytes = unpack(stored, SIZE_LIMIT).map_err(|error| error.to_string())?;
-        // Whoever can write a Secret beside the Delivery can write this.
+        // The stored form is not trusted: anyone who can write a Secret in the Delivery's namespace can forge it.
         if footprint::exceeds(&bytes, MAX_PARSED + SIZE_LIMIT) {
             return Err(too_large());
         }

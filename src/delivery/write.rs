@@ -56,7 +56,8 @@ impl Writer<'_> {
         let Some(live) = LiveObject::read(self.member, kind, key).await?.filter(is_ours) else {
             return Ok(Written::Immutable(fields));
         };
-        // Validation comes before the check for the name, so this shows whether the replacement would be accepted.
+        // The API server validates before it checks whether the name is taken, so a dry-run create shows whether the
+        // replacement would be accepted.
         match self.member.dry_run().create::<IgnoredAny>(kind, &key.namespace, body).await {
             Err(error) if !error.is_name_taken() => return Err(error),
             _ => self.member.delete(kind, &live.metadata).await?,

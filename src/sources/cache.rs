@@ -45,7 +45,7 @@ static PARSERS: LazyLock<BlockingPool> = LazyLock::new(|| BlockingPool::new(2));
 
 /// A source's content.
 pub struct Payload {
-    /// Cluster API's hash.
+    /// The hash of the data, as Cluster API records it in a ClusterResourceSetBinding.
     pub hash: String,
     pub objects: Result<Vec<Desired>, PayloadError>,
 }
@@ -63,12 +63,12 @@ pub enum PayloadError {
 #[derive(Clone)]
 pub struct Loaded {
     pub metadata: Arc<Metadata>,
-    /// Keys under `binaryData`.
+    /// The keys under `binaryData`, which are not applied.
     pub ignored_keys: Vec<String>,
     pub payload: Arc<Payload>,
 }
 
-/// A source and its namespace.
+/// A namespace, and a source in it.
 pub type Address = (String, SourceRef);
 
 pub struct Sources {

@@ -22,14 +22,14 @@ use crate::{
 
 /// The most text that all of a Delivery's sources may hold.
 pub const SIZE_LIMIT: usize = 64 << 20;
-/// An inventory must have room for two revisions' objects.
+/// The most objects in one Delivery. An inventory must have room for two revisions' objects.
 const OBJECT_LIMIT: usize = 5_000;
 const FAULT_LIMIT: usize = 100;
 
 /// Why a Delivery's sources cannot be delivered.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum SourcesError {
-    /// A retry can help.
+    /// Reading the source from the hub failed, so a retry can help.
     #[error("{0}: it cannot be read: {1}")]
     Unreadable(SourceRef, ApiError),
     /// A source is missing, empty, malformed or too large. Only an edit helps.

@@ -28,7 +28,7 @@ const QUOTED_LIMIT: usize = 256;
 const HUB_METADATA: [&str; 6] =
     ["uid", "resourceVersion", "generation", "creationTimestamp", "ownerReferences", "finalizers"];
 
-/// Where an object was written.
+/// Where an object's manifest is: its source, the key in that source, and the line.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Origin {
     pub source: SourceRef,
@@ -74,7 +74,7 @@ impl RenderedObject {
 
 /// One object of a source, ready to be rendered for any member.
 pub enum CompiledObject {
-    /// It has no expression, so all members share one copy.
+    /// The object has no expression, so all members share one copy.
     Fixed(Arc<RenderedObject>),
     Template {
         template: Template,
@@ -121,7 +121,7 @@ impl CompiledObject {
     }
 }
 
-/// An expression in a Secret is that Secret's content, so only its position is given.
+/// The message for a template error. An expression in a Secret is that Secret's content, so only its position is given.
 fn template_fault(origin: &Origin, kind: &str, name: &str, cause: &Cause) -> String {
     let kind = shortened(kind, QUOTED_LIMIT);
     let name = shortened(name, QUOTED_LIMIT);
@@ -136,7 +136,7 @@ fn template_fault(origin: &Origin, kind: &str, name: &str, cause: &Cause) -> Str
     format!("{origin}: {object}: {}: the expression fails (details withheld: they would quote a Secret)", cause.field)
 }
 
-/// What expressions see.
+/// The values of the template variables `member` and `cluster`, for one member.
 pub struct Values {
     member: Value,
     cluster: Value,

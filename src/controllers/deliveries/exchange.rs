@@ -1,4 +1,5 @@
-//! All that the two halves pass to each other: desired states one way, and reports the other.
+//! The state that the Delivery controller's two reconcilers ("halves") share. The rollout half publishes each
+//! Delivery's desired state, and the member half publishes a report for each Delivery in each member.
 //!
 //! Each value has one writer. The other half gets a [`Reader`], and is told of a change through its work queue.
 
@@ -28,7 +29,7 @@ pub struct Published {
     pub desired: Option<Arc<DesiredState>>,
     /// False from a change of the spec or a source until `desired` reflects it.
     pub is_current: bool,
-    /// It had revisions when this process first saw it, so an earlier process may have delivered it.
+    /// The Delivery had revisions when this process first saw it, so an earlier process may have delivered it.
     pub predates_process: bool,
     /// The content of the revisions that `desired` names.
     pub revisions: Arc<RevisionCache>,
@@ -43,7 +44,7 @@ pub struct Reports {
     pub unscanned: BTreeMap<Key, Scan>,
 }
 
-/// One Delivery in one member.
+/// The latest result of reconciling one Delivery in one member.
 #[derive(Clone, Default)]
 pub struct Report {
     /// `None` before the first reconcile, and after a withdrawal.
@@ -52,7 +53,7 @@ pub struct Report {
     pub epoch: Option<Epoch>,
     /// The member may have an inventory that `status` does not show. A withdrawal must look there before it ends.
     pub may_have_inventory: bool,
-    /// Only a scan says that the member has this Delivery.
+    /// The start-up scan found the Delivery's inventory in the member, but the hub had no report of it.
     pub is_unreported: bool,
 }
 

@@ -13,7 +13,7 @@ use crate::{
     sources::Values,
 };
 
-/// For each thousand Members; see [`Hub::batch_delay`].
+/// The delay that each thousand Members add to [`Hub::batch_delay`].
 const BATCH_DELAY: Duration = Duration::from_millis(100);
 
 pub struct Hub {

@@ -19,11 +19,12 @@ pub fn selected_as_another_member(desired: &DesiredState, observed: &Observed) -
     Some(Findings::of(Reason::Duplicate, message).polling())
 }
 
-/// A hub that was restored from an old backup, or moved without its revisions, must not take members back in time.
+/// Blocks a member whose revision may be newer than the hub's. A hub that was restored from an old backup, or moved
+/// without its revisions, must not downgrade members.
 pub fn ahead_of_hub(desired: &DesiredState, inventory: &Inventory) -> Option<Findings> {
     let current = inventory.revision.as_ref()?;
     let target = desired.target().filter(|target| target.name != *current)?;
-    // With one revision in its history, the hub has lost its past and cannot tell which revision is newer.
+    // The member's revision is not the hub's only one, so the hub has lost its history and cannot tell which is newer.
     let may_be_ahead = inventory.since > target.since || desired.history.len() == 1;
     if !may_be_ahead || desired.approves_restore(&target.name) {
         return None;
@@ -36,7 +37,8 @@ pub fn ahead_of_hub(desired: &DesiredState, inventory: &Inventory) -> Option<Fin
     Some(Findings::of(Reason::AheadOfHub, message))
 }
 
-/// A member may hold objects that the hub has no record of, after a crash or a restore. They are deleted only with approval.
+/// A member may hold objects that the hub has no record of, after a crash or a restore. They are deleted only with
+/// approval.
 pub fn unreported(desired: &DesiredState, inventory: &Inventory, revision: &str) -> Option<Findings> {
     if !inventory.unreported || desired.approves_restore(revision) {
         return None;

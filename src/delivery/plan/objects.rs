@@ -11,9 +11,9 @@ use crate::delivery::{
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ObjectState {
-    /// It is as we left it.
+    /// The object has this content, and has not drifted.
     InSync,
-    /// This content has not been applied to it yet.
+    /// This content has not been applied to the object yet.
     Outdated,
     /// This content was applied, and someone has edited or deleted the object since.
     Drifted,

@@ -2,7 +2,8 @@
 
 use crate::delivery::{findings::Findings, inventory::Entry};
 
-/// Entries that are no longer wanted. [`prune::plan`](crate::delivery::prune::plan) decides about each of their objects.
+/// Entries that are no longer wanted. [`prune::plan`](crate::delivery::prune::plan) decides about each of their
+/// objects.
 #[derive(Debug)]
 pub struct Removal {
     pub entries: Vec<Entry>,

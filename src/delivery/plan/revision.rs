@@ -13,7 +13,8 @@ use crate::{
     },
 };
 
-/// A dependency that this installation serves requeues its dependents. One that another installation serves does not.
+/// How often to check an unhealthy dependency again. One that this installation serves requeues its dependents, but one
+/// that another installation serves does not.
 const DEPENDENCY_RECHECK: Duration = Duration::from_secs(5);
 
 /// The next revision once the rollout and `dependsOn` allow it, and until then the one that the member has.

@@ -22,11 +22,12 @@ pub struct Candidate {
 pub enum Disposition {
     /// The object is absent, so the entry goes.
     Gone,
-    /// The object stays and the entry goes: it is kept, is not ours, or holds something that stays.
+    /// The object stays and the entry goes: it has the `keep` annotation, is not ours, or contains something that
+    /// stays.
     Release,
-    /// Both stay until another Delivery takes the object.
+    /// The object and the entry stay until another Delivery takes the object.
     HandOver,
-    /// Both stay until the `suspend` annotation is removed.
+    /// The object and the entry stay until the `suspend` annotation is removed.
     Suspended,
     /// The object is being deleted. The entry stays until it has gone.
     Terminating,
@@ -41,8 +42,8 @@ pub struct PrunePlan {
     pub held_because: Option<String>,
 }
 
-/// `others` are the member's other inventories. `wanted_by_others` are objects that other Deliveries' revisions have,
-/// though their inventories may not say so yet.
+/// Decides what becomes of each candidate. `others` are the member's other inventories. `wanted_by_others` are objects
+/// that other Deliveries' revisions have, though their inventories may not say so yet.
 pub fn plan(
     inventory: &Inventory,
     candidates: &[Candidate],
@@ -89,10 +90,11 @@ pub fn plan(
     }
     let deleted = candidates.iter().zip(&dispositions).filter(|(_, disposition)| **disposition == Disposition::Delete);
     let deleted: Vec<&Entry> = deleted.map(|(candidate, _)| &candidate.entry).collect();
-    PrunePlan { held_because: guard(inventory, &deleted).filter(|_| !is_approved), dispositions }
+    PrunePlan { held_because: approval_reason(inventory, &deleted).filter(|_| !is_approved), dispositions }
 }
 
-/// A copy that someone else created carries our marks, but not the UID that we recorded.
+/// Whether this Delivery applied the live object. A copy that someone else created carries our label and annotation,
+/// but not the UID that we recorded.
 fn is_ours(inventory: &Inventory, entry: &Entry, live: &LiveObject) -> bool {
     entry.state != EntryState::Claimed
         && live.is_marked_by(&inventory.owner)
@@ -108,8 +110,8 @@ fn contains(container: &ObjectId, entry: &Entry) -> bool {
     }
 }
 
-/// Why these deletes need approval.
-fn guard(inventory: &Inventory, deleted: &[&Entry]) -> Option<String> {
+/// Why these deletes need approval. `None` if they need none.
+fn approval_reason(inventory: &Inventory, deleted: &[&Entry]) -> Option<String> {
     if let Some(container) = deleted.iter().find(|entry| entry.id.holds_other_data()) {
         return Some(format!("it would delete {}", container.id));
     }
@@ -117,7 +119,8 @@ fn guard(inventory: &Inventory, deleted: &[&Entry]) -> Option<String> {
     if inventory.unrecognised {
         return Some(format!("it would delete {first}, from a revision that this hub has no record of"));
     }
-    // New objects do not count as survivors, or replacing everything would pass for half.
+    // Deleting over half of the objects needs approval. They are counted without the newly added ones too, or a
+    // revision that replaces every object would seem to delete only half.
     [false, true].into_iter().find_map(|with_fresh| {
         let counts = |entry: &&Entry| entry.state != EntryState::Claimed && (with_fresh || !entry.fresh);
         let going = deleted.iter().copied().filter(counts).count();

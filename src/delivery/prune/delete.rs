@@ -65,7 +65,8 @@ async fn read(member: &Client, entry: &mut Entry) -> Result<Option<LiveObject>, 
     }
 }
 
-/// Deletes in the reverse of the apply order, one wave at a time, and changes each [`Disposition::Delete`] to `Gone` or `Terminating`.
+/// Deletes in the reverse of the apply order, one wave at a time, and changes each [`Disposition::Delete`] to `Gone` or
+/// `Terminating`.
 ///
 /// It stops at a wave that is still terminating, since its finalizers may need a later wave, such as their controller.
 pub async fn delete(

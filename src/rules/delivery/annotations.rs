@@ -9,9 +9,9 @@ use crate::api::{
 /// What the user asks for in a Delivery's annotations. A malformed value asks for nothing.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Annotations {
-    /// A revision, and stages with commas between them.
+    /// The approved revision, and its approved stages as a comma-separated list.
     pub approve_stage: Option<(String, String)>,
-    /// The revision whose held prune may go on.
+    /// The revision whose prune has been approved.
     pub approve_prune: Option<String>,
     /// The revision to leave, and the one to return to.
     pub rollback: Option<(String, String)>,

@@ -8,7 +8,7 @@ use crate::{
 };
 
 const MESSAGE_LIMIT: usize = 200;
-/// Kinds that work once they exist. Their changes cause no read.
+/// Kinds that are healthy as soon as they exist, so their health never needs a read.
 const ALWAYS_HEALTHY: &str = "ConfigMap Secret ServiceAccount Service Namespace LimitRange ResourceQuota Role RoleBinding \
     ClusterRole ClusterRoleBinding NetworkPolicy PodDisruptionBudget PriorityClass StorageClass CronJob Ingress \
     HorizontalPodAutoscaler MutatingWebhookConfiguration ValidatingWebhookConfiguration";
@@ -16,13 +16,13 @@ const ALWAYS_HEALTHY: &str = "ConfigMap Secret ServiceAccount Service Namespace 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Health {
     Healthy,
-    /// Not yet, and why.
+    /// The object is not healthy yet, for this reason.
     Pending(String),
     /// Waiting will not help.
     Failed(String),
 }
 
-/// A Delivery's own checks, with the built-in rules behind them.
+/// A Delivery's `spec.health.checks`. A kind that has none is judged by the built-in rules.
 #[derive(Debug, Default)]
 pub struct Checks(Vec<Check>);
 
@@ -103,7 +103,8 @@ fn predicate(text: &str, path: &str) -> Result<Template, Vec<Cause>> {
 }
 
 impl Check {
-    /// An expression that cannot be evaluated does not mean failure, since a new object has no status for the expression to read.
+    /// An expression that cannot be evaluated does not mean failure, since a new object has no status for the
+    /// expression to read.
     fn assess(&self, object: &Value, confidential: bool) -> Health {
         let run = |template: &Template| template.render(&[("object", object)]);
         if self.failed.as_ref().is_some_and(|failed| run(failed) == Ok(Value::Bool(true))) {
@@ -159,7 +160,8 @@ impl Status<'_> {
         self.object["spec"]["updateStrategy"]["type"] != "OnDelete"
     }
 
-    /// Healthy once every goal is met. A goal is a count in status, the number that it must reach, and its name in a message.
+    /// Healthy once every goal is met. A goal is a field of `status`, the number that it must reach, and the word for
+    /// such pods in a message.
     fn reaching(&self, goals: &[(&str, i64, &str)]) -> Health {
         match goals.iter().find(|(field, goal, _)| self.count(field) < *goal) {
             Some((field, goal, word)) => Health::Pending(format!("{} of {goal} pods are {word}", self.count(field))),

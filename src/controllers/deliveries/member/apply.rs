@@ -21,7 +21,7 @@ use crate::{
     runtime::ApiError,
 };
 
-/// The plan's inventory must have been stored. All that is found is added to the plan's findings.
+/// Call this once the plan's inventory is stored. Every problem that comes up is added to the plan's findings.
 pub async fn apply_revision(
     scope: &Scope<'_>,
     store: &mut InventoryStore<'_>,

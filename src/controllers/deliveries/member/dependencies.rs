@@ -21,7 +21,7 @@ pub fn first_unhealthy(scope: &Scope<'_>) -> Option<String> {
     scope.desired.policy.spec.depends_on.iter().find(|name| is_healthy(name) != Some(true)).cloned()
 }
 
-/// For a dependency that this installation serves.
+/// Whether a dependency that this installation serves is healthy, by its report in memory. `None` if that is unknown.
 fn by_report(scope: &Scope<'_>, dependency: &Key, published: Published) -> Option<bool> {
     let desired = published.desired.filter(|_| published.is_current)?;
     let reports = scope.half.exchange.reports.read();
@@ -29,7 +29,7 @@ fn by_report(scope: &Scope<'_>, dependency: &Key, published: Published) -> Optio
     Some(report.epoch == Some(desired.epoch) && is_healthy_on(report.status.as_ref()?, &desired.target()?.name))
 }
 
-/// For a dependency that another installation serves.
+/// Whether a dependency that another installation serves is healthy, by the Member's status. `None` if that is unknown.
 fn by_status(scope: &Scope<'_>, dependency: &Key) -> Option<bool> {
     let target = scope.half.hub.deliveries.get(dependency)?.status::<DeliveryStatus>().ok()?.revision?;
     Some(is_healthy_on(scope.member.member.status.deliveries.get(&dependency.name)?, &target))

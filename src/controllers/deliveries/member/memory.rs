@@ -38,7 +38,7 @@ pub struct Memory {
 struct Repairs {
     count: u32,
     last: Instant,
-    /// What keeps happening to the object. Set once a repair has had to wait.
+    /// The drift that keeps coming back, such as "changed by kubectl-edit". Set once a repair has had to wait.
     fight: Option<String>,
 }
 

@@ -206,7 +206,7 @@ async fn plan_and_act(
             Plan::Apply(mut plan) => {
                 store.save(&plan.inventory).await?;
                 drop(ownership_lock);
-                // It can be large, and the writes can take long.
+                // The observed state can be large, so it is freed before the writes, which can take long.
                 drop(observed);
                 let result = apply_revision(scope, store, memory, &mut plan).await;
                 findings.merge(plan.findings);

@@ -51,7 +51,7 @@ pub async fn withdraw(
         }
     };
     if removal.deletes {
-        // These watches requeue it when a terminating object has gone.
+        // These watches requeue the Delivery when a terminating object has gone.
         scope.cluster.watch_kinds(&scope.pair.delivery, removal.entries.iter().map(Entry::kind));
         prune(scope, store, &removal, &mut inventory, findings).await?;
         if !inventory.objects.is_empty() {
@@ -112,7 +112,8 @@ fn report_failure(failure: PruneError, findings: &mut Findings) -> Result<(), St
     Ok(())
 }
 
-/// The objects of `entries` that another Delivery's target revision has for this member. `None` if that is not known yet.
+/// The objects of `entries` that another Delivery's target revision has for this member. `None` if that is not known
+/// yet.
 async fn wanted_by_others(scope: &Scope<'_>, entries: &[Entry], findings: &mut Findings) -> Option<HashSet<ObjectId>> {
     let hub = &scope.half.hub;
     let all: Vec<Published> = Key::range(&scope.half.exchange.desired.read(), &scope.pair.member.namespace)
@@ -132,7 +133,7 @@ async fn wanted_by_others(scope: &Scope<'_>, entries: &[Entry], findings: &mut F
         let Some(target) = other.target() else { continue };
         let revision = match revisions.get(hub.client(), &other, &target.name).await {
             Ok(revision) => revision,
-            // It cannot be delivered either.
+            // An unusable revision cannot be delivered, so it takes over no object.
             Err(ReadError::Unusable(_)) => continue,
             Err(_) => {
                 findings.must_retry = true;

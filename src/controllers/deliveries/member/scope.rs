@@ -24,27 +24,31 @@ pub struct Snapshot {
     pub report: Report,
 }
 
+/// What every step of a reconcile reads, once the member is connected.
 pub struct Scope<'a> {
+    /// The state that all reconciles in members share.
     pub half: &'a MemberHalf,
+    /// The Delivery and the Member that are being reconciled.
     pub pair: &'a DeliveryInMember,
     pub desired: &'a DesiredState,
     pub revisions: &'a RevisionCache,
     pub member: &'a Arc<LabeledMember>,
     pub report: &'a Report,
     pub cluster: &'a Cluster,
-    /// For the delivered objects. It impersonates the ServiceAccount, if there is one; `cluster.client` does not.
+    /// The client for the delivered objects. It impersonates the ServiceAccount, if there is one; `cluster.client` does
+    /// not.
     pub client: Client,
 }
 
 /// Why a reconcile ends early.
 pub enum Stop {
-    /// There is nothing to report yet. The session requeues it when a watch has listed or a permit is free.
+    /// There is nothing to report yet. The session requeues the reconcile when a watch has listed or a permit is free.
     AwaitEvent,
-    /// It acted on a stale copy of something. It is retried without a report.
+    /// The reconcile worked from a stale cache or snapshot. It is retried without a report.
     Stale,
     /// The member did not answer.
     Outage(ApiError),
-    /// It cannot go on, for these reasons.
+    /// The reconcile cannot go on, for these reasons.
     Blocked(Findings),
 }
 

@@ -45,7 +45,8 @@ pub struct Cluster {
     pub client: Client,
     pub identity: Option<String>,
     pub inventories: Watch,
-    /// Held from reading the other inventories until our own is written, so that two Deliveries cannot both take an object.
+    /// Held from reading the other inventories until our own is written, so that two Deliveries cannot both take an
+    /// object.
     pub ownership_lock: tokio::sync::Mutex<()>,
     /// The [`Session::generation`] that it was made under.
     generation: u64,
@@ -135,7 +136,7 @@ impl Cluster {
         let inventories = connected.client.watch(inventory::all());
         let all = inventories.clone();
         let subscription = router.subscribe(&inventories, move |router, change| {
-            // While an object is contested, what one Delivery does concerns the others.
+            // While two Deliveries want the same object, a change to any inventory may free it, so all are requeued.
             if change.states().chain(&all.all()).any(|secret| has_claims(secret)) {
                 return router.users.requeue_all();
             }

@@ -27,7 +27,8 @@ pub struct MemberHalf {
     pub(super) sessions: Sessions,
     /// The Members whose status is to be written.
     pub(super) status_queue: Queue<Key>,
-    /// Only pairs that have a report have one. Lock this after the reports, never before.
+    /// What each reconcile leaves for the next, kept only while it has a report. Lock this after the reports, never
+    /// before.
     memories: Mutex<HashMap<DeliveryInMember, Memory>>,
 }
 

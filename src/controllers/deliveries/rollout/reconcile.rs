@@ -52,7 +52,7 @@ pub async fn reconcile_delivery(half: Arc<RolloutHalf>, key: Key) -> Result<Outc
     let mut state = state.lock().await;
     let state = state.get_or_insert_with(|| restore_state(&half, &delivery));
     let result = Reconciler { half: &half, hub: &half.hub, key: &key, delivery, state, cache, changes }.run().await;
-    // Also after a failure, or one broken Delivery could stop the pruning of all others in its namespace.
+    // This runs after a failure too, or one broken Delivery could stop the pruning of all others in its namespace.
     half.finish(&key, changes);
     result.or_else(|error| Outcome::of_write(Err(error)))
 }
@@ -238,7 +238,7 @@ impl Reconciler<'_> {
         check_dependencies(&self.key.name, &graph).map(|cause| (ReadyReason::DependencyCycle, cause.to_string()))
     }
 
-    /// Without the rollout's progress, which is planned from it.
+    /// The desired state without the rollout's progress, which is planned from it afterwards.
     fn desired_state(&self, epoch: Epoch, policy: Arc<Policy>, sources_are_usable: bool) -> DesiredState {
         DesiredState {
             epoch,

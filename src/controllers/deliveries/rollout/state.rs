@@ -24,7 +24,7 @@ use crate::{
     runtime::Change,
 };
 
-/// Sources that are applied together become one revision.
+/// How long to wait after a source changes, so that sources which are applied together become one revision.
 const SOURCE_DEBOUNCE: Duration = Duration::from_millis(500);
 
 pub struct RolloutHalf {
@@ -87,7 +87,8 @@ impl RolloutHalf {
         self.exchange.desired.write().remove(delivery);
     }
 
-    /// As [`Self::forget`], but other Deliveries see one that is not current yet, and so do not prune meanwhile.
+    /// As [`Self::forget`], but leaves a desired state that is not current, so that the namespace's other Deliveries do
+    /// not prune until this one has been reconciled.
     pub fn reset(&self, delivery: &Key) {
         let mut all = self.tracked.lock();
         all.remove(delivery);

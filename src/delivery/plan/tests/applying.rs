@@ -1,3 +1,5 @@
+//! Tests of the plans that apply a revision to a member.
+
 use std::time::Duration;
 
 use super::*;

@@ -1,3 +1,5 @@
+//! Tests of the checks that keep a hub from changing a cluster that it may be wrong about.
+
 use super::*;
 use crate::delivery::desired::RolloutProgress;
 

@@ -1,3 +1,5 @@
+//! Tests of the plans that withdraw a Delivery from a member.
+
 use super::*;
 
 /// A member that has been unselected for the whole grace period.

@@ -1,7 +1,7 @@
 //! Decides which members may move to a new revision now.
 //!
-//! Each member records its own revision, so losing the stages' progress can only repeat a soak and moves no member back.
-//! A member that was unreachable before the revision got to it is skipped. One that stops answering after it took
+//! Each member records its own revision, so losing the stages' progress can only repeat a soak and moves no member
+//! back. A member that was unreachable before the revision got to it is skipped. One that stops answering after it took
 //! the revision halts the rollout, since the revision may be the cause. A stage needs at least one healthy member,
 //! unless it has none or all are paused.
 
@@ -162,7 +162,7 @@ pub enum Phase {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Plan {
-    /// The first stage that has not passed, and what it is doing.
+    /// The index of the first stage that has not passed, and what it is doing.
     pub current: Option<(usize, Phase)>,
     pub stages: Vec<StageStatus>,
     /// Members that may move to the target.
@@ -254,7 +254,8 @@ impl Inputs<'_> {
         let expected = || self.in_stage(index).filter(|member| !member.is(State::Skipped));
         let is_done = |member: &StagedMember<'_>| member.is_healthy_on(self.target) || member.is(State::Unreachable);
         let has_healthy_member = stage.healthy > 0 || expected().next().is_none() || self.is_rollback;
-        // With no members at all, as early in a restore, passing would open every stage to the members that appear later.
+        // With no members at all, as early in a restore, passing would open every stage to the members that appear
+        // later.
         if self.members.is_empty() || !has_healthy_member || !expected().all(is_done) {
             return Some(Phase::Rolling);
         }

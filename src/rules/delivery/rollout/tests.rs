@@ -1,3 +1,5 @@
+//! Tests of which members a staged rollout admits to a new revision, and when.
+
 use serde_json::{Value, json};
 
 use super::*;
