@@ -66,7 +66,7 @@ async fn validate(request: &Request, kind: SourceKind) -> Verdict {
         Err(error) => return vec![Cause::new("data", error.to_string())].into(),
     };
     let is_new = content_of(&request.old_object, kind).map_or(true, |old| old.data != source.data);
-    // Any Secret of the type may be a Delivery's, which unpacks its .gz keys.
+    // A Delivery may list any Secret of the resource-set type, and a Delivery unpacks `.gz` keys.
     let findings = match kind {
         SourceKind::ConfigMap => examine(source).await,
         SourceKind::Secret => check_in_pool(source, |source| unpack_source(source, &serde_json::Value::Null)).await,

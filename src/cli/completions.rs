@@ -19,7 +19,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, mut command: clap::Command) -> Outcome {
-    // Into memory first, since the generator panics on a closed pipe.
+    // The script is written to memory first, since the generator panics on a closed pipe.
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut command, "hubtender", &mut script);
     output::print_verbatim(&String::from_utf8_lossy(&script))?;

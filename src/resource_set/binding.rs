@@ -50,7 +50,7 @@ impl Binding {
         entry.filter(|_| !self.owners.iter().any(is_earlier_set))
     }
 
-    /// Who may have applied the set to this cluster before: nobody, we or Cluster API.
+    /// Who may have applied the set to this cluster before: nobody, hubtender or Cluster API.
     pub fn past(&self, set: &Metadata) -> EarlierWriter {
         match self.entry(set) {
             None => EarlierWriter::None,
@@ -90,7 +90,8 @@ impl Binding {
         self.identity.as_deref().zip(identity).is_some_and(|(recorded, live)| recorded != live)
     }
 
-    /// Whether the Cluster object has been replaced since. Only the identity tells a restore from a new cluster.
+    /// Whether the Binding was written for an earlier Cluster object of the same name. That can mean a restore or a new
+    /// cluster, which only `identity` tells apart.
     pub fn predates(&self, cluster: &Metadata) -> bool {
         self.cluster_uid.as_ref().is_some_and(|uid| *uid != cluster.uid)
     }

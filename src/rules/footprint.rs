@@ -9,8 +9,9 @@ use serde_json::Value;
 
 /// The size of any key or value, in addition to its text.
 pub const NODE: usize = 64;
-/// A map allocates room for eleven entries with its first, and a list for four items.
+/// The size of a map, without its entries. A map allocates room for eleven entries with its first.
 pub const MAP: usize = NODE + 512;
+/// The size of a list, without its items. A list allocates room for four items with its first.
 pub const LIST: usize = NODE + 96;
 /// The most that one byte of JSON can become, as in `{"":{"":0}}`.
 pub const WORST_PER_BYTE: usize = (MAP + NODE) / 5;

@@ -124,7 +124,7 @@ impl Reservation {
         self.grow(bytes, CACHED_LIMIT_MIB).map_err(ApiError::TooManyObjects)
     }
 
-    /// The error is the limit that was exceeded.
+    /// Grows the reservation to `bytes`. The error is the limit that was exceeded, in MiB.
     fn grow(&mut self, bytes: usize, limit_mib: usize) -> Result<(), usize> {
         if let Some((total, more)) = self.total.as_ref().zip(bytes.checked_sub(self.reserved)) {
             let fits = |total: usize| Some(total + more).filter(|total| *total <= limit_mib * MIB);

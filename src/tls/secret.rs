@@ -70,7 +70,7 @@ impl SelfSigned {
         let requeue_on_publish = async {
             loop {
                 queue.add("secret");
-                // It cannot fail: `self` holds the sender.
+                // `changed` fails only when its sender is dropped, and `self` holds the sender.
                 let _ = published.changed().await;
             }
         };

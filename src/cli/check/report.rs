@@ -35,7 +35,7 @@ pub struct Diagnostic {
 pub struct Report {
     pub errors: usize,
     pub warnings: usize,
-    /// A set, since a source that several objects list is checked once for each.
+    /// A `BTreeSet` drops the duplicates that come from checking a source once for each object that lists it.
     findings: BTreeSet<Diagnostic>,
     /// The location and title of each object that some rule applies to.
     #[serde(skip)]

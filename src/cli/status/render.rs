@@ -1,4 +1,5 @@
-//! Renders the fleet as tables. With more than a screenful of members, those with the same state and reason share a row.
+//! Renders the fleet as tables. With more than a screenful of members, those with the same state and reason share a
+//! row.
 
 use std::collections::{BTreeMap, BTreeSet};
 

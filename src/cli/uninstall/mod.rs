@@ -75,7 +75,7 @@ async fn uninstall(args: Args) -> Result<(), UninstallError> {
         }
     }
     let swept = args.remove_marks(&hub).await;
-    // An entry that has come back was written by a replica that is still running.
+    // A webhook entry that has come back was written by a replica that is still running.
     for configuration in installation.configurations() {
         if !args.dry_run && clear_webhooks(&hub, &configuration, true).await? {
             return Err(UninstallError::StillRunning(describe(&configuration)));

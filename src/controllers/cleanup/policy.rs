@@ -57,7 +57,7 @@ pub struct ActivePolicy {
 #[derive(Default)]
 pub struct OverdueOwner {
     pub report: Option<OwnerReport>,
-    /// Whether the last reconcile left no object alone for another owner's sake. False while a reconcile finds out.
+    /// Whether the last reconcile skipped no object for belonging to another owner too. False while a reconcile runs.
     pub shares_nothing: bool,
     pub backoff: RemovalBackoff,
     /// Keeps the watches on the owner's targets running.

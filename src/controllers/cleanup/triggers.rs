@@ -70,7 +70,7 @@ fn namespace_changed(state: &CleanupState, policy: &ActivePolicy, change: &Chang
     requeue(state, policy, policy.owner_of_namespace(&change.key.name));
 }
 
-/// An owner that changed may have stopped claiming objects that were left alone for its sake.
+/// A change to one owner may free objects that other owners' cleanups skipped because they were shared with it.
 fn requeue_overdue_owners(state: &CleanupState, policy: &ActivePolicy, is_major: bool) {
     if policy.planner.has_private_namespaces() {
         return;

@@ -106,7 +106,8 @@ impl BindingCollector {
         Ok(Outcome::Done)
     }
 
-    /// Other Bindings are left to Cluster API's own controller, which runs beside us unless we take over all sets.
+    /// Whether this controller handles the Binding. The others are left to Cluster API's own controller, which runs
+    /// beside us unless we take over all sets.
     fn is_ours(&self, object: &Object, binding: &Binding) -> bool {
         let is_managed = |name: &String| {
             let set = self.sets.get(&Key::new(&object.metadata.namespace, name));

@@ -137,8 +137,9 @@ async fn confirm_member(session: &Session<Key>, member: &Connected) -> Result<Op
     identity.map_err(|cause| Blocked::new(SetFailureReason::RemoteClusterClientFailed, cause.to_string(), retry))
 }
 
-/// This comes before the apply, because the write after the apply may be lost. If the source were then changed back,
-/// its hash would match the Binding again, although the member holds the other content.
+/// Marks the changed sources as not applied in the Binding. This comes before the apply, because the write after the
+/// apply may be lost. If the source were then changed back, its hash would match the Binding again, although the member
+/// holds the other content.
 async fn mark_changed_sources_unapplied(
     state: &SetsState,
     key: &Key,

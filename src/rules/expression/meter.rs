@@ -18,7 +18,7 @@ const MAX_STEPS: usize = 500_000;
 const MAX_SIZE: usize = 32 << 20;
 /// The limit on results as JSON values, in which a small map takes many times its size as a CEL value.
 const MAX_RESULTS: usize = 32 << 20;
-/// Room for an object of the greatest depth inside an expression of the greatest depth.
+/// The deepest nesting of a value. It leaves room for the deepest object inside the deepest expression.
 const MAX_VALUE_DEPTH: usize = 160;
 /// The size charged for any value, in addition to its text.
 const NODE_SIZE: usize = 32;

@@ -20,7 +20,7 @@ pub struct Outline {
 #[derive(Default)]
 struct Node {
     line: usize,
-    /// By key or index, each with the line of its key.
+    /// Each child's key or index, the line of its key, and its node.
     children: Vec<(String, usize, Rc<Node>)>,
     scalar: Option<RawScalar>,
 }

@@ -47,7 +47,8 @@ pub async fn planned(overlay: &Overlay<'_>, hub_name: &str) -> Result<Vec<Planne
     let is_affected =
         |it: &Subject| it.is_in_files || sources(&it.object).iter().any(|source| overlay.changes(&source.reference()));
     let subjects = overlay.subjects(DELIVERY).await?;
-    // Shared, as an object can move from one Delivery's Secret to another's ConfigMap.
+    // All Deliveries share one list of objects to mask, as an object can move from one Delivery's Secret to another's
+    // ConfigMap.
     let listed = subjects.iter().filter(|it| is_affected(it)).flat_map(|it| &it.live).flat_map(|live| sources(live));
     let confidential = Arc::new(overlay.confidential(listed.map(|it| DeliverySource::reference(&it)).collect()).await?);
     if !subjects.iter().any(is_affected) {

@@ -1,6 +1,7 @@
 //! Pending cleanups: each owner that is being deleted, and when a policy removes the finalizers that it left behind.
 //!
-//! A CleanupPolicy lists these in its status. The built-in Fleet policy has no object, so its cleanups are planned here.
+//! A CleanupPolicy lists these in its status. The built-in Fleet policy has no object, so its cleanups are planned
+//! here.
 
 use std::time::Duration;
 

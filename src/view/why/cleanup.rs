@@ -85,7 +85,7 @@ pub async fn planned_cleanups(hub: &Client, context: &WhyContext) -> (Vec<Planne
     (planned, notes)
 }
 
-/// Only ever shown, in a note.
+/// Any error will do here, since it is only shown in a note and never matched on.
 type Error = Box<dyn std::error::Error>;
 
 async fn planner(hub: &Client, policy: &Object) -> Result<Planner, Error> {

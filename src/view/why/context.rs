@@ -20,7 +20,7 @@ const NAMES_SHOWN: usize = 4;
 pub struct WhyContext {
     pub(super) kind: Kind,
     pub(super) object: Arc<Object>,
-    /// Of one namespace, and of the cluster-scoped kinds.
+    /// The hub's objects in one namespace, and those of the cluster-scoped kinds.
     pub(super) snapshot: Snapshot,
     pub(super) fleet: Fleet,
     pub(super) advice: Advice,
@@ -66,8 +66,8 @@ impl WhyContext {
     pub(super) fn conclude(&self, mut causes: Vec<Finding>) -> Finding {
         let subject = format!("{} {}", self.kind.kind, self.object.key());
         let has_causes = !causes.is_empty();
-        // A tenant may not list the cluster-scoped kinds, which sort from `Syncs` on. That is only a note, since it
-        // does not make the object unhealthy.
+        // A tenant may lack the right to list the cluster-scoped kinds, which are `Resource::Syncs` and the variants
+        // after it. That is only a note, since it does not make the object unhealthy.
         let level = |warning| match self.snapshot.errors.iter().find(|(_, text)| *text == warning) {
             Some((resource, _)) if *resource >= Resource::Syncs || !has_causes => Level::Note,
             _ => Level::Warning,

@@ -1,4 +1,5 @@
-//! Findings that sets and Deliveries share: unusable sources, pauses, and members grouped by the reason for their state.
+//! Findings that sets and Deliveries share: unusable sources, pauses, and members grouped by the reason for their
+//! state.
 
 use std::collections::BTreeMap;
 
