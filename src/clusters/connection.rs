@@ -26,8 +26,8 @@ use crate::runtime::{
     metrics::{self, GaugeGuard, Gauges},
 };
 
-/// The time between probes of a member that is down. Probes overlap, so a cluster that comes up is found within this
-/// time even while earlier probes hang.
+/// The time between probes of a member that is down, and between tries to read its kubeconfig. Probes overlap, so a
+/// cluster that comes up is found within this time even while earlier probes hang.
 const PROBE_WHILE_DOWN: Duration = Duration::from_secs(3);
 const PROBE_WHILE_UP: Duration = Duration::from_secs(30);
 /// How long after a probe an unused connection stays open, since a new cluster is usually needed at once.

@@ -201,7 +201,7 @@ fn next_inventory(
     let is_newly_dropped = |entry: &Entry| {
         entry.state == EntryState::Dropped && known.get(&entry.id).is_some_and(|known| known.state == EntryState::Held)
     };
-    // The revision is the same, so an object can have dropped out only because a template now renders another name.
+    // With the revision unchanged, a newly dropped object is taken to mean that a template now renders another name.
     let has_renamed_object = keeps_revision && revision.is_templated && entries.iter().any(is_newly_dropped);
     let leaves_unknown_revision = before.revision.as_ref().is_some_and(|name| desired.stored(name).is_none());
     Inventory {

@@ -8,7 +8,7 @@ use crate::{
 };
 
 const MESSAGE_LIMIT: usize = 200;
-/// Kinds that are healthy as soon as they exist, so their health never needs a read.
+/// Kinds that are healthy as soon as they exist, unless the Delivery has its own check for them.
 const ALWAYS_HEALTHY: &str = "ConfigMap Secret ServiceAccount Service Namespace LimitRange ResourceQuota Role RoleBinding \
     ClusterRole ClusterRoleBinding NetworkPolicy PodDisruptionBudget PriorityClass StorageClass CronJob Ingress \
     HorizontalPodAutoscaler MutatingWebhookConfiguration ValidatingWebhookConfiguration";

@@ -213,10 +213,10 @@ impl Instrumenter<'_> {
     fn visit_function(&mut self, call: &mut CallExpr, depth: u16) -> Charge {
         let name = call.func_name.clone();
         let (known, full_name) = match call.target.as_deref_mut() {
-            Some(IdedExpr { expr: Expr::Ident(namespace), .. })
-                if library::is_namespace(namespace) && !self.locals.contains(namespace) =>
+            Some(IdedExpr { expr: Expr::Ident(space), .. })
+                if library::is_namespace(space) && !self.locals.contains(space) =>
             {
-                let full_name = format!("{namespace}.{name}");
+                let full_name = format!("{space}.{name}");
                 (library::is_function(&full_name), full_name)
             }
             Some(target) => {
