@@ -27,10 +27,10 @@ pub enum EarlierWriter {
 
 impl EarlierWriter {
     /// The `managedFields` that the object must be given before an apply, if they are not its present ones.
-    pub(super) fn adopted(self, live: &Value, manager: &str) -> Option<Vec<Entry>> {
+    pub(super) fn after_takeover(self, live: &Value, manager: &str) -> Option<Vec<Entry>> {
         let ownership = Ownership::of(live, manager);
         let may_adopt = self == Self::ClusterApi || (self == Self::Ours && !ownership.ours().is_empty());
-        ownership.adopted().filter(|_| may_adopt)
+        ownership.after_takeover().filter(|_| may_adopt)
     }
 }
 
@@ -86,7 +86,7 @@ fn cannot_be_applied(error: &ApiError) -> bool {
 
 async fn adopt(client: &Client, kind: &Kind, key: &Key, earlier: EarlierWriter) -> Result<(), ApiError> {
     let Some(live) = client.get::<Value>(kind, key).await? else { return Ok(()) };
-    let Some(entries) = earlier.adopted(&live, client.field_manager()) else { return Ok(()) };
+    let Some(entries) = earlier.after_takeover(&live, client.field_manager()) else { return Ok(()) };
     set_managed_fields(client, kind, key, &live, &entries).await
 }
 

@@ -50,8 +50,8 @@ impl<'a> Ownership<'a> {
         union_of(self.entries.iter().filter(|entry| !self.is_ours(entry)))
     }
 
-    /// As [`Self::adopted`], but it also takes over the fields that this hub's ClusterResourceSets wrote.
-    pub fn inherited(mut self, hub: &str, live: &Value) -> Option<Vec<Entry>> {
+    /// As [`Self::after_takeover`], but it also takes over the fields that this hub's ClusterResourceSets wrote.
+    pub fn after_takeover_from_sets(mut self, hub: &str, live: &Value) -> Option<Vec<Entry>> {
         let sets = format!("hubtender/{hub}/set/");
         let before = self.entries.clone();
         for entry in self.entries.iter_mut().filter(|entry| entry.manager.starts_with(&sets)) {
@@ -62,14 +62,14 @@ impl<'a> Ownership<'a> {
         if owners.any(|owner| owner["controller"] == true) && !self.entries.iter().any(|entry| self.is_ours(entry)) {
             return None;
         }
-        self.adopted().or(Some(self.entries).filter(|renamed| *renamed != before))
+        self.after_takeover().or(Some(self.entries).filter(|renamed| *renamed != before))
     }
 
     /// The `managedFields` with all our fields in one Apply entry, or `None` if nothing must change.
     ///
     /// Many controllers are called `manager`. So Cluster API's entry is taken over whole only on an object that we have
     /// never written. On any other, it loses only the fields that we own too.
-    pub fn adopted(&self) -> Option<Vec<Entry>> {
+    pub fn after_takeover(&self) -> Option<Vec<Entry>> {
         let is_upstream = |entry: &Entry| {
             UPSTREAM_MANAGERS.contains(&entry.manager.as_str())
                 && entry.operation == "Update"
@@ -160,7 +160,7 @@ mod tests {
         let entry =
             |(manager, operation, fields): &_| json!({"manager": manager, "operation": operation, "fieldsV1": fields});
         let live = json!({"metadata": {"managedFields": entries.iter().map(entry).collect::<Vec<_>>()}});
-        let entries = Ownership::of(&live, "us").adopted()?;
+        let entries = Ownership::of(&live, "us").after_takeover()?;
         Some(entries.into_iter().map(|entry| (entry.manager, entry.operation, entry.fields_v1.into())).collect())
     }
 

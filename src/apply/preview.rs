@@ -89,7 +89,7 @@ pub async fn of_set_object(
     if live.is_some() && matches!(mode, Mode::CreateMissing) {
         return Ok(Preview::Untouched);
     }
-    let adopted = live.as_ref().and_then(|live| earlier.adopted(live, member.field_manager()));
+    let adopted = live.as_ref().and_then(|live| earlier.after_takeover(live, member.field_manager()));
     let write = Write { kind: &kind, key: &object.key, body: object.body_for(&kind).into_owned(), live, adopted };
     Ok(write.preview(member, batch).await?)
 }

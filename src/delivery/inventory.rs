@@ -116,9 +116,11 @@ impl fmt::Display for ObjectId {
 pub enum EntryState {
     /// The object is in the revision, and this Delivery owns it.
     #[default]
-    Held,
+    #[serde(rename = "Held")]
+    Owned,
     /// The object is in the revision, but another Delivery owns it. This one never writes or deletes it.
-    Claimed,
+    #[serde(rename = "Claimed")]
+    OwnedByOther,
     /// The object is no longer in the revision. Another Delivery may take it, and otherwise it is pruned.
     Dropped,
 }
@@ -141,8 +143,8 @@ pub struct Entry {
     pub keep: bool,
     /// The object was added since the last complete prune. The check for a prune of over half the objects also counts
     /// without these, so that new objects cannot hide the loss of the old ones.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub fresh: bool,
+    #[serde(rename = "fresh", skip_serializing_if = "std::ops::Not::not")]
+    pub added_since_prune: bool,
     /// It is a Job with a TTL that failed with this content. The failure is still reported after the Job has gone.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub failed: bool,
@@ -288,7 +290,7 @@ impl Inventory {
     pub async fn write(&self, member: &Client, seen: Option<&Object>) -> Result<Object, ApiError> {
         let kind = Secret::kind();
         let key = self.owner.inventory_key();
-        let has_claims = self.in_state(EntryState::Claimed).next().is_some();
+        let has_claims = self.in_state(EntryState::OwnedByOther).next().is_some();
         let mut secret = json!({
             "metadata": {
                 "name": key.name,
@@ -315,10 +317,18 @@ mod tests {
 
     #[test]
     fn the_released_form_reads_back_and_is_written_unchanged() {
-        let entry = json!({"kind": "Namespace", "name": "a", "apiVersion": "v1", "plural": "namespaces", "standing": "Dropped"});
+        let entry = |standing| {
+            json!({
+                "group": "batch", "kind": "Job", "namespace": "ns", "name": "a", "apiVersion": "batch/v1",
+                "plural": "jobs", "standing": standing, "applied": {"uid": "1", "content": "2", "fields": "3"},
+                "keep": true, "fresh": true, "failed": true,
+            })
+        };
+        let entries = ["Dropped", "Held", "Claimed"].map(entry);
         let stored = json!({
             "owner": "hub/ns/us", "member": "", "identity": null, "revision": "abc", "since": "2026-01-01T00:00:00Z",
-            "leavingSince": null, "unrecognised": false, "objects": [entry],
+            "leavingSince": null, "unrecognised": false, "objects": entries,
+            "renamedAt": "2026-01-02T00:00:00Z", "unreported": true,
         });
         let inventory = Inventory::deserialize(&stored).unwrap();
         assert_eq!(inventory.member, None);

@@ -127,7 +127,7 @@ impl ObservedObject {
         let manager = live::field_manager(hub);
         Ok(Self {
             live: Some(LiveObject::of(object)?),
-            needs_adoption: Ownership::of(object, &manager).inherited(hub, object).is_some(),
+            needs_adoption: Ownership::of(object, &manager).after_takeover_from_sets(hub, object).is_some(),
             last_writer: last_writer(object, &manager),
             ..Self::ABSENT
         })

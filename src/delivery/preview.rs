@@ -24,7 +24,8 @@ pub async fn preview(
     if !object.is_served {
         return Ok(Preview::Created { body, is_tried: false });
     }
-    let adopted =
-        live.as_ref().and_then(|live| Ownership::of(live, member.field_manager()).inherited(owner.hub(), live));
+    let adopted = live
+        .as_ref()
+        .and_then(|live| Ownership::of(live, member.field_manager()).after_takeover_from_sets(owner.hub(), live));
     Write { kind: &object.kind, key: &object.id.key(), body, live, adopted }.preview(member, batch).await
 }

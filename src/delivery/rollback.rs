@@ -1,6 +1,9 @@
 //! Whether a Delivery delivers the revision of its sources, or the one that its rollback annotation names.
 
-use crate::{api::delivery::ROLLBACK, rules::delivery::Annotations};
+use crate::{
+    api::delivery::ROLLBACK,
+    rules::delivery::{Annotations, Rollback},
+};
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Choice<'a> {
@@ -15,8 +18,8 @@ pub enum Choice<'a> {
 }
 
 /// `source` is the sources' revision, if they make one.
-pub fn choose<'a>(requests: &'a Annotations, source: Option<&str>, is_stored: impl Fn(&str) -> bool) -> Choice<'a> {
-    let Some((from, to)) = &requests.rollback else { return Choice::Sources };
+pub fn choose<'a>(annotations: &'a Annotations, source: Option<&str>, is_stored: impl Fn(&str) -> bool) -> Choice<'a> {
+    let Some(Rollback { from, to }) = &annotations.rollback else { return Choice::Sources };
     let unknown = |name| Choice::Invalid(format!("{ROLLBACK} names {name}, which is not in status.history"));
     match source {
         Some(source) if source != from && is_stored(from) => Choice::Lapsed,
@@ -34,10 +37,13 @@ mod tests {
 
     #[test]
     fn a_rollback_holds_until_the_sources_make_another_revision() {
-        let requests = Annotations { rollback: Some(("bad".into(), "good".into())), ..Annotations::default() };
-        assert_eq!(choose(&requests, Some("bad"), |_| true), Choice::Rollback("good"));
-        assert_eq!(choose(&requests, None, |_| true), Choice::Rollback("good"));
-        assert_eq!(choose(&requests, Some("next"), |_| true), Choice::Lapsed);
-        assert!(matches!(choose(&requests, Some("bad"), |name| name == "bad"), Choice::Invalid(_)));
+        let annotations = Annotations {
+            rollback: Some(Rollback { from: "bad".into(), to: "good".into() }),
+            ..Annotations::default()
+        };
+        assert_eq!(choose(&annotations, Some("bad"), |_| true), Choice::Rollback("good"));
+        assert_eq!(choose(&annotations, None, |_| true), Choice::Rollback("good"));
+        assert_eq!(choose(&annotations, Some("next"), |_| true), Choice::Lapsed);
+        assert!(matches!(choose(&annotations, Some("bad"), |name| name == "bad"), Choice::Invalid(_)));
     }
 }

@@ -40,7 +40,8 @@ impl Writer<'_> {
         let body = &object.body(self.owner);
         if adopts
             && let Some(live) = self.member.get::<Value>(kind, key).await?
-            && let Some(entries) = Ownership::of(&live, self.member.field_manager()).inherited(self.owner.hub(), &live)
+            && let Some(entries) =
+                Ownership::of(&live, self.member.field_manager()).after_takeover_from_sets(self.owner.hub(), &live)
         {
             set_managed_fields(self.member, kind, key, &live, &entries).await?;
         }

@@ -70,13 +70,13 @@ impl Installation {
     }
 
     /// The Lease, if a live read shows that it is marked as uninstalled.
-    pub async fn marked_lease(&self, hub: &Client) -> Result<Option<Object>, ApiError> {
+    pub async fn uninstalled_lease(&self, hub: &Client) -> Result<Option<Object>, ApiError> {
         Ok(hub.get(&Kind::of::<Lease>(), &self.lease()).await?.filter(election::is_uninstalled))
     }
 
     /// Clears the mark whatever its value. With `--webhook-url`, starting the process counts as a new install.
     pub async fn reinstall(&self, hub: &Client) -> Result<(), ApiError> {
-        let Some(lease) = self.marked_lease(hub).await? else { return Ok(()) };
+        let Some(lease) = self.uninstalled_lease(hub).await? else { return Ok(()) };
         clear_mark(hub, &lease).await
     }
 
@@ -106,7 +106,7 @@ impl Installation {
     }
 
     async fn clear_mark_if_replaced(&self, hub: &Client) -> Result<(), ApiError> {
-        let Some(lease) = self.marked_lease(hub).await? else { return Ok(()) };
+        let Some(lease) = self.uninstalled_lease(hub).await? else { return Ok(()) };
         match self.configuration_uid(hub).await? {
             Some(uid) if lease.metadata.annotation(UNINSTALLED) != Some(&uid) => clear_mark(hub, &lease).await,
             _ => Ok(()),

@@ -140,7 +140,7 @@ impl Registration {
         // The Lease shows an uninstall, and the certificate Secret shows a newer CA. Both are read after the
         // configuration, and the write is conditional on the configuration's version. So this write cannot undo one
         // that an uninstall or a CA rotation has made since.
-        if self.installation.marked_lease(&self.hub).await?.is_some() || self.has_newer_ca(ca).await? {
+        if self.installation.uninstalled_lease(&self.hub).await?.is_some() || self.has_newer_ca(ca).await? {
             return Err(ReconcileError::Superseded);
         }
         match (live, &self.address) {

@@ -51,7 +51,7 @@ impl Binding {
     }
 
     /// Who may have applied the set to this cluster before: nobody, hubtender or Cluster API.
-    pub fn past(&self, set: &Metadata) -> EarlierWriter {
+    pub fn earlier_writer(&self, set: &Metadata) -> EarlierWriter {
         match self.entry(set) {
             None => EarlierWriter::None,
             Some(_) if self.own_sets.contains(&set.name) => EarlierWriter::Ours,

@@ -69,7 +69,7 @@ pub struct Loaded {
 }
 
 /// A namespace, and a source in it.
-pub type Address = (String, SourceRef);
+pub type NamespacedSource = (String, SourceRef);
 
 pub struct Sources {
     hub: Client,
@@ -82,8 +82,8 @@ pub struct Sources {
 
 #[derive(Default)]
 struct Index {
-    slots: Mutex<HashMap<Address, Arc<Slot>>>,
-    listeners: Listeners<Address>,
+    slots: Mutex<HashMap<NamespacedSource, Arc<Slot>>>,
+    listeners: Listeners<NamespacedSource>,
 }
 
 /// One cached source. Its lock makes concurrent readers share one fetch.
@@ -131,12 +131,12 @@ impl Sources {
     }
 
     /// Calls back when a source that was asked for may have changed, appeared or gone.
-    pub fn on_change(&self, callback: impl Fn(&Address) + Send + Sync + 'static) -> Subscription {
+    pub fn on_change(&self, callback: impl Fn(&NamespacedSource) + Send + Sync + 'static) -> Subscription {
         self.index.listeners.add(callback)
     }
 
     /// Forgets every source that is not `wanted`.
-    pub fn retain(&self, wanted: &HashSet<Address>) {
+    pub fn retain(&self, wanted: &HashSet<NamespacedSource>) {
         self.index.slots.lock().retain(|address, _| wanted.contains(address));
         self.by_content.lock().retain(|_, payload| payload.strong_count() > 0);
     }
@@ -182,11 +182,11 @@ impl Index {
             WatchEvent::Listed => slots.iter().filter(|((_, source), _)| source.kind == kind).collect(),
             WatchEvent::Failed => return,
         };
-        let mark = |(address, slot): (&Address, &Arc<Slot>)| {
+        let mark = |(address, slot): (&NamespacedSource, &Arc<Slot>)| {
             slot.changes.fetch_add(1, Ordering::Release);
             address.clone()
         };
-        let changed: Vec<Address> = changed.into_iter().map(mark).collect();
+        let changed: Vec<NamespacedSource> = changed.into_iter().map(mark).collect();
         drop(slots);
         changed.iter().for_each(|address| self.listeners.notify(address));
     }

@@ -6,7 +6,7 @@ mod large;
 mod parsed;
 mod render;
 
-pub use cache::{Address, Loaded, PayloadError, Sources, parse};
+pub use cache::{Loaded, NamespacedSource, PayloadError, Sources, parse};
 pub use fetch::{LoadError, content_of, fetch, get};
 pub use large::parse_source;
 pub use parsed::{ParsedSource, SIZE_LIMIT, SourcesError, load_all, too_large};

@@ -70,7 +70,7 @@ pub async fn apply_set(
     let (origins, objects): (Vec<&PendingSource>, Vec<&Desired>) =
         pending.iter().flat_map(|it| it.objects.unwrap_or_default().iter().map(move |object| (it, object))).unzip();
     let client = client.with_field_manager(&set.field_manager(hub_name));
-    let applying = apply::apply_all(&client, &objects, set.mode(), binding.past(set.metadata()));
+    let applying = apply::apply_all(&client, &objects, set.mode(), binding.earlier_writer(set.metadata()));
     let results = tokio::select! {
         biased;
         () = interrupted, if !objects.is_empty() => None,

@@ -10,7 +10,7 @@ use crate::{
     },
     resource_set::{Binding, ResourceSet},
     runtime::{Change, listeners::Subscription},
-    sources::Address,
+    sources::NamespacedSource,
 };
 
 pub fn subscribe(state: &Arc<SetsState>) -> Vec<Subscription> {
@@ -77,7 +77,7 @@ fn binding_changed(state: &SetsState, change: &Change) {
 }
 
 /// Requeues every set that lists the source, and the Clusters that those sets match.
-fn source_changed(state: &SetsState, (namespace, source): &Address) {
+fn source_changed(state: &SetsState, (namespace, source): &NamespacedSource) {
     for set in state.active_sets(namespace).iter().filter(|set| set.spec.resources.contains(source)) {
         state.requeue_status(set.metadata().key());
         for cluster in state.clusters.in_namespace(namespace).iter().filter(|cluster| set.matches(&cluster.metadata)) {

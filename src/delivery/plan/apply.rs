@@ -5,7 +5,7 @@ use std::{collections::HashSet, sync::Arc};
 use jiff::Timestamp;
 
 use super::{
-    objects::{self, Holders, ObjectState},
+    objects::{self, ObjectState, OtherOwners},
     removal::Removal,
 };
 use crate::{
@@ -70,14 +70,14 @@ pub fn plan(
     observed: &Observed,
     revision: &Arc<ObservedRevision>,
 ) -> ApplyPlan {
-    let holders = Holders::of(observed.other_inventories.all());
+    let other_owners = OtherOwners::of(observed.other_inventories.all());
     let known = before.by_id();
     let mut findings = Findings::default();
     let mut plans = Vec::new();
     let mut entries = Vec::new();
     for (object, found) in &revision.objects {
         let known = known.get(&object.id).copied();
-        let state = objects::state(&desired.owner, object, known, found.live.as_ref(), &holders);
+        let state = objects::state(&desired.owner, object, known, found.live.as_ref(), &other_owners);
         let action = choose_action(&state, desired.policy.drift, object, found, &mut findings);
         let plan = ObjectPlan { state, action };
         entries.push(next_entry(object, found, known, &plan));
@@ -88,7 +88,7 @@ pub fn plan(
     let cannot_be_applied_now = |plan: &ObjectPlan| {
         matches!(
             plan.state,
-            ObjectState::Suspended { is_outdated: true } | ObjectState::Terminating | ObjectState::HeldBy(_)
+            ObjectState::Suspended { is_outdated: true } | ObjectState::Terminating | ObjectState::OwnedBy(_)
         )
     };
     ApplyPlan {
@@ -109,7 +109,7 @@ pub fn plan(
 /// Whether the plan takes over an object whose label and annotation name another Delivery as its owner.
 pub fn takes_over(desired: &DesiredState, plan: &ApplyPlan) -> bool {
     plan.objects.iter().zip(&plan.revision.objects).any(|(plan, (_, found))| {
-        !matches!(plan.state, ObjectState::HeldBy(_))
+        !matches!(plan.state, ObjectState::OwnedBy(_))
             && found.live.as_ref().is_some_and(|live| live.is_marked_by_another(&desired.owner))
     })
 }
@@ -139,7 +139,7 @@ fn choose_action(
         (ObjectState::Suspended { is_outdated: false }, _) => skip(Reason::Suspended, &format!("it has {SUSPEND}")),
         (ObjectState::Suspended { .. }, _) => skip(Reason::NotHealthyYet, &format!("its update waits on {SUSPEND}")),
         (ObjectState::Terminating, _) => skip(Reason::NotHealthyYet, "it is being deleted"),
-        (ObjectState::HeldBy(owner), _) => {
+        (ObjectState::OwnedBy(owner), _) => {
             skip(Reason::Conflict, &format!("it belongs to Delivery {owner}; remove it from one of the two Deliveries"))
         }
     };
@@ -159,18 +159,18 @@ fn next_entry(object: &ResolvedObject, found: &ObservedObject, known: Option<&En
         keep: object.rendered.is_kept(),
         ..Entry::default()
     };
-    if matches!(plan.state, ObjectState::HeldBy(_)) {
-        return Entry { state: EntryState::Claimed, ..entry };
+    if matches!(plan.state, ObjectState::OwnedBy(_)) {
+        return Entry { state: EntryState::OwnedByOther, ..entry };
     }
-    let known = known.filter(|known| known.state != EntryState::Claimed);
+    let known = known.filter(|known| known.state != EntryState::OwnedByOther);
     let entry_for_same_content = known.filter(|_| plan.state != ObjectState::Outdated);
     // A write that creates the object gives it a new UID. If the reply were lost, the old UID in the inventory would
     // make the new object look like someone else's, so it is cleared first.
     let may_get_new_uid = plan.action.writes() && (found.live.is_none() || object.rendered.may_recreate());
     Entry {
-        state: EntryState::Held,
+        state: EntryState::Owned,
         applied: entry_for_same_content.filter(|_| !may_get_new_uid).and_then(|known| known.applied.clone()),
-        fresh: known.is_none_or(|known| known.fresh),
+        added_since_prune: known.is_none_or(|known| known.added_since_prune),
         failed: entry_for_same_content.is_some_and(|known| known.failed),
         ..entry
     }
@@ -179,7 +179,7 @@ fn next_entry(object: &ResolvedObject, found: &ObservedObject, known: Option<&En
 /// The entries of `before` whose objects the revision does not have.
 fn unwanted_entries(before: &Inventory, revision: &ObservedRevision) -> Vec<Entry> {
     let wanted: HashSet<&ObjectId> = revision.objects.iter().map(|(object, _)| &object.id).collect();
-    let is_unwanted = |entry: &&Entry| !wanted.contains(&entry.id) && entry.state != EntryState::Claimed;
+    let is_unwanted = |entry: &&Entry| !wanted.contains(&entry.id) && entry.state != EntryState::OwnedByOther;
     let mut entries: Vec<Entry> = before.objects.iter().filter(is_unwanted).cloned().collect();
     // An object that could not be resolved or read is missing from `revision.objects`, and so looks unwanted. No entry
     // is dropped while there is such an object.
@@ -199,7 +199,7 @@ fn next_inventory(
     let keeps_revision = before.revision.as_ref() == Some(&revision.stored.name);
     let known = before.by_id();
     let is_newly_dropped = |entry: &Entry| {
-        entry.state == EntryState::Dropped && known.get(&entry.id).is_some_and(|known| known.state == EntryState::Held)
+        entry.state == EntryState::Dropped && known.get(&entry.id).is_some_and(|known| known.state == EntryState::Owned)
     };
     // With the revision unchanged, a newly dropped object is taken to mean that a template now renders another name.
     let has_renamed_object = keeps_revision && revision.is_templated && entries.iter().any(is_newly_dropped);

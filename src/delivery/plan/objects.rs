@@ -22,20 +22,20 @@ pub enum ObjectState {
     /// It is being deleted, and can be created when it has gone.
     Terminating,
     /// Another Delivery holds it.
-    HeldBy(Owner),
+    OwnedBy(Owner),
 }
 
 /// Which other Deliveries hold each object.
 #[derive(Default)]
-pub struct Holders<'a>(HashMap<&'a ObjectId, Vec<&'a Owner>>);
+pub struct OtherOwners<'a>(HashMap<&'a ObjectId, Vec<&'a Owner>>);
 
-impl<'a> Holders<'a> {
+impl<'a> OtherOwners<'a> {
     pub fn of(others: &'a [Inventory]) -> Self {
-        let mut holders = Self::default();
+        let mut other_owners = Self::default();
         for other in others {
-            other.in_state(EntryState::Held).for_each(|id| holders.0.entry(id).or_default().push(&other.owner));
+            other.in_state(EntryState::Owned).for_each(|id| other_owners.0.entry(id).or_default().push(&other.owner));
         }
-        holders
+        other_owners
     }
 }
 
@@ -43,14 +43,14 @@ impl<'a> Holders<'a> {
 pub fn are_all_ours(inventory: &Inventory, revision: &ObservedRevision) -> bool {
     let entries = inventory.by_id();
     revision.objects.iter().all(|(object, observed)| {
-        entries.get(&object.id).is_some_and(|entry| entry.state == EntryState::Held)
+        entries.get(&object.id).is_some_and(|entry| entry.state == EntryState::Owned)
             && !observed.live.as_ref().is_some_and(|live| live.is_marked_by_another(&inventory.owner))
     })
 }
 
 /// Whether an object is as we left it. If a watch shows that it is, it need not be read from the API server.
 pub fn is_in_sync(owner: &Owner, object: &ResolvedObject, entry: &Entry, live: &LiveObject) -> bool {
-    state(owner, object, Some(entry), Some(live), &Holders::default()) == ObjectState::InSync
+    state(owner, object, Some(entry), Some(live), &OtherOwners::default()) == ObjectState::InSync
 }
 
 pub fn state(
@@ -58,13 +58,13 @@ pub fn state(
     object: &ResolvedObject,
     entry: Option<&Entry>,
     live: Option<&LiveObject>,
-    others: &Holders<'_>,
+    others: &OtherOwners<'_>,
 ) -> ObjectState {
-    let held = entry.filter(|entry| entry.state == EntryState::Held);
+    let held = entry.filter(|entry| entry.state == EntryState::Owned);
     // If two inventories hold it, as after a race through two Members, the mark on the object decides.
     let wins = |other: &&&Owner| held.is_none() || live.is_some_and(|live| live.is_marked_by(other));
-    if let Some(other) = others.0.get(&object.id).and_then(|holders| holders.iter().find(wins)) {
-        return ObjectState::HeldBy((*other).clone());
+    if let Some(other) = others.0.get(&object.id).and_then(|other_owners| other_owners.iter().find(wins)) {
+        return ObjectState::OwnedBy((*other).clone());
     }
     let applied =
         held.and_then(|entry| entry.applied.as_ref()).filter(|applied| applied.content == object.rendered.digest);

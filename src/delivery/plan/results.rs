@@ -74,12 +74,12 @@ pub fn assess_health(plan: &mut ApplyPlan) {
         findings.must_retry = true;
     }
     for (((object, found), planned), entry) in revision.objects.iter().zip(objects).zip(&mut inventory.objects) {
-        if found.live.is_some() && entry.state == EntryState::Held {
+        if found.live.is_some() && entry.state == EntryState::Owned {
             entry.failed = is_job_with_ttl(object) && matches!(found.health, Health::Failed(_));
         } else if entry.failed {
             findings.add(Reason::Unhealthy, object.describe("it failed and was removed; change it to retry"));
         }
-        if found.live.is_none() || matches!(planned.state, ObjectState::HeldBy(_) | ObjectState::Terminating) {
+        if found.live.is_none() || matches!(planned.state, ObjectState::OwnedBy(_) | ObjectState::Terminating) {
             continue;
         }
         match &found.health {
@@ -94,8 +94,8 @@ pub fn assess_health(plan: &mut ApplyPlan) {
 pub fn contested_objects(inventory: &Inventory, others: &[Inventory]) -> Findings {
     let mut findings = Findings::default();
     for other in others {
-        let held: HashSet<_> = inventory.in_state(EntryState::Held).collect();
-        for id in other.in_state(EntryState::Claimed).filter(|id| held.contains(id)) {
+        let held: HashSet<_> = inventory.in_state(EntryState::Owned).collect();
+        for id in other.in_state(EntryState::OwnedByOther).filter(|id| held.contains(id)) {
             findings
                 .add(Reason::Contested, format!("{id} is also in Delivery {}, and stays with this one", other.owner));
         }
@@ -108,6 +108,6 @@ pub fn finish_prune(inventory: &mut Inventory) {
     if inventory.objects.iter().all(|entry| entry.state != EntryState::Dropped) {
         inventory.unrecognised = false;
         inventory.renamed_at = None;
-        inventory.objects.iter_mut().for_each(|entry| entry.fresh = false);
+        inventory.objects.iter_mut().for_each(|entry| entry.added_since_prune = false);
     }
 }

@@ -48,7 +48,7 @@ pub fn plan(desired: &DesiredState, before: &Inventory, observed: &Observed) -> 
         }
     }
     let entries: Vec<Entry> =
-        before.objects.iter().filter(|entry| entry.state != EntryState::Claimed).cloned().collect();
+        before.objects.iter().filter(|entry| entry.state != EntryState::OwnedByOther).cloned().collect();
     let deletes = desired.policy.on_withdraw == OnWithdraw::Delete && !entries.is_empty();
     let revision =
         desired.target().map(|target| &target.name).or(before.revision.as_ref()).cloned().unwrap_or_default();

@@ -39,7 +39,7 @@ pub struct PrunePlan {
     /// One for each [`Candidate`].
     pub dispositions: Vec<Disposition>,
     /// Set while the deletes wait for an approval, with the reason why they need one.
-    pub held_because: Option<String>,
+    pub needs_approval_because: Option<String>,
 }
 
 /// Decides what becomes of each candidate. `others` are the member's other inventories. `wanted_by_others` are objects
@@ -55,7 +55,8 @@ pub fn plan(
     let wanted = || inventory.objects.iter().filter(|entry| !unwanted.contains(&entry.id));
     // A kind that has moved to another group has one object under two names.
     let wanted_uids: HashSet<&str> = wanted().filter_map(|entry| Some(entry.applied.as_ref()?.uid.as_str())).collect();
-    let theirs = others.iter().flat_map(|other| [EntryState::Held, EntryState::Claimed].map(|it| other.in_state(it)));
+    let theirs =
+        others.iter().flat_map(|other| [EntryState::Owned, EntryState::OwnedByOther].map(|it| other.in_state(it)));
     let claimed: HashSet<&ObjectId> = theirs.flatten().chain(wanted_by_others).collect();
     let disposition = |Candidate { entry, live }: &Candidate| match live {
         None => Disposition::Gone,
@@ -90,13 +91,13 @@ pub fn plan(
     }
     let deleted = candidates.iter().zip(&dispositions).filter(|(_, disposition)| **disposition == Disposition::Delete);
     let deleted: Vec<&Entry> = deleted.map(|(candidate, _)| &candidate.entry).collect();
-    PrunePlan { held_because: approval_reason(inventory, &deleted).filter(|_| !is_approved), dispositions }
+    PrunePlan { needs_approval_because: approval_reason(inventory, &deleted).filter(|_| !is_approved), dispositions }
 }
 
 /// Whether this Delivery applied the live object. A copy that someone else created carries our label and annotation,
 /// but not the UID that we recorded.
 fn is_ours(inventory: &Inventory, entry: &Entry, live: &LiveObject) -> bool {
-    entry.state != EntryState::Claimed
+    entry.state != EntryState::OwnedByOther
         && live.is_marked_by(&inventory.owner)
         && entry.applied.as_ref().is_none_or(|applied| applied.uid == live.metadata.uid)
 }
@@ -121,8 +122,8 @@ fn approval_reason(inventory: &Inventory, deleted: &[&Entry]) -> Option<String> 
     }
     // Deleting over half of the objects needs approval. They are counted without the newly added ones too, or a
     // revision that replaces every object would seem to delete only half.
-    [false, true].into_iter().find_map(|with_fresh| {
-        let counts = |entry: &&Entry| entry.state != EntryState::Claimed && (with_fresh || !entry.fresh);
+    [false, true].into_iter().find_map(|with_new| {
+        let counts = |entry: &&Entry| entry.state != EntryState::OwnedByOther && (with_new || !entry.added_since_prune);
         let going = deleted.iter().copied().filter(counts).count();
         let all = inventory.objects.iter().filter(counts).count();
         (going * 2 > all).then(|| format!("it would delete {going} of {all} objects, {first} among them"))
@@ -165,7 +166,7 @@ mod tests {
 
     fn case(held: &[&str], dropped: &[&str]) -> Case {
         let dropped: Vec<_> = dropped.iter().map(|object| entry(object, EntryState::Dropped)).collect();
-        let objects = held.iter().map(|object| entry(object, EntryState::Held)).chain(dropped.clone()).collect();
+        let objects = held.iter().map(|object| entry(object, EntryState::Owned)).chain(dropped.clone()).collect();
         let found = dropped.into_iter().map(|entry| Candidate { live: Some(live(&entry, "us")), entry }).collect();
         Case { inventory: Inventory { owner: owner("us"), objects, ..Inventory::default() }, found, others: Vec::new() }
     }
@@ -200,21 +201,23 @@ mod tests {
 
     #[test]
     fn half_may_go_but_not_more_and_new_objects_do_not_count() {
-        assert_eq!(case(&["A ns/a"], &["A ns/b"]).plan().held_because, None);
-        assert!(case(&["A ns/a"], &["A ns/b", "A ns/c"]).plan().held_because.unwrap().contains("2 of 3"));
+        assert_eq!(case(&["A ns/a"], &["A ns/b"]).plan().needs_approval_because, None);
+        assert!(case(&["A ns/a"], &["A ns/b", "A ns/c"]).plan().needs_approval_because.unwrap().contains("2 of 3"));
         let mut replaced = case(&["A ns/a", "A ns/b"], &["A ns/c", "A ns/d"]);
-        replaced.inventory.objects[..2].iter_mut().for_each(|entry| entry.fresh = true);
-        assert!(replaced.plan().held_because.unwrap().contains("2 of 2"));
+        replaced.inventory.objects[..2].iter_mut().for_each(|entry| entry.added_since_prune = true);
+        assert!(replaced.plan().needs_approval_because.unwrap().contains("2 of 2"));
     }
 
     #[test]
     fn a_namespace_a_claim_or_an_unknown_past_needs_approval() {
         for object in ["Namespace /gone", "PersistentVolumeClaim ns/data"] {
-            assert!(case(&["A ns/a", "A ns/b"], &[object]).plan().held_because.unwrap().contains(&object[..9]));
+            assert!(
+                case(&["A ns/a", "A ns/b"], &[object]).plan().needs_approval_because.unwrap().contains(&object[..9])
+            );
         }
         let mut restored = case(&["A ns/a", "A ns/b"], &["A ns/c"]);
         restored.inventory.unrecognised = true;
-        assert!(restored.plan().held_because.unwrap().contains("no record"));
+        assert!(restored.plan().needs_approval_because.unwrap().contains("no record"));
     }
 
     #[test]
@@ -222,7 +225,7 @@ mod tests {
         assert_eq!(case(&["A ns/a"], &["Namespace /ns"]).plan().dispositions, [Disposition::Release]);
         let mut case = case(&[], &["Namespace /ns", "A ns/a"]);
         assert_eq!(case.plan().dispositions, [Disposition::Delete, Disposition::Delete]);
-        let objects = vec![entry("A ns/a", EntryState::Claimed)];
+        let objects = vec![entry("A ns/a", EntryState::OwnedByOther)];
         case.others.push(Inventory { owner: owner("them"), objects, ..Inventory::default() });
         assert_eq!(case.plan().dispositions, [Disposition::Release, Disposition::HandOver]);
     }
@@ -231,7 +234,7 @@ mod tests {
     fn an_approval_lifts_the_hold_and_changes_no_disposition() {
         let case = case(&["A ns/a"], &["PersistentVolumeClaim ns/data"]);
         let approved = plan(&case.inventory, &case.found, &[], &HashSet::new(), true);
-        assert_eq!(approved, PrunePlan { held_because: None, ..case.plan() });
+        assert_eq!(approved, PrunePlan { needs_approval_because: None, ..case.plan() });
     }
 
     #[test]

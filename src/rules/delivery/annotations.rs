@@ -9,13 +9,25 @@ use crate::api::{
 /// What the user asks for in a Delivery's annotations. A malformed value asks for nothing.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Annotations {
-    /// The approved revision, and its approved stages as a comma-separated list.
-    pub approve_stage: Option<(String, String)>,
+    pub approve_stage: Option<StageApproval>,
     /// The revision whose prune has been approved.
     pub approve_prune: Option<String>,
-    /// The revision to leave, and the one to return to.
-    pub rollback: Option<(String, String)>,
+    pub rollback: Option<Rollback>,
     pub paused: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct StageApproval {
+    pub revision: String,
+    /// Separated by commas.
+    pub stages: String,
+}
+
+/// The revision to leave, and the one to return to.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Rollback {
+    pub from: String,
+    pub to: String,
 }
 
 impl Annotations {
@@ -23,16 +35,16 @@ impl Annotations {
         let pair = |key| delivery.annotation(key)?.trim().split_once('/').map(|(a, b)| (a.into(), b.into()));
         let pauses = [marks::PAUSED, capi::PAUSED, capi::DELETE_FOR_MOVE];
         Self {
-            approve_stage: pair(APPROVE_STAGE),
+            approve_stage: pair(APPROVE_STAGE).map(|(revision, stages)| StageApproval { revision, stages }),
             approve_prune: delivery.annotation(APPROVE_PRUNE).map(|revision| revision.trim().into()),
-            rollback: pair(ROLLBACK),
+            rollback: pair(ROLLBACK).map(|(from, to)| Rollback { from, to }),
             paused: pauses.iter().any(|key| delivery.annotations.contains_key(*key)),
         }
     }
 
     pub fn approved_stages(&self, revision: &str) -> Vec<&str> {
-        let approval = self.approve_stage.iter().filter(|(approved, _)| approved == revision);
-        approval.flat_map(|(_, stages)| stages.split(',')).collect()
+        let approval = self.approve_stage.iter().filter(|approval| approval.revision == revision);
+        approval.flat_map(|approval| approval.stages.split(',')).collect()
     }
 
     pub fn approves_prune(&self, revision: &str) -> bool {

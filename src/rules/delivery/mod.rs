@@ -7,7 +7,9 @@ pub mod health;
 mod policy;
 pub mod rollout;
 
-pub use annotations::Annotations;
+#[cfg(test)]
+pub use annotations::StageApproval;
+pub use annotations::{Annotations, Rollback};
 pub use dependencies::check_dependencies;
 pub use policy::Policy;
 #[cfg(test)]

@@ -139,8 +139,8 @@ impl<'a> MemberCluster<'a> {
             else {
                 continue;
             };
-            let wanted = self.wanted_by(delivery, &other.in_state(EntryState::Held).cloned().collect::<Vec<_>>());
-            let held = other.objects.iter_mut().filter(|entry| entry.state == EntryState::Held);
+            let wanted = self.wanted_by(delivery, &other.in_state(EntryState::Owned).cloned().collect::<Vec<_>>());
+            let held = other.objects.iter_mut().filter(|entry| entry.state == EntryState::Owned);
             held.filter(|entry| !wanted.contains(&entry.id)).for_each(|entry| entry.state = EntryState::Dropped);
         }
         others
@@ -193,7 +193,7 @@ impl Comparison<'_> {
                     noted(Action::Skip, format!("its update waits while it has {SUSPEND}"))
                 }
                 ObjectState::Terminating => noted(Action::Create, "once its deletion has finished".into()),
-                ObjectState::HeldBy(other) => noted(Action::Fail, format!("it belongs to Delivery {other}")),
+                ObjectState::OwnedBy(other) => noted(Action::Fail, format!("it belongs to Delivery {other}")),
                 _ => None,
             });
         }
@@ -230,9 +230,10 @@ impl Comparison<'_> {
         let wanted_by_others = other_deliveries.flat_map(|other| self.cluster.wanted_by(other, &ids)).collect();
         let candidates = prune::read_candidates(&self.client, removal.entries.clone()).await.map_err(unknown)?;
         let is_approved = desired.annotations.approves_prune(&removal.revision);
-        let PrunePlan { dispositions, held_because } =
+        let PrunePlan { dispositions, needs_approval_because } =
             prune::plan(inventory, &candidates, &self.others, &wanted_by_others, is_approved);
-        let held = held_because.map(|why| format!("only after `hubtender rollout approve --prune`, because {why}"));
+        let held =
+            needs_approval_because.map(|why| format!("only after `hubtender rollout approve --prune`, because {why}"));
         let change = |(Candidate { entry, .. }, disposition): (&Candidate, Disposition)| {
             let (action, note) = match disposition {
                 Disposition::Gone | Disposition::Terminating => return None,

@@ -98,9 +98,9 @@ impl Planned {
         let due = plan::pending(&self.set, &self.sources, &record);
         let batch: Vec<&Desired> = due.iter().flat_map(|due| due.objects.unwrap_or_default()).collect();
         let client = connected.client.with_field_manager(&self.set.field_manager(hub_name));
-        let past = record.past(self.set.metadata());
+        let earlier = record.earlier_writer(self.set.metadata());
         let change = async |object: &Desired| {
-            let preview = preview::of_set_object(&client, object, &batch, self.set.mode(), past).await;
+            let preview = preview::of_set_object(&client, object, &batch, self.set.mode(), earlier).await;
             Change::of(object, preview, self.confidential.covers(object))
         };
         let changes = stream::iter(&batch).map(|object| change(object)).buffered(OBJECTS_AT_ONCE);

@@ -16,7 +16,6 @@ use crate::{
     },
     clusters::{Member, connect_once},
     rules::child_sync::{
-        Rule,
         marks::{self, ObjectRef},
         wants_child,
     },
@@ -61,19 +60,19 @@ pub async fn explain(hub: &Client, context: &WhyContext) -> Vec<Finding> {
         {
             continue;
         }
-        let rule = Rule::new(&sync.metadata, spec, "");
-        if wants_child(&rule.spec, parent) || rule.holds(parent) {
-            findings.push(children(hub, context, sync, &rule).await);
+        let name = &sync.metadata.name;
+        if wants_child(&spec, parent) || parent.has_finalizer(&marks::finalizer(name)) {
+            findings.push(children(hub, context, sync, &spec).await);
         } else if is_in_namespace && !parent.is_deleting() {
-            let cause = mismatch(&rule.spec.parent.selector, &parent.labels).unwrap_or_default();
-            findings.push(Level::Note.says(format!("ChildSync {} does not select it: it {cause}", rule.name)));
+            let cause = mismatch(&spec.parent.selector, &parent.labels).unwrap_or_default();
+            findings.push(Level::Note.says(format!("ChildSync {name} does not select it: it {cause}")));
         }
     }
     findings
 }
 
 /// What one ChildSync reports about this parent, and the state of each child that it has placed.
-async fn children(hub: &Client, context: &WhyContext, sync: &Object, rule: &Rule) -> Finding {
+async fn children(hub: &Client, context: &WhyContext, sync: &Object, spec: &ChildSyncSpec) -> Finding {
     let parent = &context.object.metadata;
     let status = status_of(sync);
     let about = format!("{}: ", ObjectRef::new(ClusterRef::Hub, parent.key()));
@@ -81,28 +80,28 @@ async fn children(hub: &Client, context: &WhyContext, sync: &Object, rule: &Rule
     let reported = status.problems.iter().filter_map(|problem| problem.strip_prefix(&about));
     let mut causes: Vec<_> = reported.map(|problem| level.says(problem)).collect();
     let is_reported = !causes.is_empty();
-    let places = marks::placements(parent, &rule.name).unwrap_or_default();
+    let places = marks::placements(parent, &sync.metadata.name).unwrap_or_default();
     for placed in &places {
-        causes.push(child(hub, context, rule, &placed.child).await);
+        causes.push(child(hub, context, spec, &placed.child).await);
     }
     if places.is_empty() {
         causes.push(Level::Waiting.says("no child has been placed"));
     }
     // The status lists only the first few failing parents. The others' failures are in their Events.
     if !is_reported && status.failing > 0 {
-        causes.extend(last_warning(hub, context, &rule.name).await);
+        causes.extend(last_warning(hub, context, &sync.metadata.name).await);
     }
-    let children = Level::Fine.says(format!("its child by ChildSync {}", rule.name)).because(causes);
-    let step = context.advice.hubtender(&format!("why childsync/{}", rule.name), None);
+    let children = Level::Fine.says(format!("its child by ChildSync {}", sync.metadata.name)).because(causes);
+    let step = context.advice.hubtender(&format!("why childsync/{}", sync.metadata.name), None);
     if children.level < Level::Fine { children.next(step) } else { children }
 }
 
-async fn child(hub: &Client, context: &WhyContext, rule: &Rule, place: &ObjectRef) -> Finding {
+async fn child(hub: &Client, context: &WhyContext, spec: &ChildSyncSpec, place: &ObjectRef) -> Finding {
     let parent = &context.object.metadata;
-    let subject = format!("{} {place}", rule.spec.child.kind());
+    let subject = format!("{} {place}", spec.child.kind());
     let read = async {
-        let cluster = cluster(hub, context, rule, place.cluster.member()).await?;
-        let kind = cluster.discover(rule.spec.child.api_version(), rule.spec.child.kind()).await.map_err(unchecked)?;
+        let cluster = cluster(hub, context, spec, place.cluster.member()).await?;
+        let kind = cluster.discover(spec.child.api_version(), spec.child.kind()).await.map_err(unchecked)?;
         cluster.get::<Object>(&kind, &place.key()).await.map_err(unchecked)
     };
     match read.await {
@@ -126,8 +125,13 @@ fn unchecked(error: impl std::fmt::Display) -> Finding {
 
 /// A client for the child's cluster. A member's kubeconfig is read with the user's rights. The error says why the
 /// cluster was not looked at.
-async fn cluster(hub: &Client, context: &WhyContext, rule: &Rule, member: Option<&str>) -> Result<Client, Finding> {
-    let Some((scope, member)) = rule.spec.members.as_ref().zip(member) else { return Ok(hub.clone()) };
+async fn cluster(
+    hub: &Client,
+    context: &WhyContext,
+    spec: &ChildSyncSpec,
+    member: Option<&str>,
+) -> Result<Client, Finding> {
+    let Some((scope, member)) = spec.members.as_ref().zip(member) else { return Ok(hub.clone()) };
     let kind = context.snapshot.kind(Resource::Members).cloned();
     let kind = match kind {
         Some(kind) => kind,

@@ -84,11 +84,11 @@ pub async fn prune(
     let others = store.list_others().await?;
     let revision = &removal.revision;
     let is_approved = scope.desired.annotations.approves_prune(revision);
-    let PrunePlan { mut dispositions, held_because } =
+    let PrunePlan { mut dispositions, needs_approval_because } =
         prune::plan(inventory, &candidates, &others, &wanted_by_others, is_approved);
     let to_delete = |all: &[Disposition]| all.iter().filter(|it| **it == Disposition::Delete).count() as u64;
     let mut result = Ok(());
-    if let Some(why) = held_because {
+    if let Some(why) = needs_approval_because {
         let message = format!("pruning is held because {why}; allow it with the annotation {APPROVE_PRUNE}={revision}");
         findings.add(Reason::PruneHeld, message);
     } else if let planned @ 1.. = to_delete(&dispositions) {

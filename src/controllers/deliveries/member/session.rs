@@ -45,7 +45,7 @@ pub struct Cluster {
     pub client: Client,
     pub identity: Option<String>,
     pub inventories: Watch,
-    /// Held from reading the other inventories until our own is written, so that two Deliveries cannot both take an
+    /// Owned from reading the other inventories until our own is written, so that two Deliveries cannot both take an
     /// object.
     pub ownership_lock: tokio::sync::Mutex<()>,
     /// The [`Session::generation`] that it was made under.

@@ -22,7 +22,7 @@ pub fn to_keep<'a>(
     let mut kept = in_use(desired, rows);
     kept.extend(stages.iter().filter_map(|stage| stage.revision.as_deref()));
     kept.extend(desired.history.iter().take(desired.policy.history_limit).map(|stored| stored.name.as_str()));
-    kept.extend(desired.annotations.rollback.iter().map(|(from, _)| from.as_str()));
+    kept.extend(desired.annotations.rollback.iter().map(|rollback| rollback.from.as_str()));
     Some(kept)
 }
 
@@ -31,12 +31,12 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::{super::rows::row, *};
-    use crate::delivery::fixtures::desired;
+    use crate::{delivery::fixtures::desired, rules::delivery::Rollback};
 
     #[test]
     fn old_revisions_stay_only_while_a_member_a_stage_or_a_rollback_needs_them() {
         let mut desired = desired(&json!({"revisionHistoryLimit": 2}), &["f", "e", "d", "c", "b", "a"]);
-        desired.annotations.rollback = Some(("c".into(), "f".into()));
+        desired.annotations.rollback = Some(Rollback { from: "c".into(), to: "f".into() });
         let rows = [row("one", json!({"state": "Healthy", "revision": "a"}))];
         let stages = [StageStatus { revision: Some("b".into()), ..StageStatus::default() }];
         assert_eq!(to_keep(&desired, &rows, &stages), Some(HashSet::from(["a", "b", "c", "e", "f"])));

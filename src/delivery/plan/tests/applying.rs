@@ -28,7 +28,12 @@ fn a_new_member_gets_every_object_recorded_before_it_is_applied() {
     case.objects.iter_mut().for_each(|(_, found)| found.live = None);
     let plan = case.apply();
     assert_eq!(actions(&plan), [Action::Apply; 2]);
-    assert!(plan.inventory.objects.iter().all(|it| it.state == EntryState::Held && it.applied.is_none() && it.fresh));
+    assert!(
+        plan.inventory
+            .objects
+            .iter()
+            .all(|it| it.state == EntryState::Owned && it.applied.is_none() && it.added_since_prune)
+    );
     assert_eq!(plan.inventory.member.as_deref(), Some("edge"));
     assert_eq!(case.reads, ["old", "cached"]);
 }
@@ -131,21 +136,23 @@ fn an_object_stays_with_the_delivery_that_holds_it_until_that_drops_it() {
         let mut plan = case.apply();
         (plan.objects.remove(0).state, plan.inventory.objects[0].state, case.reads.join(" "))
     };
-    let theirs = (ObjectState::HeldBy(owner("them")), EntryState::Claimed, "old cached".to_owned());
-    assert_eq!(plan(EntryState::Held, false, "them"), theirs);
-    assert_eq!(plan(EntryState::Held, true, "them"), theirs);
-    assert_eq!(plan(EntryState::Held, true, "us"), (ObjectState::InSync, EntryState::Held, "old".into()));
+    let theirs = (ObjectState::OwnedBy(owner("them")), EntryState::OwnedByOther, "old cached".to_owned());
+    assert_eq!(plan(EntryState::Owned, false, "them"), theirs);
+    assert_eq!(plan(EntryState::Owned, true, "them"), theirs);
+    assert_eq!(plan(EntryState::Owned, true, "us"), (ObjectState::InSync, EntryState::Owned, "old".into()));
     // Taking an object over is never decided from a cache.
     assert_eq!(
         plan(EntryState::Dropped, false, "them"),
-        (ObjectState::Outdated, EntryState::Held, "old cached live".into())
+        (ObjectState::Outdated, EntryState::Owned, "old cached live".into())
     );
 }
 
 #[test]
 fn the_holder_of_a_contested_object_reports_it_too() {
-    let claiming =
-        Inventory { objects: vec![entry("ConfigMap ns/a", EntryState::Claimed)], ..Inventory::empty(&owner("them")) };
+    let claiming = Inventory {
+        objects: vec![entry("ConfigMap ns/a", EntryState::OwnedByOther)],
+        ..Inventory::empty(&owner("them"))
+    };
     let findings = contested_objects(settled().inventory(), &[claiming]);
     assert_eq!(findings.message(), "ConfigMap ns/a is also in Delivery hub/ns/them, and stays with this one");
 }
@@ -168,7 +175,7 @@ fn nothing_is_dropped_while_an_object_cannot_be_resolved() {
     case.objects.pop();
     case.faults.push("unknown kind".into());
     let mut plan = case.apply();
-    assert_eq!(plan.inventory.objects[1].state, EntryState::Held);
+    assert_eq!(plan.inventory.objects[1].state, EntryState::Owned);
     assert!(plan.removal.entries.is_empty() && !plan.is_complete);
     assess_health(&mut plan);
     assert_eq!(plan.findings, Findings::of(Reason::ApplyFailed, "unknown kind").retrying());

@@ -57,7 +57,7 @@ fn a_member_that_may_be_ahead_of_the_hub_is_overwritten_only_with_approval() {
     for mut case in [from_the_future, hub_without_a_past] {
         assert_eq!(reasons(&case.blocked()), [Reason::AheadOfHub]);
         assert!(case.reads.is_empty());
-        case.desired.annotations.approve_stage = Some(("new".into(), "restored".into()));
+        case.approve_restore("new");
         assert_eq!(revision(case), "new");
     }
 }

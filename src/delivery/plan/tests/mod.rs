@@ -21,6 +21,7 @@ use crate::{
         observed::{ObservedObject, ObservedRevision},
         resolve::ResolvedObject,
     },
+    rules::delivery::StageApproval,
     sources::{Origin, RenderedObject},
 };
 
@@ -42,7 +43,7 @@ struct Case {
 
 /// The member `edge` with the ConfigMaps `a` and `b`, under a Delivery whose history is `history`.
 fn case(spec: &Value, history: &[&str]) -> Case {
-    let entries = vec![entry("ConfigMap ns/a", EntryState::Held), entry("ConfigMap ns/b", EntryState::Held)];
+    let entries = vec![entry("ConfigMap ns/a", EntryState::Owned), entry("ConfigMap ns/b", EntryState::Owned)];
     let in_sync = |entry: &Entry| {
         (
             resolved(entry, "content", &json!({})),
@@ -108,6 +109,11 @@ impl Case {
     /// Gives `a` another manifest.
     fn set_manifest(&mut self, digest: &str, extra: &Value) {
         self.objects[0].0 = resolved(&self.inventory().objects[0].clone(), digest, extra);
+    }
+
+    fn approve_restore(&mut self, revision: &str) {
+        self.desired.annotations.approve_stage =
+            Some(StageApproval { revision: revision.into(), stages: "restored".into() });
     }
 
     /// Plans as a caller does, answering each read from this case.

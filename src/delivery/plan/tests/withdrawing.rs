@@ -43,10 +43,10 @@ fn selecting_the_member_again_ends_the_withdrawal() {
 fn objects_are_deleted_only_if_the_spec_says_so_and_never_those_of_another_delivery() {
     assert!(!removal(&mut unselected("Orphan")).deletes);
     let mut case = unselected("Delete");
-    case.inventory().objects[0].state = EntryState::Claimed;
+    case.inventory().objects[0].state = EntryState::OwnedByOther;
     let removal = removal(&mut case);
     assert!(removal.deletes);
-    assert_eq!(removal.entries, [entry("ConfigMap ns/b", EntryState::Held)]);
+    assert_eq!(removal.entries, [entry("ConfigMap ns/b", EntryState::Owned)]);
 }
 
 #[test]
@@ -80,7 +80,7 @@ fn objects_that_the_hub_has_no_record_of_are_deleted_only_with_approval() {
     case.stored = Some(case.withdraw().inventory);
     case.observed.is_unreported = false;
     assert!(case.blocked().message().contains("no record of selecting it"));
-    case.desired.annotations.approve_stage = Some(("old".into(), "restored".into()));
+    case.approve_restore("old");
     assert!(removal(&mut case).deletes);
 }
 
