@@ -144,7 +144,9 @@ fn it_takes_two_refused_probes_to_bring_a_member_down() {
         ("throttled", &then_throttled, "Too many requests"),
     ];
     in_parallel(cases, |(name, faults, second_refusal)| {
-        let _proxy = probed_with(&scene, name, faults);
+        let proxy = probed_with(&scene, name, faults);
+        // Cheaper to poll than the log, for the half minute until the next probe.
+        eventually("a probe is refused", || proxy.injected(faults[0]), |count| *count > 0);
         let outages = eventually("it goes down", || logged_outages(&scene, name), |outages| !outages.is_empty());
         assert_mentions(&outages[0], &[second_refusal]);
     });

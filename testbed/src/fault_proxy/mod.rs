@@ -1,7 +1,7 @@
 //! An HTTPS proxy that injects faults in front of a real API server.
 //!
-//! It forwards as one user, and accepts tokens of its own that can be revoked. Whatever it lets through is answered by the
-//! real server, and so is in that server's audit log.
+//! It forwards as one user, and accepts tokens of its own that can be revoked. Whatever it lets through is answered by
+//! the real server, and so is in that server's audit log.
 
 mod relay;
 mod schedule;
@@ -40,7 +40,7 @@ struct State {
     schedule: Schedule,
     tokens: HashSet<String>,
     failing_writes: Option<(Fault, String)>,
-    /// Each for one request to its path.
+    /// Each fault is for the next request to its path.
     planned: Vec<(Fault, String)>,
     injected: BTreeMap<Fault, u64>,
     forwarded: BTreeMap<String, u64>,
@@ -105,8 +105,8 @@ impl FaultProxy {
 
     /// Injects the faults, one each, into the next requests for exactly this path.
     ///
-    /// Calls that overlap share the faults. A call that is retried, as a throttled one is, may not get a run of faults to
-    /// itself.
+    /// Calls that overlap share the faults. A call that is retried, as a throttled one is, may not get a run of
+    /// faults to itself.
     pub fn fail_next(&self, path: &str, faults: &[Fault]) {
         self.relay.state().planned.extend(faults.iter().map(|fault| (*fault, path.to_owned())));
     }

@@ -37,7 +37,7 @@ pub(super) struct Schedule {
     rate: f64,
     /// For reads and for writes. Faults are drawn without replacement, so that a short run meets every kind.
     remaining: [Vec<Fault>; 2],
-    /// A fault that goes on, and for how many more requests. Clients retry a single one out of sight.
+    /// A fault that goes on, and for how many more requests. A client's own retry would hide a single one.
     streak: Option<(Fault, u32)>,
 }
 

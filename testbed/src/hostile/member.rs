@@ -1,4 +1,4 @@
-//! A server on loopback that passes for a member, and answers without end.
+//! A server on loopback that poses as a member and sends replies that never end.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -116,8 +116,8 @@ fn reply(endless: Endless, uri: &http::Uri, has_flooded: Arc<AtomicBool>) -> Box
         Endless::Trickle => {
             stream::repeat(()).then(|()| tokio::time::sleep(Duration::from_millis(100))).map(|()| " ".into()).boxed()
         }
-        // Probes overlap on a slow machine. Several of these must fit in the limit on replies under way together, or that
-        // limit would be named instead.
+        // Probes overlap on a slow machine. Several of these must fit in the limit on replies under way together, or
+        // that limit would be named instead.
         Endless::TinyValues => {
             once(format!(r#"{{"metadata": {{"ownerReferences": [{}{{}}]}}}}"#, "{},".repeat(2 << 20)))
         }

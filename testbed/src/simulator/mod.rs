@@ -93,7 +93,7 @@ impl Simulator {
         self.fleet.writes.load(Ordering::Relaxed)
     }
 
-    /// The calls that it does not simulate. Figures from a run that made any are worth nothing.
+    /// The calls that it does not simulate. A benchmark run that made any is invalid.
     pub fn unserved(&self) -> Vec<String> {
         lock(&self.fleet.unserved).clone()
     }

@@ -22,7 +22,7 @@ const FAULT_RATE: f64 = 0.15;
 /// The pace of the users.
 const BETWEEN_CHANGES: Duration = Duration::from_millis(150);
 const CHANGES_IN_A_ROUND: usize = 60;
-/// A shorter run is all warm-up.
+/// The shortest run whose footprint is checked. A shorter one is all warm-up.
 const FLAT_FROM: Duration = Duration::from_mins(10);
 
 struct Run {
@@ -53,14 +53,14 @@ fn a_fleet_under_faults_converges_deletes_only_what_was_asked_and_shows_no_secre
         run.round(&replicas, Some(leader_change));
     }
 
-    // Then one leads throughout, since a new term would sweep a leak away. Its Lease outlasts a restart of the hub.
-    let lasting = Replicas::start(&run.env, "5m");
+    // Then one leads throughout, since a change of leader would hide a leak. Its Lease outlasts a hub restart.
+    let long_lived = Replicas::start(&run.env, "5m");
     replicas.stop();
-    let leader = lasting.roles().0;
+    let leader = long_lived.roles().0;
     let started = Instant::now();
     let mut samples = Vec::new();
     loop {
-        run.round(&lasting, None);
+        run.round(&long_lived, None);
         if cfg!(target_os = "linux") {
             samples.push(footprint::sample(leader));
             println!("  resident MiB, tasks, sockets: {:.1?}", samples[samples.len() - 1]);
@@ -71,10 +71,10 @@ fn a_fleet_under_faults_converges_deletes_only_what_was_asked_and_shows_no_secre
     }
     run.sum_up();
     if length >= FLAT_FROM {
-        assert_eq!(lasting.terms(), 1, "one term must last for the footprint to mean anything");
+        assert_eq!(long_lived.terms(), 1, "one term must last for the footprint to mean anything");
         println!("{}", footprint::flatness(&samples).unwrap_or_else(|growth| panic!("not flat: {growth}")));
     }
-    lasting.stop();
+    long_lived.stop();
 }
 
 impl Run {
@@ -108,18 +108,18 @@ impl Run {
         self.env.proxies.iter().for_each(|proxy| proxy.set_fault_rate(0.0));
         disruptions.into_iter().for_each(|disruption| *self.injected.entry(disruption).or_default() += 1);
 
-        self.env.note("calm");
-        let calm = Instant::now();
+        self.env.note("the faults have stopped");
+        let stopped = Instant::now();
         replicas.check();
         replicas.roles();
         self.checker.converge(&self.env, &mut self.model, Vec::new());
-        self.slowest_convergence = self.slowest_convergence.max(calm.elapsed());
-        println!("  converged in {:.1?}", calm.elapsed());
+        self.slowest_convergence = self.slowest_convergence.max(stopped.elapsed());
+        println!("  converged in {:.1?}", stopped.elapsed());
         replicas.check();
     }
 
-    /// Makes the round's changes while another thread injects the disruptions. Each disruption gets an equal share of the
-    /// changes. It starts at a change that the seed picks, and the next share waits until it is over.
+    /// Makes the round's changes while another thread injects the disruptions. Each disruption gets an equal share of
+    /// the changes. It starts at a change that the seed picks, and the next share waits until it is over.
     fn change_and_disrupt(&mut self, replicas: &Replicas, disruptions: &[Disruption]) {
         let Self { env, model, checker, rng, .. } = self;
         let share = CHANGES_IN_A_ROUND / disruptions.len();

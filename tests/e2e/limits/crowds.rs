@@ -1,4 +1,4 @@
-//! Many at once, which together would pass the cap if only each were bounded.
+//! Many bad inputs at once. A limit on each is not enough to keep their sum under the memory cap.
 
 use testbed::hostile::{self, Endless, EndlessMember, Input};
 use testbed::{eventually, in_parallel};

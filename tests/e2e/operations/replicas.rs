@@ -81,11 +81,11 @@ fn a_filtered_installation_has_its_own_lease_and_never_creates_a_configuration()
     // With every right, so that it is not RBAC that stops the create.
     let admin = format!("--kubeconfig={}", installed.hub.kubeconfig_path(User::Admin).display());
     let whole = installed.replica(&[]);
-    let share = installed.replica(&["--watch-filter=blue", &admin]);
+    let filtered = installed.replica(&["--watch-filter=blue", &admin]);
     wait_leading(&whole, true);
-    share.wait_controller("resource-sets", true);
-    wait_log(&share, "does not exist; apply hubtender's manifests");
+    filtered.wait_controller("resource-sets", true);
+    wait_log(&filtered, "does not exist; apply hubtender's manifests");
     assert_eq!(installed.own("coordination.k8s.io/v1", "Lease").list().unwrap().len(), 2);
     assert_eq!(installed.configurations(MUTATING).list().unwrap().len(), 2);
-    assert_eq!(share.metric("hubtender_controller_running{controller=\"addon-labels\"}"), None);
+    assert_eq!(filtered.metric("hubtender_controller_running{controller=\"addon-labels\"}"), None);
 }

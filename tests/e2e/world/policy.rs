@@ -14,7 +14,7 @@ pub struct Ban {
 }
 
 impl Ban {
-    /// What a refused write is told.
+    /// The message of each refusal.
     pub const MESSAGE: &str = "banned by the test";
 
     /// Bans `operations`, and waits until `probe`, which gets a dry-run client, is refused.

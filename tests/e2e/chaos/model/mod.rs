@@ -124,7 +124,7 @@ impl Model {
             round: 0,
             rings: Rings { now: ["", "a", "b"], is_unsettled: [true; 3] },
             entries: Vec::new(),
-            permanent_set: Set::lasting(),
+            permanent_set: Set::permanent(),
             addons: Addons::default(),
             drifted: BTreeSet::new(),
         };

@@ -20,14 +20,14 @@ pub struct Set {
 }
 
 impl Set {
-    pub fn lasting() -> Self {
-        let name = "lasting".into();
+    pub fn permanent() -> Self {
+        let name = "permanent".into();
         let selector = Selector(None);
         Self { name, selector, reconciles: true, lists_secret: true, serial: 0, is_deleted: false }
     }
 
     pub fn draw(name: &str, rng: &mut Rng) -> Self {
-        Self { name: name.into(), selector: Selector::draw(rng), reconciles: rng.bool(), ..Self::lasting() }
+        Self { name: name.into(), selector: Selector::draw(rng), reconciles: rng.bool(), ..Self::permanent() }
     }
 
     fn manifest(&self) -> Value {
