@@ -31,6 +31,15 @@ impl Deref for SyncScene {
     }
 }
 
+/// Each ChildSync has its own watches on the hub, and an API server allows a connection 100 streams. If they were left
+/// behind, the shared service would run out of streams, and every later test would wait for its calls.
+impl Drop for SyncScene {
+    fn drop(&mut self) {
+        // A test may have deleted it, or never created it.
+        let _ = self.syncs().delete(&self.ns);
+    }
+}
+
 impl SyncScene {
     /// With Members `m0` and `m1`, and no ChildSync yet.
     fn of(scene: Scene) -> Self {

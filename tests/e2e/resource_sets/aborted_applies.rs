@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde_json::json;
-use testbed::{Mode, Proxy, User};
+use testbed::{Mode, Proxy, User, eventually};
 
 use crate::world::{MEMBERS, Scene, entry};
 
@@ -35,13 +35,15 @@ fn deleting_a_set_ends_its_apply() {
 #[test]
 fn pausing_a_cluster_ends_an_apply_and_resuming_finishes_it() {
     let scene = Scene::shared();
-    let _proxy = start_slow_apply(&scene);
+    let proxy = start_slow_apply(&scene);
     let pause = |paused| scene.clusters().patch("edge", &json!({"spec": {"paused": paused}})).unwrap();
     pause(true);
     assert_eq!(entry(&scene.bindings().wait_present("edge"), "addons", "slow")["applied"], false);
     assert!(!scene.delivered(0).exists("last"));
 
     scene.put_kubeconfig("edge", &MEMBERS[0].kubeconfig(User::Hubtender));
+    // Otherwise the apply could resume through the slow proxy.
+    eventually("the old connection is closed", || proxy.open_connections(), |open| *open == 0);
     pause(false);
     scene.wait_applied("addons", 1);
     assert!(scene.delivered(0).exists("last"));
