@@ -133,7 +133,13 @@ impl<'a> Field<'a> {
             Some(name) => live["name"] == name,
             None => *position == index && live_items.len() == items.len(),
         });
-        let closest = candidates.map(|(_, live)| Self { live, ..item }.lost()).min_by_key(Vec::len);
+        // The server may have dropped an item's empty values while the list was ours, and so before we compared them.
+        let lost_from = |live| {
+            let mut lost = Self { live, ..item }.lost();
+            lost.retain(|field| !(field.may_be_omitted && wanted["name"].is_string()));
+            lost
+        };
+        let closest = candidates.map(|(_, live)| lost_from(live)).min_by_key(Vec::len);
         closest.unwrap_or_else(|| vec![LostField { may_be_omitted: false, ..item.as_lost() }])
     }
 
@@ -226,6 +232,7 @@ mod tests {
     fn others_may_add_to_an_atomic_list_only_if_its_items_have_names() {
         let taken = |wanted, live| lost(&json!({"l": wanted}), &json!({"l": live}), &json!({}), &json!({"f:l": {}}));
         assert!(taken(json!([{"name": "a"}]), json!([{"name": "injected"}, {"name": "a"}])).is_empty());
+        assert!(taken(json!([{"name": "a", "apiGroup": ""}]), json!([{"name": "a"}, {"name": "injected"}])).is_empty());
         assert_eq!(taken(json!([{"name": "a"}]), json!([{"name": "injected"}])), [false]);
         assert_eq!(taken(json!([{"verbs": ["get"]}]), json!([{"verbs": ["get"]}, {"verbs": ["*"]}])), [false]);
     }

@@ -11,7 +11,7 @@ use std::{
 use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 
-pub use super::watch_spec::{Detail, Reducer};
+pub use super::watch_spec::{Detail, Reducer, parse_object};
 use super::{
     error::ApiError,
     listeners::Subscription,

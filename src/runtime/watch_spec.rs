@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use serde::Deserialize;
-use serde_json::{Value, value::RawValue};
+use serde_json::{Value, json, value::RawValue};
 
 use super::{
     error::ApiError,
@@ -55,6 +55,14 @@ impl Reducer {
     }
 }
 
+/// Parses an object. One that is nested too deeply gives only its metadata, so that it does not fail a whole list.
+pub fn parse_object(raw: &RawValue) -> Result<Value, ApiError> {
+    serde_json::from_str(raw.get()).or_else(|_| {
+        let object: Object = serde_json::from_str(raw.get()).map_err(|_| ApiError::Undecodable)?;
+        Ok(json!({"metadata": object.metadata}))
+    })
+}
+
 impl PartialEq for Reducer {
     fn eq(&self, other: &Self) -> bool {
         self.name == other.name
@@ -99,9 +107,7 @@ impl WatchSpec {
 
     pub(super) fn decode(&self, raw: &RawValue) -> Result<Object, ApiError> {
         match self.detail {
-            Detail::Reduced(reducer) => {
-                reducer.object(&serde_json::from_str(raw.get()).map_err(|_| ApiError::Undecodable)?)
-            }
+            Detail::Reduced(reducer) => reducer.object(&parse_object(raw)?),
             _ => serde_json::from_str(raw.get()).map_err(|_| ApiError::Undecodable),
         }
     }

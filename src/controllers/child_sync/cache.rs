@@ -3,7 +3,7 @@
 //! An ordinary watch drops `managedFields`, from which drift is detected.
 
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::{Value, json, value::RawValue};
 
 use crate::{
     api::{Kind, Metadata, Object, child_sync::ClusterRef},
@@ -11,7 +11,7 @@ use crate::{
     rules::{child_sync::ownership::Child, selector::Selector},
     runtime::{
         ApiError, WatchSpec,
-        watch::{Detail, Reducer},
+        watch::{Detail, Reducer, parse_object},
     },
 };
 
@@ -54,7 +54,26 @@ pub fn encode(kind: &Kind, child: &Child) -> Object {
 }
 
 /// Reads a child from the API server's reply.
-pub fn from_reply(cluster: &ClusterRef, whole: &Value) -> Result<Child, ApiError> {
+pub fn from_reply(cluster: &ClusterRef, reply: &RawValue) -> Result<Child, ApiError> {
+    let whole = &parse_object(reply)?;
     let object = Object::deserialize(whole).map_err(|_| ApiError::Undecodable)?;
     Ok(Child::new(cluster, object, owned_fields(whole, CHILD_FIELD_MANAGER)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_child_that_is_nested_too_deeply_to_parse_is_still_identified() {
+        let nested = format!("{}1{}", r#"{"a":"#.repeat(200), "}".repeat(200));
+        let text =
+            format!(r#"{{"metadata": {{"name": "deep", "uid": "1", "labels": {{"a": "b"}}}}, "spec": {nested}}}"#);
+        let reply = RawValue::from_string(text).unwrap();
+        let watched = REDUCER.object(&parse_object(&reply).unwrap()).unwrap();
+        for child in [from_reply(&ClusterRef::Hub, &reply).unwrap(), decode(&ClusterRef::Hub, &watched).unwrap()] {
+            assert_eq!(child.metadata().uid, "1");
+            assert_eq!(child.metadata().label("a"), Some("b"));
+        }
+    }
 }

@@ -1,6 +1,9 @@
 //! Starts, replaces and stops the worker of each ChildSync.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::HashMap,
+    sync::{Arc, LazyLock},
+};
 
 use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
@@ -16,11 +19,14 @@ use crate::{
         cause::Cause,
         child_sync::{decisions::Decisions, decisions_of, validate},
     },
-    runtime::{ApiError, Outcome, Runner, Watch, blocking::BLOCKING},
+    runtime::{ApiError, Outcome, Runner, Watch, blocking::BlockingPool},
 };
 
 const PARENTS: Runner = Runner { concurrency: 64, ..Runner::new("child-sync/parents") };
 const STATUS: Runner = Runner::new("child-sync/status");
+
+/// A changed ChildSync takes effect only once it is validated, so that must not wait behind the Deliveries' templates.
+static VALIDATION: LazyLock<BlockingPool> = LazyLock::new(|| BlockingPool::new(2));
 
 pub struct Manager {
     context: Arc<Context>,
@@ -92,7 +98,7 @@ impl Manager {
             causes if causes.is_empty() => decisions_of(&spec, &context.settings.implementations),
             causes => Err(causes),
         };
-        BLOCKING.try_run(check).await.unwrap_or_else(|_| Err(vec![Cause::new("spec", "cannot be checked")]))
+        VALIDATION.try_run(check).await.unwrap_or_else(|_| Err(vec![Cause::new("spec", "cannot be checked")]))
     }
 }
 

@@ -34,24 +34,34 @@ pub struct CachedChildren {
 pub fn cached_children(reconciler: &Reconciler) -> CachedChildren {
     let parent = &reconciler.parent_ref;
     let mut cached = CachedChildren::default();
+    let availability = |id: &ObjectRef| reconciler.clusters.availability(Role::Children, &id.cluster);
+    let child_in = |connection: &Connection, id: &ObjectRef| {
+        let is_ours = |child: &Child| parent_of(reconciler.rule(), child.metadata()).as_ref() == Some(parent);
+        connection.cached_child(&id.key()).filter(is_ours)
+    };
+    // Decoding a child takes time, so it is done outside the lock that all parents share.
+    let indexed = reconciler.sync.state.child_index.lock().get(parent).cloned().unwrap_or_default();
+    let mut stale = Vec::new();
+    for id in indexed {
+        match availability(&id).map(|available| available.map(|connection| child_in(&connection, &id))) {
+            Some(Ok(Some(child))) => cached.children.push(child),
+            Some(Err(_)) => {
+                reconciler.with_state(|state| state.uses(&id.cluster));
+                cached.unreachable.push(id);
+            }
+            Some(Ok(None)) | None => stale.push(id),
+        }
+    }
+    // A watch may have shown one of these again meanwhile, so each is checked once more under the lock.
+    let is_back = |id: &ObjectRef| {
+        availability(id).is_some_and(|it| it.map_or(true, |connection| child_in(&connection, id).is_some()))
+    };
     let mut index = reconciler.sync.state.child_index.lock();
-    let Some(indexed) = index.get_mut(parent) else { return cached };
-    indexed.retain(|id| match reconciler.clusters.availability(Role::Children, &id.cluster) {
-        Some(Ok(connection)) => {
-            let is_ours = |child: &Child| parent_of(reconciler.rule(), child.metadata()).as_ref() == Some(parent);
-            let Some(child) = connection.cached_child(&id.key()).filter(is_ours) else { return false };
-            cached.children.push(child);
-            true
+    if let Some(indexed) = index.get_mut(parent) {
+        indexed.retain(|id| !stale.contains(id) || is_back(id));
+        if indexed.is_empty() {
+            index.remove(parent);
         }
-        Some(Err(_)) => {
-            reconciler.with_state(|state| state.uses(&id.cluster));
-            cached.unreachable.push(id.clone());
-            true
-        }
-        None => false,
-    });
-    if indexed.is_empty() {
-        index.remove(parent);
     }
     cached
 }

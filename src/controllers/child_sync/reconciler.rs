@@ -3,6 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::{
@@ -161,7 +162,7 @@ impl Reconciler {
 
     /// Reads an object of the child kind from the API server. It may be anyone's.
     pub async fn get_child(&self, connection: &Connection, child: &ObjectRef) -> Result<Option<Child>, ReconcileError> {
-        let Some(reply) = self.get(connection, child).await? else { return Ok(None) };
+        let Some(reply) = self.get::<Box<RawValue>>(connection, child).await? else { return Ok(None) };
         let decoded = cache::from_reply(&connection.cluster, &reply).map(Some);
         decoded.map_err(|error| Request::new(connection, "get", child).failed(self.rule(), error))
     }
@@ -241,7 +242,8 @@ impl Reconciler {
     pub async fn create_child(&mut self, target: &ObjectRef, body: &Value) -> Result<Child, ReconcileError> {
         let connection = &self.connect(Role::Children, &target.cluster)?;
         let create = |client: Client| async move {
-            cache::from_reply(&target.cluster, &client.create(connection.kind(), &target.namespace, body).await?)
+            let reply: Box<RawValue> = client.create(connection.kind(), &target.namespace, body).await?;
+            cache::from_reply(&target.cluster, &reply)
         };
         let created = self.write_child(Request::new(connection, "create", target), create).await?;
         self.cache_child(connection, &created);
@@ -253,7 +255,8 @@ impl Reconciler {
         // With the UID, the server refuses to write to another object that has taken the child's name.
         body["metadata"]["uid"] = child.metadata().uid.as_str().into();
         let apply = |client: Client| async move {
-            let reply = converge(&client, connection.kind(), &child.id.key(), &body, EarlierWriter::Ours).await?;
+            let reply: Box<RawValue> =
+                converge(&client, connection.kind(), &child.id.key(), &body, EarlierWriter::Ours).await?;
             cache::from_reply(&child.id.cluster, &reply)
         };
         let applied = self.write_child(Request::new(connection, "patch", &child.id), apply).await?;

@@ -4,5 +4,7 @@ use std::sync::LazyLock;
 
 use crate::runtime::blocking::BlockingPool;
 
-/// Compiles and evaluates policies. A cleanup's deadline must not wait behind a large rollout's templates.
-pub static EXPRESSIONS: LazyLock<BlockingPool> = LazyLock::new(|| BlockingPool::new(2));
+/// Compiles and evaluates policies, with a thread for every worker of the cleanup runners.
+///
+/// An evaluation comes between the live reads and the removal that they confirm, so it must never wait in a queue.
+pub static EXPRESSIONS: LazyLock<BlockingPool> = LazyLock::new(|| BlockingPool::new(48));
