@@ -24,19 +24,29 @@ fn outline(scene: &Scene, objects: &[&Value]) -> Vec<String> {
     report["changes"].as_array().unwrap().iter().map(line).collect()
 }
 
-#[test]
-fn a_deliverys_changes_are_grouped_and_masked_and_come_true_and_nothing_is_written() {
+/// Delivers a templated ConfigMap source and a Secret source, as the Delivery `app`.
+fn with_two_sources() -> Scene {
     let scene = two_members();
-    let secret = |password: &str| scene.secret("private", &scene.marker("private", password));
     let sources =
         json!([{"kind": "ConfigMap", "name": "app", "template": true}, {"kind": "Secret", "name": "private"}]);
     scene.put_source("app", &markers(&scene, &[("same", "1"), ("edited", "old"), ("own", "old"), ("dropped", "1")]));
-    scene.hub().apply(&secret("hunter2")).unwrap();
+    scene.hub().apply(&scene.secret("private", &scene.marker("private", "hunter2"))).unwrap();
     scene.hub().apply(&delivery(&scene, "app", &json!({"sources": sources}))).unwrap();
     rolled_out(&scene, "app").exits(0);
+    scene
+}
 
+/// New content for both sources of [`with_two_sources`].
+fn changed_sources(scene: &Scene) -> [Value; 2] {
     let new = [("same", "1"), ("edited", "new"), ("own", "${member.metadata.name}"), ("added", "1")];
-    let files = [&source(&scene, "app", &markers(&scene, &new)), &secret("hunter3")];
+    [source(scene, "app", &markers(scene, &new)), scene.secret("private", &scene.marker("private", "hunter3"))]
+}
+
+#[test]
+fn a_deliverys_changes_are_grouped_and_masked_and_nothing_is_written() {
+    let scene = with_two_sources();
+    let files = changed_sources(&scene);
+    let files = files.each_ref();
     let writes =
         || (0..2).flat_map(|member| scene.member_writes(member)).filter(|it| !it.uri.contains("dryRun=All")).count();
     let hub_writes = || scene.world.hub.audit().writes(User::Admin, &scene.ns).len();
@@ -44,27 +54,34 @@ fn a_deliverys_changes_are_grouped_and_masked_and_come_true_and_nothing_is_writt
     let shown = diff(&scene, &files, &[]).exits(1).stdout;
     assert!(!shown.contains("hunter"), "{shown}");
     assert_snapshot("diff-delivery", &normalized(&scene, &shown));
-    assert_snapshot(
-        "diff-json",
-        &normalized(&scene, &diff(&scene, &files[1..], &["-o", "json", "-l", "name=edge-1"]).exits(1).stdout),
-    );
+    let as_json = diff(&scene, &files[1..], &["-o", "json", "-l", "name=edge-1"]).exits(1).stdout;
+    assert_snapshot("diff-json", &normalized(&scene, &as_json));
     assert_eq!((writes(), hub_writes()), before);
+}
 
+#[test]
+fn no_change_is_left_once_the_files_are_applied() {
+    let scene = with_two_sources();
+    let files = changed_sources(&scene);
     files.iter().for_each(|file| drop(scene.hub().apply(file).unwrap()));
     rolled_out(&scene, "app").exits(0);
     scene.wait_marker(1, "own", "edge-1");
     scene.delivered(1).wait_gone("dropped");
-    assert_mentions(&diff(&scene, &files, &[]).exits(0).stdout, &["No changes in 2 members"]);
+    assert_mentions(&diff(&scene, &files.each_ref(), &[]).exits(0).stdout, &["No changes in 2 members"]);
+}
 
-    // The old value came from a Secret, though the new one does not.
-    let open = source(&scene, "app", &(markers(&scene, &new) + "---\n" + &scene.marker("private", "open")));
-    let moved =
-        diff(&scene, &[&open, &delivery(&scene, "app", &json!({"sources": [sources[0]]}))], &[]).exits(1).stdout;
-    assert!(moved.contains("(before)") && !moved.contains("hunter"), "{moved}");
-    let heir = [source(&scene, "heir", &scene.marker("private", "open")), delivery(&scene, "heir", &json!({}))];
-    let without = delivery(&scene, "app", &json!({"sources": [sources[0]]}));
-    let handed_over = diff(&scene, &[&without, &heir[0], &heir[1]], &[]).exits(1).stdout;
-    assert!(handed_over.contains("(before)") && !handed_over.contains("hunter"), "{handed_over}");
+#[test]
+fn an_old_value_from_a_secret_is_masked_when_its_object_moves_to_a_config_map() {
+    let scene = with_two_sources();
+    let without_secret =
+        delivery(&scene, "app", &json!({"sources": [{"kind": "ConfigMap", "name": "app", "template": true}]}));
+    let in_own_source = source(&scene, "app", &markers(&scene, &[("same", "1"), ("private", "open")]));
+    let in_other_source = source(&scene, "heir", &scene.marker("private", "open"));
+    let other = delivery(&scene, "heir", &json!({}));
+    for files in [&[&without_secret, &in_own_source][..], &[&without_secret, &in_other_source, &other]] {
+        let shown = diff(&scene, files, &[]).exits(1).stdout;
+        assert!(shown.contains("(before)") && !shown.contains("hunter"), "{shown}");
+    }
 }
 
 #[test]
@@ -188,8 +205,20 @@ fn adopting_what_cluster_api_wrote_shows_the_fields_that_go_and_no_defaults() {
     [&payload, &app].iter().for_each(|file| drop(scene.hub().apply(file).unwrap()));
     let env = |object: &Value| object["spec"]["template"]["spec"]["containers"][0]["env"].clone();
     scene.in_member(0, "apps/v1", "Deployment").wait("web", "loses the variable", |it| env(it) == json!([kept]));
+}
 
-    let mut reselected = workload(&scene, &json!([kept]), "other");
+#[test]
+fn an_immutable_field_is_shown_as_a_failure_or_a_recreation() {
+    let scene = two_members();
+    scene.put_source("app", &json!(workload(&scene, &json!([]), "web")).to_string());
+    scene
+        .hub()
+        .apply(&delivery(&scene, "app", &json!({"memberSelector": {"matchLabels": {"name": "edge-0"}}})))
+        .unwrap();
+    let deliveries = scene.on_hub("hubtender.dev/v1alpha1", "Delivery");
+    deliveries.wait("app", "is applied", |it| it["status"]["members"]["updated"] == 1);
+
+    let mut reselected = workload(&scene, &json!([]), "other");
     let shown =
         |objects: &[Value]| diff(&scene, &[&source(&scene, "app", &json!(objects).to_string())], &[]).exits(1).stdout;
     assert_mentions(&shown(&reselected), &["fail Deployment", "spec.selector cannot be changed"]);
@@ -198,14 +227,20 @@ fn adopting_what_cluster_api_wrote_shows_the_fields_that_go_and_no_defaults() {
 }
 
 #[test]
-fn what_cannot_be_compared_is_never_reported_as_unchanged() {
+fn a_member_that_cannot_be_compared_is_never_reported_as_unchanged() {
     let scene = two_members();
     scene.put_kubeconfig("edge-1", &MEMBERS[1].kubeconfig_for(MEMBERS[1].address(), "expired"));
     let app = delivery(&scene, "app", &json!({}));
     let payload = source(&scene, "app", &scene.marker("a", "1"));
     let partial = diff(&scene, &[&app, &payload], &[]).exits(3).stdout;
     assert_mentions(&partial, &["unknown in 1 member: edge-1", "Unauthorized", "1 to create, 1 unknown"]);
+}
 
+#[test]
+fn sources_that_make_no_revision_are_refused_with_the_cause() {
+    let scene = two_members();
+    let app = delivery(&scene, "app", &json!({}));
+    let payload = source(&scene, "app", &scene.marker("a", "1"));
     let rival = source(&scene, "app", &scene.marker("a", "2"));
     for (files, cause) in [
         (&[&app][..], "ConfigMap app: it does not exist"),
