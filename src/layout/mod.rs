@@ -13,9 +13,8 @@ use std::{
 use imports::{Imports, ModulePath};
 
 /// The folders of `src`. Each may import only from those after it.
-const LAYERS: [&str; 16] = [
+const LAYERS: [&str; 15] = [
     "cli",
-    "web",
     "server",
     "view",
     "admission",

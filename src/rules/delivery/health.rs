@@ -22,7 +22,7 @@ pub enum Health {
     Failed(String),
 }
 
-/// A Delivery's `spec.health.checks`. A kind that has none is judged by the built-in rules.
+/// A Delivery's `spec.health.checks`. A kind that has none is assessed by the built-in rules.
 #[derive(Debug, Default)]
 pub struct Checks(Vec<Check>);
 
