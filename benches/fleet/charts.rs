@@ -9,7 +9,7 @@ use testbed::{ControlPlane, FileServer, Service, Simulator, User, binaries, in_p
 
 use crate::HUBTENDER;
 use crate::figure::Figure;
-use crate::fixtures::{API_VERSION, NAMESPACE, add_member, delivery, source};
+use crate::fixtures::{API_VERSION, NAMESPACE, add_member, delivery, ensure_simulated, source};
 use crate::measure::{Cost, create_all, hub, measure, wait, wait_until_quiet};
 use crate::report::median;
 
@@ -68,7 +68,7 @@ pub fn run_simulated() -> Result<Vec<Figure>> {
         // Probes go on.
         Ok(members.requests() - before < SIMULATED / 2)
     })?;
-    ensure!(members.unserved().is_empty(), "calls were not simulated, such as {}", members.unserved()[0]);
+    ensure_simulated(&members)?;
     Ok(vec![
         Figure::new("time", plain, "s").of("plain YAML"),
         Figure::new("time", shared, "s").of("equal inputs"),

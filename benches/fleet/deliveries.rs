@@ -6,23 +6,27 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use serde_json::Value;
-use testbed::{ControlPlane, Mode, Proxy, Service, Simulator, retry};
+use serde_json::{Value, json};
+use testbed::{ControlPlane, Mode, Proxy, Service, Simulator, User, in_parallel, retry, scratch_dir};
 
-use crate::HUBTENDER;
+use crate::bare_client::{self, Server};
 use crate::figure::Figure;
-use crate::fixtures::{API_VERSION, NAMESPACE, add_member, delivery, source};
-use crate::measure::{Cost, create_all, hub, hub_writes, measure, wait, wait_until_quiet};
+use crate::fixtures::{API_VERSION, NAMESPACE, add_member, delivery, ensure_simulated, source};
+use crate::measure::{Cost, create_all, env_number, hub, hub_writes, measure, wait, wait_until_quiet};
 use crate::report::median;
+use crate::{HUBTENDER, status_writes};
 
 const DELIVERIES: usize = 10;
 /// The watches in each member: one for the inventories, and one for each kind.
 const WATCHES: usize = 6;
-const ROUND_TRIP: Duration = Duration::from_millis(50);
+pub const ROUND_TRIP: Duration = Duration::from_millis(50);
 /// Two rounds of probes.
 const IDLE: Duration = Duration::from_secs(60);
-/// The size that the targets are set for.
+/// The size that most targets are set for.
 const TARGET_SIZE: usize = 1000;
+const LARGEST_SIZE: usize = 10_000;
+/// How many members get a change while the service is down.
+const WITH_WORK: usize = 10;
 const ROUNDS: usize = 3;
 
 struct Fleet {
@@ -35,37 +39,56 @@ struct Fleet {
 }
 
 pub fn run(size: usize) -> Result<Vec<Figure>> {
-    let (fleet, first) = Fleet::start(size, 1)?;
-    let one = fleet.measure(|| fleet.change(1, "one"))?;
-    let all = fleet.measure(|| fleet.change(DELIVERIES, "all"))?;
-    let drift = fleet.measure(|| fleet.drift())?;
+    let skips_idle = env_number("BENCH_SKIP_IDLE", 0)? != 0;
     let stay_idle = || {
-        sleep(IDLE);
+        sleep(if skips_idle { Duration::ZERO } else { IDLE });
         Ok(())
     };
+    let (fleet, first) = Fleet::start(size, 1)?;
+    let one = fleet.measure(|| fleet.change(1, "one"))?;
+    let (all, recorded) = fleet.record(|| fleet.measure(|| fleet.change(DELIVERIES, "all")))?;
+    let drift = fleet.measure(|| fleet.drift())?;
     let (idle, idle_writes) = fleet.count_writes(|| fleet.measure(stay_idle))?;
-    let memory = idle.memory();
     // Reconciles continue after the last watch has opened, and their writes must be counted.
-    let (restart, restart_writes) = fleet.count_writes(|| fleet.restart().inspect(|_| sleep(IDLE)))?;
+    let (restart, restart_writes) =
+        fleet.count_writes(|| fleet.restart().and_then(|cost| stay_idle().map(|()| cost)))?;
+    let restart_memory = Figure::new("peak memory", fleet.service.usage()?.peak_rss_mib, "MiB");
+    let [delivered, watched] = fleet.restart_with_work()?;
     fleet.check()?;
-    let bounded = |figure: Figure, bound| if size == TARGET_SIZE { figure.at_most(bound) } else { figure };
-    Ok(vec![
+    fleet.stop_service()?;
+    let bare = bare_client::measure(&recorded)?;
+
+    let bounded = |figure: Figure, bounds: &[(usize, f64)]| match bounds.iter().find(|(at, _)| *at == size) {
+        Some((_, bound)) => figure.at_most(*bound),
+        None => figure,
+    };
+    let memory = [(TARGET_SIZE, 130.0), (LARGEST_SIZE, 1024.0)];
+    let requests = Figure::new("hub requests for each member", all.hub_requests().value / size as f64, "");
+    let ratio = Figure::new("CPU over the bare client's", all.cpu_seconds / bare, "times");
+    let mut figures = vec![
         first.time().of("first delivery"),
         first.cpu().of("first delivery"),
-        bounded(one.time().of("one Delivery changes"), 30.0),
+        bounded(one.time(), &[(TARGET_SIZE, 30.0)]).of("one Delivery changes"),
         one.cpu().of("one Delivery changes"),
         one.hub_requests().of("one Delivery changes"),
         all.time().of("all ten change"),
         all.cpu().of("all ten change"),
-        all.hub_requests().of("all ten change"),
+        Figure::new("CPU of a bare client", bare, "s").of("all ten change"),
+        bounded(ratio, &[(TARGET_SIZE, 2.0)]).of("all ten change"),
+        bounded(all.hub_requests(), &[(TARGET_SIZE, 2200.0)]).of("all ten change"),
+        bounded(requests, &[(TARGET_SIZE, 2.2), (LARGEST_SIZE, 2.2)]).of("all ten change"),
         drift.time().of("each member loses an object"),
-        idle.cpu().of("an idle minute"),
+        bounded(idle.cpu(), &[(TARGET_SIZE, 1.0)]).of("an idle minute"),
         idle_writes.of("an idle minute"),
-        bounded(memory, 400.0),
-        restart.time().of("restart"),
+        bounded(idle.memory(), &memory),
+        bounded(restart.time(), &[(TARGET_SIZE, 5.0)]).of("restart"),
         restart_writes.of("restart"),
-        bounded(Figure::new("peak memory", fleet.service.usage()?.peak_rss_mib, "MiB").of("restart"), 400.0),
-    ])
+        bounded(restart_memory, &memory).of("restart"),
+        Figure::new("until they have it", delivered, "s").of("restart with work for 10"),
+        Figure::new("until all are watched", watched, "s").of("restart with work for 10"),
+    ];
+    figures.retain(|figure| !(skips_idle && figure.name.starts_with("an idle minute")));
+    Ok(figures)
 }
 
 /// How much 100 or 500 silent members slow the others. They go silent just before each change, so the service has not
@@ -151,6 +174,16 @@ impl Fleet {
         Ok((cost, Figure::count("writes to the hub and the members", writes() - before).at_most(0.0)))
     }
 
+    /// Also returns the writes that the service made during `step`, to the hub and to the members.
+    fn record(&self, step: impl FnOnce() -> Result<Cost>) -> Result<(Cost, [Server; 2])> {
+        let folder = scratch_dir("writes")?;
+        let hub = Server { kubeconfig: self.hub.kubeconfig(User::Admin), journal: folder.join("hub") };
+        let kubeconfig = self.members.kubeconfig(0, self.members.address());
+        let members = Server { kubeconfig, journal: folder.join("members") };
+        let step = || self.members.record(&members.journal, step);
+        Ok((status_writes::record(&self.hub, "edge-0", &hub.journal, step)?, [hub, members]))
+    }
+
     fn edit(&self, deliveries: usize, edition: &str) -> Result<()> {
         for index in 0..deliveries {
             self.hub.api().apply(&source(&name(index), &payload(index, edition).1))?;
@@ -174,7 +207,11 @@ impl Fleet {
     /// Checks only the last object to be applied. [`Self::check`] checks the others, outside the timed part.
     fn wait_applied(&self, members: impl Iterator<Item = usize>, deliveries: usize, edition: &str) -> Result<()> {
         let last: Vec<_> = (0..deliveries).filter_map(|index| paths(index).pop()).collect();
-        for (member, path) in members.flat_map(|member| last.iter().map(move |path| (member, path))) {
+        self.wait_edition(members, &last, edition)
+    }
+
+    fn wait_edition(&self, members: impl Iterator<Item = usize>, paths: &[String], edition: &str) -> Result<()> {
+        for (member, path) in members.flat_map(|member| paths.iter().map(move |path| (member, path))) {
             wait("a member holds the change", || Ok(self.edition(member, path) == edition))?;
         }
         Ok(())
@@ -192,10 +229,47 @@ impl Fleet {
 
     /// The clock runs until the new process watches every kind in every member.
     fn restart(&self) -> Result<Cost> {
-        self.service.kill();
-        wait("the old watches end", || Ok(self.members.watches() == 0))?;
+        self.stop_service()?;
         self.service.restart()?;
-        self.measure(|| wait("every member is watched", || Ok(self.members.watches() == self.size * WATCHES)))
+        self.measure(|| self.wait_watched())
+    }
+
+    /// An eleventh Delivery, to a few members from all over the fleet, changes while the service is down. Returns the
+    /// seconds from when it is ready until they have the change, and until it watches every member.
+    fn restart_with_work(&self) -> Result<[f64; 2]> {
+        let few = || (1..=WITH_WORK).map(|nth| nth * self.size / WITH_WORK - 1);
+        let members = self.hub.api().objects(API_VERSION, "Member").within(NAMESPACE);
+        for member in few() {
+            members.patch(&format!("edge-{member}"), &json!({"metadata": {"labels": {"work": "due"}}}))?;
+        }
+        let edit = |edition| self.hub.api().apply(&source(&name(DELIVERIES), &payload(DELIVERIES, edition).1));
+        let wait_applied = |edition| self.wait_edition(few(), &paths(DELIVERIES), edition);
+        let mut eleventh = delivery(&name(DELIVERIES));
+        eleventh["spec"]["memberSelector"] = json!({"matchLabels": {"work": "due"}});
+        edit("before")?;
+        self.hub.api().create(&eleventh)?;
+        wait_applied("before")?;
+        wait_until_quiet(&self.hub)?;
+
+        self.stop_service()?;
+        edit("while down")?;
+        self.service.restart()?;
+        let start = Instant::now();
+        let seconds = in_parallel([true, false], |is_work| {
+            if is_work { wait_applied("while down") } else { self.wait_watched() }?;
+            anyhow::Ok(start.elapsed().as_secs_f64())
+        });
+        let seconds = seconds.into_iter().collect::<Result<Vec<_>>>()?;
+        Ok([seconds[0], seconds[1]])
+    }
+
+    fn stop_service(&self) -> Result<()> {
+        self.service.kill();
+        wait("the old watches end", || Ok(self.members.watches() == 0))
+    }
+
+    fn wait_watched(&self) -> Result<()> {
+        wait("every member is watched", || Ok(self.members.watches() == self.size * WATCHES))
     }
 
     fn time_responsive_members(&self, proxies: usize, mode: Mode, deliveries: usize, edition: &str) -> Result<f64> {
@@ -212,8 +286,7 @@ impl Fleet {
     }
 
     fn check(&self) -> Result<()> {
-        let unserved = self.members.unserved();
-        ensure!(unserved.is_empty(), "{} calls were not simulated, such as {}", unserved.len(), unserved[0]);
+        ensure_simulated(&self.members)?;
         for paths in (0..DELIVERIES).map(paths) {
             let wanted = self.edition(0, &paths[paths.len() - 1]);
             for (member, path) in (0..self.size).flat_map(|member| paths.iter().map(move |path| (member, path))) {

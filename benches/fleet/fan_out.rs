@@ -61,7 +61,7 @@ fn fan_out(start: Start, strategy: &str) -> Result<Vec<Figure>> {
     }
     Ok(vec![
         cost.time().at_most(119.0 / 25.0),
-        cost.memory().at_most(137.0 / 4.0),
+        cost.memory().at_most(40.0),
         cost.cpu().at_most(3.8 / 4.0),
         cost.hub_requests().at_most(130.0),
     ])

@@ -1,9 +1,9 @@
 //! Objects that several workloads put on a hub, all in one namespace.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde_json::{Value, json};
-use testbed::ControlPlane;
 use testbed::capi::kubeconfig_secret;
+use testbed::{ControlPlane, Simulator};
 
 pub const API_VERSION: &str = "hubtender.dev/v1alpha1";
 pub const NAMESPACE: &str = "default";
@@ -35,5 +35,12 @@ pub fn add_member(hub: &ControlPlane, name: &str, kubeconfig: &Value) -> Result<
         "metadata": {"name": name, "namespace": NAMESPACE, "labels": {"fleet": "all"}},
         "spec": {"kubeconfigSecretRef": {"name": format!("{name}-kubeconfig")}},
     }))?;
+    Ok(())
+}
+
+/// Fails if the service made a call that the members could not answer.
+pub fn ensure_simulated(members: &Simulator) -> Result<()> {
+    let unserved = members.unserved();
+    ensure!(unserved.is_empty(), "{} calls were not simulated, such as {}", unserved.len(), unserved[0]);
     Ok(())
 }

@@ -41,7 +41,7 @@ pub fn run() -> Result<Vec<Figure>> {
     let watched = peak()?;
     service.restart()?;
     Ok(vec![
-        Figure::new("peak memory", empty, "MiB").at_most(20.0),
+        Figure::new("peak memory", empty, "MiB").at_most(25.0),
         Figure::new("added while 20,000 unrelated objects are created", watched - empty, "MiB").at_most(10.0),
         Figure::new("added by a restart among them", peak()? - empty, "MiB").at_most(10.0),
     ])

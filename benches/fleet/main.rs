@@ -3,6 +3,7 @@
 //! To add a workload, write a module and list it in [`WORKLOADS`].
 
 mod addon_labels;
+mod bare_client;
 mod charts;
 mod child_sync;
 mod deliveries;
@@ -12,9 +13,11 @@ mod fixtures;
 mod idle;
 mod measure;
 mod process;
+mod prunes;
 mod reactions;
 mod refusals;
 mod report;
+mod status_writes;
 mod webhook;
 
 use anyhow::{Context, Result, ensure};
@@ -34,6 +37,8 @@ const WORKLOADS: &[Workload] = &[
     ("100-members", || deliveries::run(100)),
     ("1000-members", || deliveries::run(1000)),
     ("5000-members", || deliveries::run(5000)),
+    ("10000-members", || deliveries::run(10_000)),
+    ("prunes", prunes::run),
     ("silent-members", deliveries::run_with_silence),
     ("chart-1000-simulated", charts::run_simulated),
     ("chart-20-real", charts::run_beside_helm),
@@ -44,6 +49,13 @@ const WORKLOADS: &[Workload] = &[
 ];
 
 fn main() -> Result<()> {
+    // The simulator and the bare client have a socket for each member.
+    rlimit::increase_nofile_limit(u64::MAX)?;
+    if let [_, command, plan] = &Vec::from_iter(std::env::args())[..]
+        && command == bare_client::COMMAND
+    {
+        return bare_client::run(plan.as_ref());
+    }
     let filters: Vec<_> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
     for filter in &filters {
         let names: Vec<_> = WORKLOADS.iter().map(|(name, _)| *name).collect();
@@ -51,8 +63,6 @@ fn main() -> Result<()> {
     }
     let runs = measure::env_number("BENCH_RUNS", std::num::NonZeroUsize::MIN)?;
     process::isolate()?;
-    // The simulator has a socket for each member.
-    rlimit::increase_nofile_limit(u64::MAX)?;
     if cfg!(debug_assertions) {
         println!("This is a debug build: the figures say little.\n");
     }

@@ -12,7 +12,7 @@ use crate::figure::Figure;
 
 /// As many calls as the service makes to one cluster at once.
 const CONCURRENCY: usize = 16;
-const WAIT_TIMEOUT: Duration = Duration::from_mins(15);
+const WAIT_TIMEOUT: Duration = Duration::from_mins(30);
 /// The testbed's own waits poll only four times a second, which would add to the measured time.
 const POLL: Duration = Duration::from_millis(50);
 /// Longer than any delay by which the service batches its writes.

@@ -12,6 +12,7 @@ use crate::fixtures::NAMESPACE;
 use crate::measure::hub;
 use crate::process::{Start, compare};
 
+const CPU: &str = "CPU for a review";
 const SCRIPT: &str = r#"
 wrk.method = "POST"
 wrk.headers["Content-Type"] = "application/json"
@@ -24,7 +25,11 @@ end
 "#;
 
 pub fn run() -> Result<Vec<Figure>> {
-    compare(load)
+    let mut figures = compare(load)?;
+    let ratio = figures.iter().find(|figure| figure.name == CPU).and_then(|cpu| Some(cpu.peer? / cpu.value));
+    figures
+        .extend(ratio.map(|ratio| Figure::new("the peer's CPU for a review over ours", ratio, "times").at_least(7.0)));
+    Ok(figures)
 }
 
 fn load(start: Start) -> Result<Vec<Figure>> {
@@ -39,7 +44,9 @@ fn load(start: Start) -> Result<Vec<Figure>> {
     std::fs::write(&script, SCRIPT)?;
     let mut wrk = Command::new("wrk");
     wrk.args(["--threads=1", "--connections=16", "--duration=10s", "--script"]).arg(script).arg(url);
+    let before = process.usage()?;
     let output = wrk.env("REVIEW", review).output().context("running wrk, which must be on PATH")?;
+    let after = process.usage()?;
     let printed = String::from_utf8_lossy(&output.stdout);
     let result: Value = serde_json::from_str(printed.lines().last().unwrap_or_default())
         .with_context(|| format!("wrk gave no result: {printed}{}", String::from_utf8_lossy(&output.stderr)))?;
@@ -48,7 +55,8 @@ fn load(start: Start) -> Result<Vec<Figure>> {
     Ok(vec![
         Figure::new("rate", number("requests")? * 1e6 / number("microseconds")?, "a second").at_least(4850.0 * 5.0),
         Figure::new("p99", number("p99")? / 1e3, "ms").at_most(26.0 / 10.0),
-        Figure::new("peak memory", process.usage()?.peak_rss_mib, "MiB"),
+        Figure::new("peak memory", after.peak_rss_mib, "MiB"),
+        Figure::new(CPU, (after.cpu_seconds - before.cpu_seconds) * 1e6 / number("requests")?, "µs"),
     ])
 }
 

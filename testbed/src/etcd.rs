@@ -29,6 +29,8 @@ fn start() -> Result<Etcd> {
     command.args(["--listen-client-urls", &url, "--advertise-client-urls", &url]);
     command.args(["--listen-peer-urls", &peer, "--initial-advertise-peer-urls", &peer]);
     command.args(["--initial-cluster", &format!("default={peer}")]);
+    // Nothing compacts it, and the largest fleets of the benchmarks write more than the default 2 GiB.
+    command.arg(format!("--quota-backend-bytes={}", 8_u64 << 30));
     // Its heap is small, so the default collects garbage far more often than it needs to.
     command.env("GOGC", "400");
     let mut process = Process::spawn(&command, &dir.join("etcd.log"))?;

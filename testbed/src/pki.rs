@@ -73,8 +73,9 @@ pub(crate) fn acceptor(dir: &Path) -> Result<TlsAcceptor> {
     Ok(Arc::new(config).into())
 }
 
+/// The cryptography that the testbed's clients and servers use.
 #[expect(deprecated, reason = "loopback needs no post-quantum key exchange")]
-pub(crate) fn provider() -> Arc<CryptoProvider> {
+pub fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
 

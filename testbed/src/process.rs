@@ -54,6 +54,21 @@ pub struct Usage {
     pub cpu_seconds: f64,
 }
 
+impl Usage {
+    /// That of the process with this id.
+    pub fn of(id: u32) -> Result<Self> {
+        const TICKS_PER_SECOND: f64 = 100.0;
+        let read = |file| fs::read_to_string(format!("/proc/{id}/{file}"));
+        let status = read("status")?;
+        let stat = read("stat")?;
+        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).context("no VmHWM")?;
+        let peak_kib: f64 = peak.trim_end_matches("kB").trim().parse()?;
+        let (_, after_name) = stat.rsplit_once(')').context("no name in stat")?;
+        let ticks = after_name.split_whitespace().skip(11).take(4).map(str::parse::<f64>).sum::<Result<f64, _>>()?;
+        Ok(Self { peak_rss_mib: peak_kib / 1024.0, cpu_seconds: ticks / TICKS_PER_SECOND })
+    }
+}
+
 /// A child that is killed when dropped, or when this process ends.
 #[derive(Debug)]
 pub(crate) struct Process {
@@ -113,15 +128,7 @@ impl Process {
     }
 
     pub fn usage(&self) -> Result<Usage> {
-        const TICKS_PER_SECOND: f64 = 100.0;
-        let read = |file| fs::read_to_string(format!("/proc/{}/{file}", self.child.id()));
-        let status = read("status")?;
-        let stat = read("stat")?;
-        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).context("no VmHWM")?;
-        let peak_kib: f64 = peak.trim_end_matches("kB").trim().parse()?;
-        let (_, after_name) = stat.rsplit_once(')').context("no name in stat")?;
-        let ticks = after_name.split_whitespace().skip(11).take(4).map(str::parse::<f64>).sum::<Result<f64, _>>()?;
-        Ok(Usage { peak_rss_mib: peak_kib / 1024.0, cpu_seconds: ticks / TICKS_PER_SECOND })
+        Usage::of(self.child.id())
     }
 
     pub fn memory_cap_mib(&self) -> Result<u64> {

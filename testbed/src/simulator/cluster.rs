@@ -10,7 +10,7 @@ use super::call::{Address, View};
 use super::fields;
 
 /// How many changes a watch can start behind.
-const HISTORY: usize = 256;
+const HISTORY: usize = 128;
 
 pub enum Refusal {
     NotFound,
@@ -29,18 +29,19 @@ pub struct Cluster {
     watchers: Vec<(View, UnboundedSender<String>)>,
 }
 
-/// Kept as text, since a fleet holds half a million.
+/// Kept as text, since a fleet holds a million.
 #[derive(Debug)]
 struct Stored {
-    labels: Value,
-    whole: String,
-    metadata_only: String,
+    /// Shared with the object's earlier versions, if they are the same.
+    labels: Arc<Value>,
+    whole: Box<str>,
+    metadata_only: Box<str>,
 }
 
 #[derive(Debug)]
 struct Change {
     at: Address,
-    old: Option<Arc<Stored>>,
+    old_labels: Option<Arc<Value>>,
     new: Arc<Stored>,
     is_deletion: bool,
 }
@@ -53,8 +54,9 @@ impl Stored {
 
 impl Change {
     fn line(&self, view: &View) -> Option<String> {
-        let shown = |stored: &Stored| view.shows(&self.at, &stored.labels);
-        let event = match (self.old.as_deref().is_some_and(shown), !self.is_deletion && shown(&self.new)) {
+        let shown = |labels: &Value| view.shows(&self.at, labels);
+        let event = match (self.old_labels.as_deref().is_some_and(shown), !self.is_deletion && shown(&self.new.labels))
+        {
             (false, false) => return None,
             (false, true) => "ADDED",
             (true, true) => "MODIFIED",
@@ -106,7 +108,8 @@ impl Cluster {
     }
 
     pub fn replace(&mut self, at: &Address, object: Value, manager: &str) -> Result<String, Refusal> {
-        if self.get(at)?["metadata"]["resourceVersion"] != object["metadata"]["resourceVersion"] {
+        let (stored, expected) = (self.get(at)?, &object["metadata"]["resourceVersion"]);
+        if !expected.is_null() && stored["metadata"]["resourceVersion"] != *expected {
             return Err(Refusal::Conflict);
         }
         self.put(at, object, manager, "Update")
@@ -156,11 +159,13 @@ impl Cluster {
         object["metadata"]["resourceVersion"] = self.version.to_string().into();
         let whole = object.to_string();
         let metadata = object["metadata"].take();
-        let labels = metadata["labels"].clone();
+        let old_labels = self.objects.get(at).map(|old| old.labels.clone());
+        let same = old_labels.clone().filter(|old| **old == metadata["labels"]);
+        let labels = same.unwrap_or_else(|| Arc::new(metadata["labels"].clone()));
         let partial = json!({"apiVersion": "meta.k8s.io/v1", "kind": "PartialObjectMetadata", "metadata": metadata});
-        let new = Arc::new(Stored { labels, whole: whole.clone(), metadata_only: partial.to_string() });
-        let old = if is_deletion { self.objects.remove(at) } else { self.objects.insert(at.clone(), new.clone()) };
-        let change = Change { at: at.clone(), old, new, is_deletion };
+        let new = Arc::new(Stored { labels, whole: whole.as_str().into(), metadata_only: partial.to_string().into() });
+        _ = if is_deletion { self.objects.remove(at) } else { self.objects.insert(at.clone(), new.clone()) };
+        let change = Change { at: at.clone(), old_labels, new, is_deletion };
         for (view, lines) in &self.watchers {
             change.line(view).into_iter().for_each(|line| _ = lines.send(line));
         }

@@ -6,9 +6,11 @@
 mod call;
 mod cluster;
 mod fields;
+pub mod journal;
 mod server;
 
 use std::net::SocketAddr;
+use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -19,6 +21,7 @@ use tokio::task::JoinHandle;
 
 use self::call::Address;
 use self::cluster::Cluster;
+use self::journal::Journal;
 use crate::control_plane::kubeconfig;
 use crate::http::RUNTIME;
 use crate::{Port, pki, scratch_dir};
@@ -39,6 +42,7 @@ struct Fleet {
     requests: AtomicUsize,
     writes: AtomicUsize,
     unserved: Mutex<Vec<String>>,
+    journal: Mutex<Option<Journal>>,
 }
 
 impl Simulator {
@@ -53,6 +57,7 @@ impl Simulator {
             requests: AtomicUsize::default(),
             writes: AtomicUsize::default(),
             unserved: Mutex::default(),
+            journal: Mutex::default(),
         });
         let task = RUNTIME.spawn(server::accept(server::listen(port.address())?, pki::acceptor(&dir)?, fleet.clone()));
         Ok(Self { port, ca_pem, fleet, task })
@@ -91,6 +96,14 @@ impl Simulator {
     /// How many of them tried to change something.
     pub fn writes(&self) -> usize {
         self.fleet.writes.load(Ordering::Relaxed)
+    }
+
+    /// Keeps the writes that arrive during `work` in a [`Journal`] at `path`.
+    pub fn record<T>(&self, path: &Path, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        *lock(&self.fleet.journal) = Some(Journal::create(path)?);
+        let outcome = work();
+        lock(&self.fleet.journal).take().map(Journal::finish).transpose()?;
+        outcome
     }
 
     /// The calls that it does not simulate. A benchmark run that made any is invalid.

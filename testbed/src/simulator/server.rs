@@ -23,6 +23,7 @@ use tokio_rustls::TlsAcceptor;
 
 use super::call::{Address, View, discovery, parameter};
 use super::cluster::{Cluster, Refusal};
+use super::journal::Write;
 use super::{Fleet, lock};
 use crate::http::RUNTIME;
 
@@ -59,9 +60,11 @@ async fn serve(fleet: Arc<Fleet>, request: Request<Incoming>) -> Result<Reply, h
     let (head, body) = request.into_parts();
     let body = body.collect().await?.to_bytes();
     fleet.requests.fetch_add(1, Ordering::Relaxed);
-    fleet.writes.fetch_add(usize::from(head.method != "GET"), Ordering::Relaxed);
+    if head.method != "GET" {
+        note_write(&fleet, &head, &body);
+    }
     tokio::time::sleep(fleet.round_trip).await;
-    let index = header(&head, "authorization").strip_prefix("Bearer ").and_then(|token| token.parse::<usize>().ok());
+    let index = token(&head).parse::<usize>().ok();
     let Some(member) = index.and_then(|index| fleet.members.get(index)) else {
         return Ok(failure(401, "Unauthorized", None));
     };
@@ -84,6 +87,25 @@ async fn serve(fleet: Arc<Fleet>, request: Request<Incoming>) -> Result<Reply, h
             failure(501, "NotSimulated", None)
         }
     }))
+}
+
+fn note_write(fleet: &Fleet, head: &Parts, body: &[u8]) {
+    fleet.writes.fetch_add(1, Ordering::Relaxed);
+    let write = || Write {
+        token: token(head).into(),
+        method: head.method.to_string(),
+        uri: head.uri.path_and_query().map(ToString::to_string).unwrap_or_default(),
+        content_type: header(head, "content-type").into(),
+        accept: header(head, "accept").into(),
+        body: String::from_utf8_lossy(body).into_owned(),
+    };
+    if let Some(Err(error)) = lock(&fleet.journal).as_mut().map(|journal| journal.add(&write())) {
+        lock(&fleet.unserved).push(format!("{} {}, which was not recorded: {error}", head.method, head.uri));
+    }
+}
+
+fn token(head: &Parts) -> &str {
+    header(head, "authorization").strip_prefix("Bearer ").unwrap_or_default()
 }
 
 fn about(member: &Cluster, head: &Parts) -> Result<Reply, Refusal> {
