@@ -91,6 +91,12 @@ impl Hub {
         self.deliveries.get(key).filter(|delivery| self.context.settings.watch_scope.covers(&delivery.metadata))
     }
 
+    /// Whether the hub has no such Delivery. Outside `--watch-namespace`, this installation cannot tell.
+    pub fn is_known_to_lack(&self, delivery: &Key) -> bool {
+        self.context.settings.watch_scope.covers_namespace(&delivery.namespace)
+            && self.deliveries.get(delivery).is_none()
+    }
+
     pub fn history<'a>(&'a self, delivery: &'a Metadata) -> History<'a> {
         let cluster_version = self.clusters.as_ref().map(|clusters| clusters.kind().version());
         History { hub: self.client(), watch: &self.revisions, delivery, cluster_version }

@@ -111,8 +111,12 @@ impl Reporter {
         // Read again, since the list may have taken a while.
         let Some(member) = self.member(&key) else { return Ok(Outcome::Done) };
         let before = &member.status.unserved_inventories;
-        let after =
-            next_report(before, self.hub.name(), found.unwrap_or(Found::Unknown), |name| self.exists(&key, name));
+        let scope = &self.hub.context.settings.watch_scope;
+        let is_own = |it: &UnservedInventory| {
+            it.hub == self.hub.name()
+                && scope.covers_namespace(&Key::named_from(&key.namespace, &it.delivery).namespace)
+        };
+        let after = next_report(before, is_own, found.unwrap_or(Found::Unknown), |name| self.exists(&key, name));
         if is_done {
             self.followed.lock().remove(&key);
         }
@@ -216,14 +220,14 @@ fn identify(secret: &Metadata, hub: &str, namespace: &str, platform: &PlatformNa
     })
 }
 
-/// The Member's next report. The entries of an installation with another hub name stay as they are.
+/// The Member's next report. The entries of an installation with another hub name or namespace stay as they are.
 fn next_report(
     before: &[UnservedInventory],
-    hub: &str,
+    is_own: impl Fn(&UnservedInventory) -> bool,
     found: Found,
     exists: impl Fn(&str) -> bool,
 ) -> Vec<UnservedInventory> {
-    let (own, mut after): (Vec<_>, Vec<_>) = before.iter().cloned().partition(|it| it.hub == hub);
+    let (own, mut after): (Vec<_>, Vec<_>) = before.iter().cloned().partition(is_own);
     let own = if let Found::Unserved(found) = found { found } else { own };
     after.extend(own.into_iter().filter(|it| !exists(&it.delivery)));
     after.sort();
@@ -258,12 +262,18 @@ mod tests {
     #[test]
     fn a_member_that_is_down_keeps_its_report_until_the_delivery_arrives() {
         let before = [unserved("hub", "a"), unserved("hub", "b")];
-        assert_eq!(next_report(&before, "hub", Found::Unknown, |name| name == "a"), [unserved("hub", "b")]);
+        assert_eq!(
+            next_report(&before, |it| it.hub == "hub", Found::Unknown, |name| name == "a"),
+            [unserved("hub", "b")]
+        );
     }
 
     #[test]
     fn another_installations_entries_stay() {
         let before = [unserved("hub", "a"), unserved("other", "b")];
-        assert_eq!(next_report(&before, "hub", Found::Unserved(Vec::new()), |_| false), [unserved("other", "b")]);
+        assert_eq!(
+            next_report(&before, |it| it.hub == "hub", Found::Unserved(Vec::new()), |_| false),
+            [unserved("other", "b")]
+        );
     }
 }

@@ -16,7 +16,7 @@ pub async fn write(half: Arc<MemberHalf>, key: Key) -> Result<Outcome, ApiError>
     let before = &member.member.status.deliveries;
     let mut after = before.clone();
     // Entries stay as they are if another installation serves their Delivery, or its namespace has lost its grant.
-    after.retain(|name, _| hub.deliveries.get(&Key::named_from(&key.namespace, name)).is_some());
+    after.retain(|name, _| !hub.is_known_to_lack(&Key::named_from(&key.namespace, name)));
     for namespace in hub.platform().reaching(&key.namespace) {
         for (delivery, reports) in Key::range(&half.exchange.reports.read().by_delivery, namespace) {
             let name = delivery.name_from(&key.namespace);
