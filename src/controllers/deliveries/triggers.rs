@@ -4,7 +4,11 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::{hub::Hub, member::MemberHalf, rollout::RolloutHalf};
+use super::{
+    hub::Hub,
+    member::{MemberHalf, scan_in_reach_of},
+    rollout::RolloutHalf,
+};
 use crate::{
     api::{
         Key, Object,
@@ -82,6 +86,10 @@ impl Triggers {
         }
         // The reports must be restored before the rollout half can read them.
         self.member.track(key);
+        // The installation that had it may have ended between a write to a member and its report.
+        if change.old.as_ref().is_some_and(|old| !self.hub.context.settings.watch_scope.covers(&old.metadata)) {
+            scan_in_reach_of(&self.member, &key.namespace);
+        }
         if change.affects(|it| it.metadata.annotation(VERSION)) {
             self.rollout.version_changed(key);
         }

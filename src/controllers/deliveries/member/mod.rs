@@ -26,7 +26,10 @@ mod unknown_fields;
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
-pub use self::{scan::start_inventory_scans, state::MemberHalf};
+pub use self::{
+    scan::{scan_in_reach_of, start_inventory_scans},
+    state::MemberHalf,
+};
 use super::exchange::MemberTask;
 use crate::runtime::{Backoff, Outcome, Runner};
 

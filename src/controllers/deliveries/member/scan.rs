@@ -16,7 +16,12 @@ use crate::{
 pub fn start_inventory_scans(half: &MemberHalf) {
     let revisions = half.hub.revisions.all();
     let namespaces: BTreeSet<_> = revisions.iter().map(|secret| &secret.metadata.namespace).collect();
-    for member in namespaces.into_iter().flat_map(|namespace| half.hub.members_in_reach_of(namespace)) {
+    namespaces.into_iter().for_each(|namespace| scan_in_reach_of(half, namespace));
+}
+
+/// Scans the Members that a Delivery in this namespace may select.
+pub fn scan_in_reach_of(half: &MemberHalf, namespace: &str) {
+    for member in half.hub.members_in_reach_of(namespace) {
         half.exchange.reports.write().unscanned.insert(member.key(), Scan::Pending);
         half.exchange.queues.member.add(MemberTask::ScanInventories(member.key()));
     }
