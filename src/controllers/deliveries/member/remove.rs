@@ -215,6 +215,7 @@ async fn confirm_with_hub(scope: &Scope<'_>) -> Result<(), Stop> {
         live.uid == desired.metadata.uid
             && live.generation == desired.metadata.generation
             && Annotations::of(&live) == desired.annotations
+            && hub.context.settings.watch_scope.covers(&live)
     });
     let live_member = live_member.ok().flatten().and_then(|live| Member::of(Arc::new(live)).ok());
     let is_same_member = live_member.is_some_and(|live| {
