@@ -29,6 +29,7 @@ mod rollout;
 mod scale;
 mod secrets;
 mod sources;
+mod splits;
 mod teams;
 mod unattended;
 mod unknown_fields;
