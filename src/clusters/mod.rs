@@ -4,7 +4,7 @@ mod connection;
 pub mod kubeconfig;
 mod login;
 mod member;
-mod plugin;
+pub mod plugin;
 mod pool;
 mod probe;
 mod reference;

@@ -19,7 +19,7 @@ use crate::rules::access::{
 const OUTPUT_LIMIT_KIB: usize = 256;
 const LOGGED_LIMIT: usize = 4 << 10;
 
-pub(super) struct Token {
+pub struct Token {
     pub header: HeaderValue,
     pub expires: Option<Timestamp>,
 }
@@ -74,7 +74,7 @@ async fn read_up_to(pipe: &mut Option<impl AsyncRead + Unpin>, limit: usize, int
     pipe.take(limit as u64).read_to_end(into).await.map(drop)
 }
 
-fn read_token(output: &[u8], now: Timestamp) -> Result<Token, String> {
+pub fn read_token(output: &[u8], now: Timestamp) -> Result<Token, String> {
     let credential: Value = serde_json::from_slice(output).unwrap_or_default();
     let status = &credential["status"];
     let Some(token) = status["token"].as_str() else {

@@ -2,6 +2,7 @@
 
 use ring::digest::{SHA1_FOR_LEGACY_USE_ONLY, digest};
 
+use crate::rules::helm::{chart::Chart, repeatable};
 use crate::rules::remote::{
     archive::{unpack, unpack_chart},
     git::{Id, checkout},
@@ -32,6 +33,7 @@ fn check_layout(tree: &Tree) -> bool {
         Err(_) => return false,
         Ok(Layout::Manifests(files)) => files.into_keys().collect(),
         Ok(Layout::Chart(chart)) => {
+            check_chart(&chart);
             unpack_chart(&chart, &mut { MAX_UNPACKED }).unwrap_or_default().into_keys().collect()
         }
         Ok(Layout::Kustomization(build)) => {
@@ -43,4 +45,12 @@ fn check_layout(tree: &Tree) -> bool {
     };
     assert!(paths.iter().all(|path| normalize("", path).as_ref() == Some(path)), "every path stays in the tree");
     true
+}
+
+fn check_chart(archive: &[u8]) {
+    let Ok(chart) = Chart::read(archive.into()) else { return };
+    if let Ok(Some(rewritten)) = repeatable::chart(archive) {
+        let rewritten = Chart::read(rewritten).expect("a chart is still one with its random values fixed");
+        assert_eq!(rewritten.crd_files().len(), chart.crd_files().len());
+    }
 }

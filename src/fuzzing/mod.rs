@@ -2,11 +2,16 @@
 //!
 //! `make fuzz` runs them, and `make test` replays `fuzz/seeds`. No other build has this module.
 
+mod access;
 mod archive;
 mod choices;
+mod delivery;
 mod expression;
+mod helm;
 mod kubeconfig;
 mod payload;
+mod readers;
+mod remote;
 mod review;
 
 use std::sync::LazyLock;
@@ -24,13 +29,17 @@ static RUNTIME: LazyLock<Runtime> =
 pub type Target = fn(&[u8]) -> bool;
 
 /// The targets, each named as its folder of seeds.
-pub const TARGETS: [(&str, Target); 6] = [
+pub const TARGETS: [(&str, Target); 10] = [
     ("review", review::check),
     ("payload", payload::check),
     ("expression", expression::check),
     ("kubeconfig", kubeconfig::check),
     ("archive", archive::check_tar),
     ("pack", archive::check_pack),
+    ("remote", remote::check),
+    ("access", access::check),
+    ("helm", helm::check),
+    ("delivery", delivery::check),
 ];
 
 #[cfg(test)]

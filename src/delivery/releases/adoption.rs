@@ -42,18 +42,10 @@ impl HelmRelease {
 
     /// What Helm last applied, as YAML. `None` if that cannot be decoded.
     pub async fn manifest(&self, member: &Client) -> Result<Option<String>, ApiError> {
-        #[derive(Deserialize)]
-        struct Stored {
-            manifest: String,
-        }
         let deployed = self.0.iter().rfind(|version| version.label("status") == Some("deployed"));
         let Some(key) = deployed.or(self.0.last()).map(|it| Key::new(&it.namespace, &it.name)) else { return Ok(None) };
         let Some(secret) = member.get::<Secret>(&Secret::kind(), &key).await? else { return Ok(None) };
-        let decode = move || {
-            let packed = BASE64_STANDARD.decode(secret.get("release").ok()??).ok()?;
-            Some(serde_json::from_slice::<Stored>(&unpack(&packed, RELEASE_LIMIT).ok()?).ok()?.manifest)
-        };
-        Ok(BLOCKING.run(decode).await)
+        Ok(BLOCKING.run(move || manifest_in(&secret)).await)
     }
 
     /// The oldest goes first, so that an interruption never leaves Helm with an old version as its newest.
@@ -63,4 +55,14 @@ impl HelmRelease {
         }
         Ok(())
     }
+}
+
+/// The manifest in the Secret of one version of a release. It can block.
+pub fn manifest_in(secret: &Secret) -> Option<String> {
+    #[derive(Deserialize)]
+    struct Stored {
+        manifest: String,
+    }
+    let packed = BASE64_STANDARD.decode(secret.get("release").ok()??).ok()?;
+    Some(serde_json::from_slice::<Stored>(&unpack(&packed, RELEASE_LIMIT).ok()?).ok()?.manifest)
 }

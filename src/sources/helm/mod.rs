@@ -5,7 +5,7 @@
 
 mod capabilities;
 mod compiled;
-mod output;
+pub mod output;
 mod run;
 mod sharing;
 mod stand_in;
