@@ -1,7 +1,7 @@
 //! A tour of hubtender on real API servers, which checks all that it shows. Run it with `make demo`.
 //!
-//! With `--playground` the clusters and the service stay up afterwards. To add a chapter, write a module and list it
-//! in [`CHAPTERS`].
+//! With `--playground` a fleet of [`stores`] joins afterwards, and everything stays up. To add a chapter, write a module
+//! and list it in [`CHAPTERS`].
 
 mod addon_labels;
 mod charts;
@@ -12,6 +12,7 @@ mod nested_readiness;
 mod resource_sets;
 mod stage;
 mod status;
+mod stores;
 
 use anyhow::{Result, bail};
 use stage::Stage;
@@ -49,6 +50,8 @@ fn main() -> Result<()> {
     }
     println!("\nEverything above was checked.");
     if playground {
+        println!("\n== A fleet to look after");
+        let _stores = stores::open(&stage)?;
         stage.print_access()?;
         println!("\nPress Ctrl-C to stop and remove it all.");
         loop {
