@@ -60,7 +60,7 @@ docs:
 demo: demo-binaries
 	$(TARGET)/debug/examples/demo
 
-# The same tour, and then a fleet that needs attention. Everything stays up until Ctrl-C.
+# The same tour, and then a fleet that needs attention, in a browser. Everything stays up until Ctrl-C.
 playground: demo-binaries
 	$(TARGET)/debug/examples/demo --playground
 

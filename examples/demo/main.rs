@@ -13,6 +13,7 @@ mod resource_sets;
 mod stage;
 mod status;
 mod stores;
+mod ui;
 
 use anyhow::{Result, bail};
 use stage::Stage;
@@ -53,10 +54,7 @@ fn main() -> Result<()> {
         println!("\n== A fleet to look after");
         let _stores = stores::open(&stage)?;
         stage.print_access()?;
-        println!("\nPress Ctrl-C to stop and remove it all.");
-        loop {
-            std::thread::park();
-        }
+        ui::serve(&stage)?;
     }
     Ok(())
 }
