@@ -24,6 +24,7 @@ mod server;
 mod sources;
 mod tls;
 mod view;
+mod web;
 
 pub use cli::main;
 

@@ -8,15 +8,16 @@ use serde_json::Value;
 use super::{
     exit::{Exit, Failure, Outcome},
     flags::OutputArgs,
-    hub::HubArgs,
+    hub::{Hub, HubArgs},
     installation::InstallationArgs,
     output, run,
 };
 use crate::{
     api::Kind,
     view::{
+        advice::Advice,
         doctor::{DeployedFlags, DoctorContext, diagnose},
-        finding::Level,
+        finding::{Finding, Level},
     },
 };
 
@@ -44,7 +45,18 @@ pub struct Args {
 
 pub async fn run(args: Args) -> Outcome {
     let hub = args.hub.connect().await?;
-    let installation = args.installation.installation(&hub);
+    let report = examine(&hub, &args.installation, args.service_user, args.hub.advice()).await?;
+    args.output.print(&report, |is_wide| output::finding_lines(&report, is_wide))?;
+    Ok(Exit::found_if(report.level == Level::Problem))
+}
+
+pub async fn examine(
+    hub: &Hub,
+    flags: &InstallationArgs,
+    service_user: Option<String>,
+    advice: Advice,
+) -> Result<Finding, Failure> {
+    let installation = flags.installation(hub);
     // The Deployment has the same namespace and name as the Lease.
     let deployment = match hub.client.get::<Value>(&Kind::of::<Deployment>(), &installation.lease()).await {
         Err(error) if error.code() != Some(403) => {
@@ -56,7 +68,7 @@ pub async fn run(args: Args) -> Outcome {
     let deployed = pod.and_then(deployed_flags);
     let account = pod.map(|pod| pod["serviceAccountName"].as_str().unwrap_or("default"));
     let account = account.map(|name| format!("system:serviceaccount:{}:{name}", installation.namespace));
-    let serves = deployed.as_ref().map_or(&args.installation, |deployed| &deployed.installation);
+    let serves = deployed.as_ref().map_or(flags, |deployed| &deployed.installation);
     let context = DoctorContext {
         hub: &hub.client,
         installation,
@@ -64,13 +76,11 @@ pub async fn run(args: Args) -> Outcome {
         sets: serves.sets(),
         deployed: deployed
             .map(|it| DeployedFlags { has_cert_dir: it.cert_dir.is_some(), leader_elect: it.leader_elect }),
-        service_user: args.service_user.or(account),
-        advice: args.hub.advice(),
+        service_user: service_user.or(account),
+        advice,
         now: Timestamp::now(),
     };
-    let report = diagnose(&context).await?;
-    args.output.print(&report, |is_wide| output::finding_lines(&report, is_wide))?;
-    Ok(Exit::found_if(report.level == Level::Problem))
+    Ok(diagnose(&context).await?)
 }
 
 /// Reads a pod's arguments as `run` does, leaving out those that this version does not know.

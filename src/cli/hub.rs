@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use kube::config::{Config, KubeConfigOptions, Kubeconfig, KubeconfigError};
+use kube::config::{Config, KubeConfigOptions, Kubeconfig, KubeconfigError, NamedContext};
 
 use crate::{
     runtime::{Client, ClusterType, transport::TransportError},
@@ -45,6 +45,10 @@ pub struct Hub {
     pub pod_namespace: Option<String>,
     /// The namespace of the kubeconfig's context, or of the pod.
     pub default_namespace: String,
+    /// The API server's host and port.
+    pub server: String,
+    /// What the kubeconfig calls the context and its user.
+    pub context: Option<NamedContext>,
 }
 
 impl HubArgs {
@@ -62,24 +66,38 @@ impl HubArgs {
         Advice { program: program(), hub_flags: kubeconfig.chain(context).collect() }
     }
 
-    pub async fn connect(&self) -> Result<Hub, HubError> {
-        // As for kubectl, $KUBECONFIG wins over the pod's account: a CI job's pod is seldom on the hub.
-        let is_named = self.kubeconfig.is_some()
+    /// As for kubectl, $KUBECONFIG wins over the pod's account: a CI job's pod is seldom on the hub.
+    pub fn names_a_kubeconfig(&self) -> bool {
+        self.kubeconfig.is_some()
             || self.context.is_some()
-            || std::env::var_os("KUBECONFIG").is_some_and(|paths| !paths.is_empty());
-        if let (false, Ok(config)) = (is_named, Config::incluster()) {
+            || std::env::var_os("KUBECONFIG").is_some_and(|paths| !paths.is_empty())
+    }
+
+    pub async fn connect(&self) -> Result<Hub, HubError> {
+        if let (false, Ok(config)) = (self.names_a_kubeconfig(), Config::incluster()) {
             return Hub::new(Some(config.default_namespace.clone()), config);
         }
         let file = self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from)?;
         let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
-        Hub::new(None, Config::from_custom_kubeconfig(file, &options).await?)
+        let name = self.context.as_ref().or(file.current_context.as_ref());
+        let context = file.contexts.iter().find(|context| Some(&context.name) == name).cloned();
+        Ok(Hub { context, ..Hub::new(None, Config::from_custom_kubeconfig(file, &options).await?)? })
     }
 }
 
 impl Hub {
     fn new(pod_namespace: Option<String>, config: Config) -> Result<Self, HubError> {
         let default_namespace = config.default_namespace.clone();
-        Ok(Self { client: Client::new(config, ClusterType::Hub)?, pod_namespace, default_namespace })
+        let authority = config.cluster_url.authority().map_or("", |authority| authority.as_str());
+        // What comes before an @ is a credential.
+        let server = authority.rsplit('@').next().unwrap_or_default().into();
+        Ok(Self {
+            client: Client::new(config, ClusterType::Hub)?,
+            pod_namespace,
+            default_namespace,
+            server,
+            context: None,
+        })
     }
 }
 

@@ -45,6 +45,10 @@ pub struct InstallationArgs {
 }
 
 impl InstallationArgs {
+    pub fn named(name: Option<String>, namespace: Option<String>) -> Self {
+        Self { name, namespace, ..Self::default() }
+    }
+
     pub fn installation(&self, hub: &Hub) -> Installation {
         let namespace = self.namespace.as_ref().or(hub.pod_namespace.as_ref());
         Installation { name: self.name(), namespace: namespace.map_or(DEFAULT_NAMESPACE, String::as_str).into() }

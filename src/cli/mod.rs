@@ -25,6 +25,7 @@ mod run;
 mod sources;
 mod status;
 mod target;
+mod ui;
 mod uninstall;
 mod why;
 
@@ -51,6 +52,8 @@ enum Command {
     Why(why::Args),
     /// Check an installation: CRDs, permissions, webhook, certificate, leader and Cluster API
     Doctor(doctor::Args),
+    /// Open the fleet in a browser
+    Ui(ui::Args),
     /// Serve the webhooks and run the controllers
     #[command(after_help = "\
 Examples:
@@ -98,6 +101,7 @@ pub fn main_with(decisions: impl IntoIterator<Item = (&'static str, Box<dyn Deci
         Command::Status(args) => block_on(status::run(args)),
         Command::Why(args) => block_on(why::run(args)),
         Command::Doctor(args) => block_on(doctor::run(args)),
+        Command::Ui(args) => block_on(ui::run(args)),
         Command::Run(args) => block_on(run::run(*args, implementations)),
         Command::Uninstall(args) => block_on(uninstall::run(*args)),
         Command::Check(args) => block_on(check::run(args)),

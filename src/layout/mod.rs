@@ -13,8 +13,9 @@ use std::{
 use imports::{Imports, ModulePath};
 
 /// The folders of `src`. Each may import only from those after it.
-const LAYERS: [&str; 15] = [
+const LAYERS: [&str; 16] = [
     "cli",
+    "web",
     "server",
     "view",
     "admission",

@@ -84,6 +84,13 @@ impl Held {
         format!("{} in {members} ({names}), because {}", counted(self.count, "object"), self.because())
     }
 
+    /// Every object whose name is known, and then a count of the rest.
+    pub fn listed_objects(&self) -> Vec<String> {
+        let rest = self.count.saturating_sub(self.objects.len());
+        let more = (rest > 0).then(|| format!("and {}", counted(rest, "more object")));
+        self.objects.iter().cloned().chain(more).collect()
+    }
+
     pub fn some_objects(&self, limit: usize) -> String {
         first_of(&self.objects, self.count, limit)
     }

@@ -1,12 +1,13 @@
-//! What `status`, `why`, `diff`, `rollout` and `doctor` show, as typed values that can be serialised.
+//! What `status`, `why`, `diff`, `rollout`, `doctor` and the pages show, as typed values.
 //!
-//! A view reads the hub, and `diff` and `why` also read members. None stores anything, prints anything or parses
-//! arguments, so the command line and a web page can both render the same values.
+//! A view reads the hub, and `diff` and `why` also read members. None prints anything or parses arguments, so the
+//! command line and the pages render the same values. The only write is a user's request on a Delivery.
 
 pub mod advice;
 pub mod diff;
 pub mod doctor;
 mod error;
+pub mod events;
 pub mod files;
 pub mod finding;
 pub mod fleet;

@@ -1,6 +1,7 @@
 //! How the commands describe an inventory in a member that no Delivery serves.
 
 use super::{
+    advice::quoted,
     finding::{Finding, Level},
     wording::some_of,
 };
@@ -18,7 +19,8 @@ pub fn finding(holder: &str, UnservedInventory { delivery, secret, namespace, ..
         format!("no Delivery serves the inventory of delivery/{delivery} in {holder}, so nothing repairs its objects");
     Level::Warning.says(problem).next(format!(
         "bring that Delivery to this hub, with its sources and revisions; or, to leave the objects unmanaged, run in \
-         the member: kubectl delete secret {secret} -n {}",
-        namespace.as_deref().unwrap_or(DEFAULT_INVENTORY_NAMESPACE)
+         the member: kubectl delete secret {} -n {}",
+        quoted(secret),
+        quoted(namespace.as_deref().unwrap_or(DEFAULT_INVENTORY_NAMESPACE))
     ))
 }

@@ -40,17 +40,11 @@ fn lines(history: &History, is_wide: bool, now: Timestamp) -> Vec<Line> {
     };
     let mut table = Table::new(["REVISION", "MEMBERS", "OUTCOME", "NOTE", "SINCE", "DECIDED", "VERSION"]);
     for row in &history.revisions {
-        let note = match (row.current, row.in_sources) {
-            (true, true) => "current",
-            (true, false) => "current, by rollback",
-            (false, true) => "in the sources",
-            (false, false) => "",
-        };
         let cells = [
             Some(row.revision.clone()),
             Some(row.members.to_string()),
             row.outcome.map(|outcome| outcome.to_string()),
-            Some(note.into()),
+            Some(row.note().unwrap_or_default().into()),
             Some(time(&row.since)),
             row.decided.as_ref().map(time),
             if is_wide { row.versions.in_full() } else { row.versions.summary() },

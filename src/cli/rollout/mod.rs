@@ -2,12 +2,12 @@
 //!
 //! It writes only the Delivery's annotations. Each write carries the resourceVersion that the decision was based on.
 
-mod annotate;
 mod args;
 mod history;
 mod pause;
 mod prune;
 mod requests;
+mod result;
 mod revisions;
 mod status;
 

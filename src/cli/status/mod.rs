@@ -111,6 +111,8 @@ async fn watch(args: &Args, hub: &Client, queries: &Queries, namespace: Option<&
         if let Some(snapshot) = queries.read_watches(&watches) {
             let now = Timestamp::now();
             let fleet = view(args, &snapshot, now);
+            // The fleet also has fields that are not printed, such as labels.
+            let printed = Some(serde_json::to_string(&fleet)?);
             if is_text && output::can_redraw() {
                 let frame = fit_to_screen(text(args, &fleet, namespace, args.output.output.is_some(), now));
                 if frame != drawn {
@@ -118,12 +120,12 @@ async fn watch(args: &Args, hub: &Client, queries: &Queries, namespace: Option<&
                     output::print(&frame)?;
                     drawn = frame;
                 }
-            } else if shown.as_ref() != Some(&fleet) {
+            } else if shown != printed {
                 if shown.is_some() && args.output.output != Some(Format::Json) {
                     output::print_verbatim("---\n")?;
                 }
                 args.output.print(&fleet, |is_wide| text(args, &fleet, namespace, is_wide, now))?;
-                shown = Some(fleet);
+                shown = printed;
             }
         }
         let _ = tokio::time::timeout(REDRAW, changed.notified()).await;

@@ -10,7 +10,7 @@ use crate::{
     cli::output::{Line, Table, Tone},
     view::{
         advice::Advice,
-        fleet::{Fleet, Health, MemberSummary, PayloadKind, RolloutSummary, State},
+        fleet::{Fleet, Health, MemberSummary, PayloadKind, State},
         wording::{counted, first_of, relative},
     },
 };
@@ -155,15 +155,8 @@ impl FleetText<'_> {
         groups
     }
 
-    fn rollouts_worst_first(&self) -> Vec<(PayloadKind, &RolloutSummary)> {
-        let of = |kind| self.fleet.rollouts(kind).iter().map(move |rollout| (kind, rollout));
-        let mut rollouts: Vec<_> = PayloadKind::ALL.into_iter().flat_map(of).collect();
-        rollouts.sort_by_key(|(_, rollout)| rollout.health.state);
-        rollouts
-    }
-
     fn rollouts(&self) -> Vec<Line> {
-        let rows = self.rollouts_worst_first().into_iter().map(|(kind, rollout)| {
+        let rows = self.fleet.rollouts_worst_first().into_iter().map(|(kind, rollout)| {
             vec![
                 kind.target(&self.name(&rollout.namespace, &rollout.name)).into(),
                 state_cell(rollout.health.state),
@@ -217,7 +210,7 @@ impl FleetText<'_> {
     /// Suggests `why` for whatever is worst. In a tie it picks a set or Delivery, since that covers many members.
     fn next_step(&self) -> Vec<Line> {
         let why = |target: String| format!("why {target}");
-        let rollouts = self.rollouts_worst_first().into_iter().map(|(kind, it)| {
+        let rollouts = self.fleet.rollouts_worst_first().into_iter().map(|(kind, it)| {
             let target = kind.target(&it.name);
             // Someone has asked for these deletes. Those with other causes may be a mistake, which `why` explains.
             let is_deleted = !it.held.is_empty() && it.health.has_reason(ReadyReason::Withdrawing);

@@ -48,6 +48,10 @@ pub(super) fn summarise(
         }
         let unknown = || Health::new(State::Waiting, ViewReason::Unknown, "its Members cannot be read");
         let knows_members = snapshot.knows_members_of(object);
+        let mut members_on = BTreeMap::new();
+        for revision in reports.iter().filter_map(|(_, report)| report.revision.clone()) {
+            *members_on.entry(revision).or_default() += 1;
+        }
         let reports = reports.iter().map(|(name, report)| (name.as_str(), *report)).collect();
         let held = Held::waiting(object, knows_members.then_some(reports));
         let blocker = blocker(object, &held).or_else(|| (!knows_members).then(unknown));
@@ -55,8 +59,9 @@ pub(super) fn summarise(
         if let Some(rollback) = rollback(object) {
             rollout.health = rolled_back(rollout.health, &rollback);
             rollout.rolled_back_from = Some(rollback.from);
+            rollout.is_blocked = true;
         }
-        rollouts.push(RolloutSummary { revision: status.revision, stage: status.stage, held, ..rollout });
+        rollouts.push(RolloutSummary { revision: status.revision, stage: status.stage, held, members_on, ..rollout });
     }
     // A tenant cannot read a platform's Delivery, but sees how it fares in the tenant's Members.
     for (key, member) in members {

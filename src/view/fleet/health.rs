@@ -27,6 +27,9 @@ pub enum State {
 }
 
 impl State {
+    pub const ALL: [Self; 7] =
+        [Self::Failed, Self::Unreachable, Self::Attention, Self::Waiting, Self::Progressing, Self::Paused, Self::Ready];
+
     pub fn level(self) -> Level {
         match self {
             Self::Failed | Self::Unreachable => Level::Problem,

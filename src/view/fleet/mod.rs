@@ -3,26 +3,31 @@
 //! [`Fleet::of`] is a pure function of a [`Snapshot`] of the hub, which holds no Secret and nothing read from a member.
 //! Its JSON is `status -o json`, a released format.
 
+pub mod attention;
 pub mod cleanups;
 pub mod deliveries;
+mod filter;
 mod health;
 #[cfg(test)]
 pub mod samples;
 pub mod sets;
 mod snapshot;
+mod subject;
 mod summaries;
 mod versions;
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::{clusters::Member, rules::selector::Selector, runtime::election};
+use crate::{api::Object, clusters::Member, rules::selector::Selector, runtime::election};
 
 pub use self::{
+    filter::MemberFilter,
     health::{Health, State, UNREPORTED, ViewReason},
     snapshot::{Queries, Resource, Snapshot},
+    subject::Subject,
     summaries::{MemberSummary, PayloadKind, RolloutSummary, SyncSummary},
     versions::Running,
 };
@@ -44,22 +49,17 @@ pub struct Fleet {
 impl Fleet {
     /// The selector narrows `members`. A set's or Delivery's summary still covers all of its members.
     pub fn of(snapshot: &Snapshot, selector: &Selector, now: Timestamp) -> Self {
-        let mut warnings = Vec::from_iter(leader_warning(snapshot, now));
+        let mut warnings = Vec::from_iter(leader_warning(snapshot.all(Resource::Leases), now));
         warnings.extend(snapshot.errors.values().cloned());
         let mut summaries = BTreeMap::new();
-        let mut is_selected = BTreeMap::new();
         for cluster in snapshot.all(Resource::Clusters) {
             summaries.insert(cluster.key(), MemberSummary::of_cluster(cluster));
-            is_selected.insert(cluster.key(), selector.matches(&cluster.metadata.labels));
         }
         let mut members = BTreeMap::new();
         for object in snapshot.members() {
             match Member::of(object.clone()) {
                 Ok(member) => {
-                    let labels = member.labels();
                     summaries.insert(object.key(), MemberSummary::of_member(object, &member));
-                    is_selected
-                        .insert(object.key(), selector.matches(labels.as_ref().unwrap_or(&object.metadata.labels)));
                     members.insert(object.key(), member);
                 }
                 Err(error) => warnings.push(format!("Member {error}")),
@@ -67,7 +67,7 @@ impl Fleet {
         }
         let mut sets = sets::summarise(snapshot, &members, &mut summaries);
         let mut deliveries = deliveries::summarise(snapshot, &members, &mut summaries);
-        let mut members: Vec<_> = summaries.into_iter().filter(|(key, _)| is_selected[key]).map(|(_, it)| it).collect();
+        let mut members: Vec<_> = summaries.into_values().filter(|it| selector.matches(&it.labels)).collect();
         let mut syncs: Vec<_> = snapshot.all(Resource::Syncs).iter().map(|sync| SyncSummary::of(sync)).collect();
         members.iter_mut().for_each(MemberSummary::aggregate);
         members.sort_by_key(|member| member.health.state);
@@ -82,6 +82,14 @@ impl Fleet {
         Self { versions: Some(versions::running(snapshot, &self.members)), ..self }
     }
 
+    /// Its sets and Deliveries together.
+    pub fn rollouts_worst_first(&self) -> Vec<(PayloadKind, &RolloutSummary)> {
+        let of = |kind| self.rollouts(kind).iter().map(move |rollout| (kind, rollout));
+        let mut rollouts: Vec<_> = PayloadKind::ALL.into_iter().flat_map(of).collect();
+        rollouts.sort_by_key(|(_, rollout)| rollout.health.state);
+        rollouts
+    }
+
     pub fn rollouts(&self, kind: PayloadKind) -> &[RolloutSummary] {
         match kind {
             PayloadKind::Set => &self.sets,
@@ -91,8 +99,7 @@ impl Fleet {
 }
 
 /// Warns if Leases were found and none has a leader. With no Lease to read, nothing is known about the leader.
-fn leader_warning(snapshot: &Snapshot, now: Timestamp) -> Option<String> {
-    let leases = snapshot.all(Resource::Leases);
+pub fn leader_warning(leases: &[Arc<Object>], now: Timestamp) -> Option<String> {
     (!leases.is_empty() && leases.iter().all(|lease| election::apparent_leader(lease, now).is_none()))
         .then(|| "no hubtender replica is leading, so what it last reported may be old; run doctor".into())
 }

@@ -43,6 +43,7 @@ impl Resource {
 }
 
 /// The list request for each [`Resource`] that the hub serves.
+#[derive(PartialEq)]
 pub struct Queries {
     specs: Vec<(Resource, WatchSpec)>,
     import_kind: Option<Kind>,
@@ -92,6 +93,13 @@ impl Queries {
         Ok(Self { specs, import_kind })
     }
 
+    /// Looks for the Lease of the installation with this name.
+    pub fn of_installation(mut self, name: &str) -> Self {
+        let leases = self.specs.iter_mut().filter(|(resource, _)| *resource == Resource::Leases);
+        leases.for_each(|(_, spec)| spec.name = Some(name.into()));
+        self
+    }
+
     /// A list that the user may not make is recorded in the snapshot. Any other failure is an error.
     pub async fn list(&self, hub: &Client) -> Result<Snapshot, Error> {
         let mut snapshot = Snapshot { import_kind: self.import_kind.clone(), ..Snapshot::default() };
@@ -130,6 +138,24 @@ impl Queries {
 impl Snapshot {
     pub fn insert(&mut self, resource: Resource, kind: &Kind, objects: Vec<Arc<Object>>) {
         self.lists.insert(resource, (kind.clone(), objects));
+    }
+
+    /// What the queries of one namespace would have read.
+    pub fn within(&self, namespace: &str) -> Self {
+        let mut part =
+            Self { lists: self.lists.clone(), errors: self.errors.clone(), import_kind: self.import_kind.clone() };
+        for resource in
+            [Resource::Members, Resource::Clusters, Resource::Sets, Resource::Bindings, Resource::Deliveries]
+        {
+            part.lists.entry(resource).and_modify(|(_, all)| all.retain(|it| it.metadata.namespace == namespace));
+        }
+        if let Some(members) = self.lists.get(&Resource::Members)
+            && self.is_known(Resource::AllMembers)
+            && part.all(Resource::Deliveries).iter().any(|it| crosses_namespaces(it))
+        {
+            part.lists.entry(Resource::AllMembers).or_insert_with(|| members.clone());
+        }
+        part
     }
 
     fn record_error(&mut self, resource: Resource, kind: &Kind, error: &ApiError) {

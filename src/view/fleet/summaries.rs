@@ -55,12 +55,15 @@ pub struct MemberSummary {
     /// Whether the member is reachable, unreachable or paused.
     #[serde(skip)]
     pub connection: Health,
+    /// The labels that selectors see.
+    #[serde(skip)]
+    pub labels: BTreeMap<String, String>,
 }
 
 impl MemberSummary {
     pub(super) fn of_cluster(object: &Object) -> Self {
         let Key { namespace, name } = object.key();
-        Self { namespace, name, ..Self::default() }
+        Self { namespace, name, labels: object.metadata.labels.clone(), ..Self::default() }
     }
 
     pub(super) fn of_member(object: &Object, member: &Member) -> Self {
@@ -70,7 +73,16 @@ impl MemberSummary {
         }
         let Key { namespace, name } = object.key();
         let unserved = member.status.unserved_inventories.clone();
-        Self { namespace, name, version: member.status.version.clone(), unserved, connection, ..Self::default() }
+        let labels = member.labels().unwrap_or_else(|| object.metadata.labels.clone());
+        Self {
+            namespace,
+            name,
+            version: member.status.version.clone(),
+            unserved,
+            connection,
+            labels,
+            ..Self::default()
+        }
     }
 
     pub fn key(&self) -> Key {
@@ -86,6 +98,11 @@ impl MemberSummary {
             PayloadKind::Set => &self.sets,
             PayloadKind::Delivery => &self.deliveries,
         }
+    }
+
+    /// Its health in one set or Delivery, if that selects it.
+    pub fn health_in(&self, kind: PayloadKind, payload: &Key) -> Option<&Health> {
+        self.payloads_of(kind).get(&payload.name_from(&self.namespace))
     }
 
     /// The kind, name and health of each of its sets and Deliveries.
@@ -131,9 +148,19 @@ pub struct RolloutSummary {
     /// The deletes that wait for approval.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub held: Vec<Held>,
+    /// Whether `health` is about the whole rollout, and not that of its worst member.
+    #[serde(skip)]
+    pub is_blocked: bool,
+    /// How many members report each revision.
+    #[serde(skip)]
+    pub members_on: BTreeMap<String, usize>,
 }
 
 impl RolloutSummary {
+    pub fn key(&self) -> Key {
+        Key::new(&self.namespace, &self.name)
+    }
+
     /// `blocker` is what holds up the whole rollout, such as a pause. Without one, the health is the worst member's.
     pub(super) fn of(object: &Object, blocker: Option<Health>, members: &[(String, Health)]) -> Self {
         let of_worst = |(name, worst): &(String, Health)| {
@@ -151,8 +178,9 @@ impl RolloutSummary {
         let Key { namespace, name } = object.key();
         let ready =
             members.iter().filter(|(_, health)| matches!(health.state, State::Ready | State::Attention)).count();
+        let is_blocked = blocker.is_some();
         let health = blocker.or_else(worst).unwrap_or_else(no_members);
-        Self { namespace, name, health, members: members.len(), ready, ..Self::default() }
+        Self { namespace, name, health, members: members.len(), ready, is_blocked, ..Self::default() }
     }
 }
 

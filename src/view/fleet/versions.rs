@@ -28,6 +28,17 @@ pub struct Running {
     pub members: Vec<String>,
 }
 
+impl Running {
+    /// The Delivery's.
+    pub fn key(&self) -> Key {
+        Key::new(&self.namespace, &self.name)
+    }
+
+    pub fn member_keys(&self) -> impl Iterator<Item = Key> {
+        self.members.iter().map(|name| Key::named_from(&self.namespace, name))
+    }
+}
+
 /// By Delivery, with the current version first and then the most common. Only the `shown` members count.
 pub fn running(snapshot: &Snapshot, shown: &[MemberSummary]) -> Vec<Running> {
     let shown: BTreeMap<Key, &MemberSummary> = shown.iter().map(|member| (member.key(), member)).collect();
@@ -55,7 +66,7 @@ pub fn running(snapshot: &Snapshot, shown: &[MemberSummary]) -> Vec<Running> {
         }
     }
     let mut all: Vec<_> = groups.into_values().collect();
-    all.sort_by_cached_key(|it| (Key::new(&it.namespace, &it.name), !it.current, usize::MAX - it.members.len()));
+    all.sort_by_cached_key(|it| (it.key(), !it.current, usize::MAX - it.members.len()));
     all
 }
 

@@ -1,5 +1,7 @@
 //! One Delivery on a hub, which the rollout commands read again and again.
 
+use serde_json::json;
+
 use crate::{
     api::{
         Key, Kind, Object,
@@ -40,6 +42,30 @@ impl DeliveryHandle {
         let kind = lookup::required(&self.hub, &MEMBER).await?;
         let member = self.hub.get::<Object>(&kind, &Key::named_from(&self.key.namespace, member)).await?;
         Ok(member.and_then(|member| self.report_in(&member)))
+    }
+
+    /// Returns false if the Delivery has changed since it was read. A `value` of `None` removes the annotation.
+    pub async fn try_annotate(
+        &self,
+        delivery: &Object,
+        annotation: &str,
+        value: Option<&str>,
+        is_dry_run: bool,
+    ) -> Result<bool, Error> {
+        if delivery.metadata.annotation(annotation) == value {
+            return Ok(true);
+        }
+        let hub = if is_dry_run { self.hub.dry_run() } else { self.hub.clone() };
+        match hub.patch(&self.kind, &delivery.metadata, json!({"metadata": {"annotations": {annotation: value}}})).await
+        {
+            Ok(_) => Ok(true),
+            Err(error) if error.is_conflict() => Ok(false),
+            Err(error) => Err(self.refusal(&format!("cannot annotate it: {error}"))),
+        }
+    }
+
+    pub fn refusal(&self, cause: &str) -> Error {
+        Error::Unusable(format!("Delivery {}: {cause}", self.key))
     }
 
     fn report_in(&self, member: &Object) -> Option<MemberDelivery> {

@@ -35,12 +35,30 @@ pub struct StoredRevision {
     pub versions: Versions,
 }
 
+impl StoredRevision {
+    /// What it is to the Delivery now, if anything.
+    pub fn note(&self) -> Option<&'static str> {
+        match (self.current, self.in_sources) {
+            (true, true) => Some("current"),
+            (true, false) => Some("current, by rollback"),
+            (false, true) => Some("in the sources"),
+            (false, false) => None,
+        }
+    }
+}
+
 impl History {
     pub async fn read(handle: &DeliveryHandle) -> Result<Self, Error> {
         let status: DeliveryStatus = handle.read().await?.status()?;
         let reports = handle.reports().await?;
+        let having = |revision: &str| reports.iter().filter(|(_, it)| it.revision.as_deref() == Some(revision)).count();
+        Ok(Self::of(&status, having))
+    }
+
+    /// `having` counts the members that have a revision.
+    pub fn of(status: &DeliveryStatus, having: impl Fn(&str) -> usize) -> Self {
         let stored = |HistoryEntry { revision, since, outcome, decided, versions, .. }| StoredRevision {
-            members: reports.iter().filter(|(_, report)| report.revision.as_ref() == Some(&revision)).count(),
+            members: having(&revision),
             current: status.revision.as_ref() == Some(&revision),
             in_sources: status.source_revision.as_ref() == Some(&revision),
             revision,
@@ -49,6 +67,6 @@ impl History {
             decided,
             versions,
         };
-        Ok(Self { revisions: status.history.iter().cloned().map(stored).collect() })
+        Self { revisions: status.history.iter().cloned().map(stored).collect() }
     }
 }

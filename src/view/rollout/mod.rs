@@ -3,13 +3,16 @@
 mod handle;
 mod history;
 mod holds;
+mod pipeline;
+pub mod requests;
 mod revisions;
 mod status;
 
 pub use self::{
     handle::DeliveryHandle,
-    history::History,
+    history::{History, StoredRevision},
     holds::Holds,
-    revisions::{Named, PartAction, RevisionDiff, ShownRevision},
+    pipeline::{Pipeline, Step},
+    revisions::{Named, PartAction, PartChange, RevisionDiff, ShownRevision},
     status::{Phase, RolloutStatus, Stage, is_behind},
 };

@@ -98,14 +98,10 @@ impl RevisionDiff {
         let (to, after) = read(handle, &status, to).await?;
         let earlier = status.history.iter().skip_while(|it| it.revision != to.revision).nth(1);
         let from = from.or(earlier.map(|entry| entry.revision.as_str()));
-        let from = from.ok_or_else(|| refusal(handle, "it has no earlier revision"))?;
+        let from = from.ok_or_else(|| handle.refusal("it has no earlier revision"))?;
         let (from, before) = read(handle, &status, Some(from)).await?;
         Ok(Self { from, to, changes: changes(&before, &after) })
     }
-}
-
-fn refusal(handle: &DeliveryHandle, cause: &str) -> Error {
-    Error::Unusable(format!("Delivery {}: {cause}", handle.key))
 }
 
 async fn read(
@@ -113,7 +109,7 @@ async fn read(
     status: &DeliveryStatus,
     revision: Option<&str>,
 ) -> Result<(Named, Vec<Part>), Error> {
-    let name = revision.or(status.revision.as_deref()).ok_or_else(|| refusal(handle, "it has no revision yet"))?;
+    let name = revision.or(status.revision.as_deref()).ok_or_else(|| handle.refusal("it has no revision yet"))?;
     // The name goes into the path of a request.
     let is_name = name.bytes().all(|byte| byte.is_ascii_hexdigit());
     let parts =
@@ -122,9 +118,9 @@ async fn read(
         let stored: Vec<_> = status.history.iter().map(|entry| &entry.revision).collect();
         match error {
             ReadError::Missing if !stored.is_empty() => {
-                refusal(handle, &format!("it has no revision {name}; name one of {}", some_of(&stored, CHOICES_SHOWN)))
+                handle.refusal(&format!("it has no revision {name}; name one of {}", some_of(&stored, CHOICES_SHOWN)))
             }
-            error => refusal(handle, &format!("revision {name}: {error}")),
+            error => handle.refusal(&format!("revision {name}: {error}")),
         }
     })?;
     let versions = status.entry(name).map(|entry| entry.versions.clone()).unwrap_or_default();

@@ -116,7 +116,7 @@ impl RolloutStatus {
 }
 
 /// Without `spec.rollout`, all members are in one stage.
-fn stages(status: &DeliveryStatus, reason: &str) -> Vec<Stage> {
+pub(super) fn stages(status: &DeliveryStatus, reason: &str) -> Vec<Stage> {
     let whole = status.members.iter().filter(|_| status.stages.is_empty()).map(|counts| StageStatus {
         name: "all".into(),
         members: counts.matched,

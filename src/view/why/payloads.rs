@@ -42,7 +42,7 @@ pub fn broken_source(context: &WhyContext, source: &SourceRef, error: &dyn std::
 pub fn member_health(context: &WhyContext, payload: PayloadKind) -> impl Iterator<Item = (&MemberSummary, &Health)> {
     let key = context.object.key();
     let members = context.fleet.members.iter();
-    members.filter_map(move |it| Some((it, it.payloads_of(payload).get(&key.name_from(&it.namespace))?)))
+    members.filter_map(move |it| Some((it, it.health_in(payload, &key)?)))
 }
 
 /// One finding for the members that are ready, and one for each reason of the rest. `step` may give the next step.

@@ -1,16 +1,11 @@
 //! `hubtender rollout approve --prune`: lists the deletes that members hold, and approves exactly those.
 
-mod decide;
-#[cfg(test)]
-mod tests;
-
 use std::time::Duration;
 
 use jiff::Timestamp;
 use tokio::time::Instant;
 
-use self::decide::Decision;
-use super::annotate::{CHANGED, CONFLICT_RETRIES, confirm, refusal, try_annotate};
+use super::result::{confirm, refusal};
 use crate::{
     api::delivery::APPROVE_PRUNE,
     cli::{
@@ -21,8 +16,10 @@ use crate::{
     view::{
         Error,
         held::Held,
-        rollout::{DeliveryHandle, Holds, is_behind},
-        wording::counted,
+        rollout::{
+            DeliveryHandle, Holds, is_behind,
+            requests::{CHANGED, CONFLICT_RETRIES, PruneDecision},
+        },
     },
 };
 
@@ -36,10 +33,10 @@ pub async fn approve(handle: &DeliveryHandle, revision: Option<&str>, is_dry_run
         return confirm(handle, "it has been deleted, and nothing needed approval", Vec::new(), is_dry_run);
     };
     // This is decided once, so a retry never approves what was not held when the list was made.
-    let decision = Decision::of(&holds, revision).map_err(|cause| refusal(handle, &cause))?;
+    let decision = PruneDecision::of(&holds, revision).map_err(|cause| refusal(handle, &cause))?;
     for _ in 0..CONFLICT_RETRIES {
         let value = decision.annotation(&holds).map_err(|cause| refusal(handle, &cause))?;
-        if try_annotate(handle, &holds.delivery, APPROVE_PRUNE, Some(&value), is_dry_run).await? {
+        if handle.try_annotate(&holds.delivery, APPROVE_PRUNE, Some(&value), is_dry_run).await? {
             decision.warnings.iter().for_each(|warning| warn(warning));
             let list = Held::joined(&decision.groups).iter().flat_map(lines).collect();
             return confirm(handle, &decision.message, list, is_dry_run);
@@ -82,8 +79,6 @@ async fn settled(handle: &DeliveryHandle) -> Result<Option<Holds>, Failure> {
 
 fn lines(held: &Held) -> Vec<Line> {
     let heading = Line::from("  ").with(Tone::Bad, "delete ").plain(held.heading(MEMBERS_SHOWN));
-    let rest = held.count.saturating_sub(held.objects.len());
-    let more = (rest > 0).then(|| format!("and {}", counted(rest, "more object")));
-    let objects = held.objects.iter().chain(&more).map(|object| format!("    {object}").into());
+    let objects = held.listed_objects().into_iter().map(|object| format!("    {object}").into());
     [heading].into_iter().chain(objects).collect()
 }

@@ -1,19 +1,22 @@
 //! Decides which held deletes to approve, and what the annotation becomes. No I/O.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::{BTreeSet, HashSet};
 
+use super::request::CHANGED;
 use crate::{
     api::delivery::{APPROVE_PRUNE, HeldInMembers, HoldCause},
-    cli::rollout::annotate::CHANGED,
     rules::delivery::{Annotations, is_about},
-    view::{held::revision_of, rollout::Holds, wording::counted},
+    view::{held::revision_of, rollout::holds::Holds, wording::counted},
 };
 
 /// Kubernetes allows 256 KiB for all of an object's annotations. The rest is left for others to grow, and for a rollback.
 const ANNOTATIONS_LIMIT: usize = 240 << 10;
 
 #[derive(Debug)]
-pub struct Decision {
+pub struct PruneDecision {
     /// The Delivery's UID and current revision, as they were when this was decided.
     about: (String, String),
     /// The deletes that are approved. If there are none, the approval names the current revision alone.
@@ -22,7 +25,7 @@ pub struct Decision {
     pub warnings: Vec<String>,
 }
 
-impl Decision {
+impl PruneDecision {
     /// `named` is the value of `--revision`.
     pub fn of(holds: &Holds, named: Option<&str>) -> Result<Self, String> {
         let current = holds.status.revision.as_deref().ok_or("it has no revision yet")?;

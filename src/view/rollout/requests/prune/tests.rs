@@ -1,10 +1,9 @@
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{decide::Decision, lines};
+use super::PruneDecision as Decision;
 use crate::{
     api::delivery::APPROVE_PRUNE,
-    cli::output::render,
     view::{held::Held, rollout::Holds},
 };
 
@@ -74,9 +73,9 @@ fn thousands_of_holds_are_listed_once_and_approved_as_far_as_they_fit() {
     assert!(written.len() < 156 << 10);
     assert_eq!(written.split(',').count(), 5973);
     assert!(decision.warnings[0].starts_with("only the first 5973 of 12000 approvals fit"));
-    let listed = render(&Held::joined(&decision.groups).iter().flat_map(lines).collect::<Vec<_>>(), false);
-    assert!(listed.starts_with("  delete 3 objects in 5973 members (m0, m1, m10,"), "{listed}");
-    assert!(listed.ends_with("no longer selected\n    Namespace team\n    and 2 more objects\n"), "{listed}");
+    let [listed] = &Held::joined(&decision.groups)[..] else { panic!("they are listed more than once") };
+    assert!(listed.heading(8).starts_with("3 objects in 5973 members (m0, m1, m10,"), "{listed:?}");
+    assert_eq!(listed.listed_objects(), ["Namespace team", "and 2 more objects"]);
 
     let full = json!({"metadata": {"annotations": {"other": "x".repeat(100 << 10), APPROVE_PRUNE: written}}});
     assert!(value(&holds(&full, Some(&reports)), None).unwrap_err().contains("no room"));
