@@ -3,11 +3,15 @@
 CARGO ?= cargo
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 
-.PHONY: test test-upgrade unit e2e test-capi soak test-kind manifests check-manifests docs demo playground bench fuzz lint demo-binaries
+.PHONY: test test-ui test-upgrade unit e2e test-capi soak test-kind manifests check-manifests docs demo playground bench fuzz lint demo-binaries
 
-# Unit, property and end-to-end tests: all but the upgrade.
+# Unit, property and end-to-end tests: all but the upgrade and those in a browser.
 test:
-	$(CARGO) test --locked --workspace -- --skip upgrade::
+	$(CARGO) test --locked --workspace -- --skip upgrade:: --skip ui::browser::
+
+# The pages of `hubtender ui` in headless Chromium. Needs chromium and chromedriver.
+test-ui:
+	$(CARGO) test --locked --workspace --test e2e -- ui::browser::$(ONLY)
 
 # Builds the last release from git history, lets it serve a fleet, and swaps in today's binary.
 test-upgrade:
@@ -20,7 +24,7 @@ unit:
 # Only the end-to-end tests; `make e2e ONLY=handover` picks some by name.
 e2e:
 	$(CARGO) build --locked --workspace --example spread
-	$(CARGO) test --locked --workspace --test e2e -- --skip upgrade:: $(ONLY)
+	$(CARGO) test --locked --workspace --test e2e -- --skip upgrade:: --skip ui::browser:: $(ONLY)
 
 # The end-to-end tests that depend on Cluster API's version, on v1beta1. `make test` runs them on v1beta2.
 CAPI_TESTS := resource_sets:: nested_readiness:: admission::fixtures:: admission::through_the_hub:: \
@@ -94,9 +98,16 @@ tool:
 	$(CARGO) build --locked --workspace --example tool
 
 # actionlint would use whichever shellcheck and pyflakes the machine has. cargo-deny's advisories need the network.
-lint: tool
+lint: tool lint-web
 	"$$($(TOOL) actionlint)" -shellcheck= -pyflakes= .github/workflows/*.yaml
 	"$$($(TOOL) cargo-deny)" --locked --workspace check licenses bans sources
 	$(CARGO) fmt --all --check
 	$(CARGO) check --locked --workspace
 	$(CARGO) clippy --locked --workspace --all-targets -- -D warnings
+
+# The script and the style sheet of the pages. Needs Node.js.
+.PHONY: lint-web
+lint-web:
+	npx --yes --package typescript@7.1.2 -- tsc --allowJs --checkJs --strict --noUncheckedIndexedAccess --noEmit \
+		--target es2023 --moduleDetection force src/web/assets/app.js
+	npx --yes --package @biomejs/biome@2.6.12 -- biome ci --error-on-warnings

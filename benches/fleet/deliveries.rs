@@ -29,10 +29,10 @@ const LARGEST_SIZE: usize = 10_000;
 const WITH_WORK: usize = 10;
 const ROUNDS: usize = 3;
 
-struct Fleet {
+pub struct Fleet {
     size: usize,
     service: Service,
-    hub: ControlPlane,
+    pub hub: ControlPlane,
     /// For every tenth member, and for the others of even number.
     proxies: [Proxy; 2],
     members: Simulator,
@@ -141,7 +141,7 @@ fn proxy_of(member: usize, proxies: usize) -> Option<usize> {
 
 impl Fleet {
     /// Also returns the cost of the first delivery, to Members that are already connected.
-    fn start(size: usize, proxies_in_use: usize) -> Result<(Self, Cost)> {
+    pub fn start(size: usize, proxies_in_use: usize) -> Result<(Self, Cost)> {
         let hub = hub()?;
         let members = Simulator::start(size, ROUND_TRIP)?;
         let proxy = || Proxy::start(members.address(), Duration::ZERO);
@@ -191,7 +191,7 @@ impl Fleet {
         Ok(())
     }
 
-    fn change(&self, deliveries: usize, edition: &str) -> Result<()> {
+    pub fn change(&self, deliveries: usize, edition: &str) -> Result<()> {
         self.edit(deliveries, edition)?;
         self.wait_delivered(deliveries, edition)
     }

@@ -12,6 +12,7 @@ mod figure;
 mod fixtures;
 mod idle;
 mod measure;
+mod pages;
 mod process;
 mod prunes;
 mod reactions;
@@ -40,6 +41,7 @@ const WORKLOADS: &[Workload] = &[
     ("10000-members", || deliveries::run(10_000)),
     ("prunes", prunes::run),
     ("silent-members", deliveries::run_with_silence),
+    ("pages-5000", pages::run),
     ("chart-1000-simulated", charts::run_simulated),
     ("chart-20-real", charts::run_beside_helm),
     ("add-on-labels", addon_labels::run),

@@ -25,6 +25,7 @@
 //! | `TESTBED_CRDS` | `testbed/crds` | a folder of upstream's CRDs to use instead of the stand-ins |
 //! | `TESTBED_PAYLOADS` | | a folder of real manifests to deliver as well |
 //! | `TESTBED_CHARTS` | | a folder of real charts, as `<name>-<version>.tgz`, to compare with Helm |
+//! | `TESTBED_CHROMIUM` | from `PATH` | the path of Chromium or Chrome; `chromedriver` must be in `PATH` |
 //! | `TESTBED_TIMEOUT` | `90` | seconds before a wait fails |
 //! | `TESTBED_KEEP` | | when set, the scratch folder with every log is kept |
 
@@ -32,6 +33,7 @@ pub mod addons;
 mod api;
 mod audit;
 pub mod binaries;
+mod browser;
 pub mod capi;
 mod charts;
 pub mod cli;
@@ -58,10 +60,12 @@ mod registry;
 mod service;
 mod simulator;
 mod snapshot;
+mod ui;
 mod wait;
 
 pub use api::{Api, ApiError, parse_yaml};
 pub use audit::{Audit, Request};
+pub use browser::Browser;
 pub use charts::chart;
 pub use control_plane::{ControlPlane, User};
 pub use fault_proxy::{Fault, FaultProxy};
@@ -80,4 +84,5 @@ pub use proxy::{Mode, Proxy};
 pub use registry::{CosignKey, Registry, SignatureFormat};
 pub use service::Service;
 pub use simulator::{Simulator, journal};
+pub use ui::{Changes, Ui};
 pub use wait::{eventually, in_parallel, retry, timeout};

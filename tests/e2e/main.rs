@@ -22,5 +22,6 @@ mod released;
 mod resource_sets;
 mod service;
 mod simulator;
+mod ui;
 mod upgrade;
 mod world;

@@ -85,7 +85,7 @@ fn prints_version(program: &Path, args: &[&str], version: &str) -> bool {
     printed.split([' ', '\n', '-', '+']).any(|word| word.strip_prefix('v') == Some(version))
 }
 
-fn on_this_machine(program: &str) -> Option<PathBuf> {
+pub(crate) fn on_this_machine(program: &str) -> Option<PathBuf> {
     let folders = ["KUBEBUILDER_ASSETS", "PATH"].into_iter().filter_map(env::var_os);
     let folders = folders.flat_map(|list| env::split_paths(&list).collect::<Vec<_>>());
     folders.map(|folder| folder.join(program)).find(|path| path.is_file())

@@ -2,15 +2,15 @@
 
 mod check;
 mod conventions;
-mod delivery_helpers;
+pub mod delivery_helpers;
 mod diff;
 mod doctor;
 mod import;
 mod member_add;
 mod member_import;
 mod roles;
-mod rollout;
+pub mod rollout;
 mod status;
-mod status_helpers;
+pub mod status_helpers;
 mod terminating;
 mod why;

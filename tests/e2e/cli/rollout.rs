@@ -45,7 +45,7 @@ pub fn staged() -> Scene {
 }
 
 /// Delivers the ConfigMaps `a`, `b` and `c`, with no stages.
-fn unstaged() -> Scene {
+pub fn unstaged() -> Scene {
     let scene = two_members();
     scene.put_source("app", &markers(&scene, &[("a", "1"), ("b", "1"), ("c", "1")]));
     scene.hub().apply(&delivery(&scene, "app", &json!({}))).unwrap();

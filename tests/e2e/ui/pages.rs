@@ -1,0 +1,126 @@
+//! What the pages hold, and for whom.
+
+use serde_json::json;
+use testbed::{Ui, User, retry};
+
+use super::helpers::{confirmation, revision, submit, ui_of, wait_page};
+use crate::cli::delivery_helpers::{delivery, rolled_out, two_members};
+use crate::cli::rollout::wait_for;
+use crate::world::{HUBTENDER, MEMBERS, Scene, assert_mentions};
+
+#[test]
+fn each_kind_has_a_page_that_says_what_the_commands_say() {
+    let scene = two_members();
+    let ns = &scene.ns;
+    scene.bare_cluster("lost");
+    scene.put_marker("app", "one");
+    scene.hub().create(&scene.set("base", &["app"])).unwrap();
+    let canary = json!({"name": "canary", "selector": {"matchLabels": {"name": "edge-0"}}, "soak": "3h"});
+    scene.put_marker("soaked", "one");
+    scene.hub().apply(&delivery(&scene, "soaked", &json!({"rollout": {"stages": [canary]}}))).unwrap();
+    let ui = ui_of(&scene, &[]);
+    let lost = format!("m/{ns}/lost");
+    let cause = "kubeconfig Secret lost-kubeconfig does not exist";
+    wait_page(&ui, "", &["3 members", "NoKubeconfig", cause, &lost, &format!("<dd>{}</dd>", User::Admin.name())]);
+    let soaking = wait_page(&ui, &format!("delivery/{ns}/soaked"), &["Soaking", "soak 3h", "It can go on", "in 2h"]);
+    assert!(!soaking.contains("act/"), "it has buttons without --allow-actions");
+    wait_page(&ui, &format!("events?of=delivery/{ns}/soaked"), &["Soaking", "soaks until"]);
+    wait_page(&ui, &format!("set/{ns}/base"), &["Unreachable", &lost, "edge-1"]);
+    wait_page(&ui, &lost, &[cause, "name=lost", &format!("set/{ns}/base")]);
+    wait_page(&ui, "doctor", &["CRDs: ", "webhook: the API server reaches it"]);
+    wait_page(&ui, "hub", &["Pending cleanups"]);
+
+    for (page, target) in [(&lost, "member/lost"), (&format!("set/{ns}/base"), "crs/base")] {
+        retry("why agrees", || {
+            let html = ui.get(&format!("why?of={page}"))?.into_body();
+            let told = scene.cli(&["why", target, "-o", "json"]).json();
+            let mut findings = told["causes"].as_array().unwrap().iter().chain([&told]);
+            anyhow::ensure!(findings.all(|it| html.contains(it["message"].as_str().unwrap())), "{told} {html}");
+            Ok(())
+        });
+    }
+    let listed = |query: &str| ui.get(&format!("members?{query}")).unwrap().body().matches("<tr id=").count();
+    let of = format!("of=set/{ns}/base&state=ready");
+    assert_eq!(
+        ["", "q=EDGE", "label=name%3Dlost", "state=unreachable", "namespace=other", &of].map(listed),
+        [3, 2, 1, 1, 0, 2]
+    );
+    for (page, status, says) in [
+        ("members?label=a+in", 400, "selector is not valid"),
+        ("members?state=x", 400, "no state x"),
+        ("m/a/b", 404, "no Member a/b"),
+    ] {
+        let response = ui.get(page).unwrap();
+        assert_eq!(response.status(), status);
+        assert_mentions(response.body(), &[says]);
+    }
+}
+
+#[test]
+fn no_value_of_a_secret_is_on_any_page() {
+    let scene = two_members();
+    let ns = &scene.ns;
+    let put = |value: &str| {
+        scene.hub().apply(&scene.secret("hidden", &scene.marker("from-a-secret", &format!("s3cr3t-{value}")))).unwrap();
+        let inner = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "inner", "namespace": ns}, "stringData": {"key": format!("s3cr3t-{value}")}});
+        scene.put_source("app", &format!("{}---\n{inner}", scene.marker("open", &format!("plain-{value}"))));
+    };
+    put("one");
+    let sources = json!([{"kind": "ConfigMap", "name": "app"}, {"kind": "Secret", "name": "hidden"}]);
+    scene.hub().apply(&delivery(&scene, "app", &json!({"sources": sources}))).unwrap();
+    rolled_out(&scene, "app").exits(0);
+    let first = revision(&scene);
+    put("two");
+    wait_for(&scene, "Delivered");
+    let ui = ui_of(&scene, &["--allow-actions"]);
+    let parts = ["plain-one", "plain-two", "from-a-secret", "Secret ", "*** (after)"];
+    let mut all = wait_page(&ui, &format!("diff/{ns}/app?from={first}"), &parts);
+    for subject in [format!("delivery/{ns}/app"), format!("m/{ns}/edge-0")] {
+        for page in [subject.clone(), format!("why?of={subject}"), format!("events?of={subject}"), String::new()] {
+            all += &wait_page(&ui, &page, &["class=\"panel"]);
+        }
+    }
+    for secret in ["s3cr3t", "czNjcjN0", &scene.world.hub.token(User::Admin), &MEMBERS[0].token(User::Hubtender)] {
+        assert!(!all.contains(secret), "{secret} is shown");
+    }
+}
+
+#[test]
+fn a_user_of_one_namespace_gets_that_namespace_and_cannot_do_more_than_kubectl_would() {
+    let (scene, neighbour) = (Scene::shared(), Scene::shared());
+    let (hub, ns) = (scene.hub(), &scene.ns);
+    scene.bare_cluster("mine");
+    neighbour.bare_cluster("theirs");
+    let (rbac, metadata) = ("rbac.authorization.k8s.io/v1", json!({"name": "viewer", "namespace": ns}));
+    let rules = json!([{"apiGroups": ["hubtender.dev"], "resources": ["members", "deliveries"], "verbs": ["get", "list", "watch"]}]);
+    hub.create(&json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata})).unwrap();
+    hub.create(&json!({"apiVersion": rbac, "kind": "Role", "metadata": metadata, "rules": rules})).unwrap();
+    let (role, subjects) =
+        (json!({"kind": "Role", "name": "viewer"}), json!([{"kind": "ServiceAccount", "name": "viewer"}]));
+    hub.create(&json!({"apiVersion": rbac, "kind": "RoleBinding", "metadata": metadata, "roleRef": role, "subjects": subjects})).unwrap();
+    let path = format!("/api/v1/namespaces/{ns}/serviceaccounts/viewer/token");
+    let token = hub.request("POST", &path, Some(&json!({"spec": {}}))).unwrap()["status"]["token"].take();
+    let token = token.as_str().unwrap();
+    retry("the role is in force", || {
+        hub.with_token(token).objects("hubtender.dev/v1alpha1", "Member").within(ns).list()
+    });
+
+    let kubeconfig = scene.world.hub.kubeconfig_for(scene.world.hub.address(), token);
+    let ui = Ui::start(HUBTENDER, &kubeconfig, &["--allow-actions"]).unwrap();
+    let user = format!("system:serviceaccount:{ns}:viewer");
+    let html = wait_page(
+        &ui,
+        "",
+        &["1 member", &format!("m/{ns}/mine"), &user, "you may not list them", "cannot read Leases"],
+    );
+    assert!(!html.contains("banner stale") && !html.contains("theirs"), "{html}");
+    wait_page(&ui, &format!("events?of=m/{ns}/mine"), &["could not be read", "forbidden"]);
+
+    scene.put_marker("app", "one");
+    hub.apply(&delivery(&scene, "app", &json!({}))).unwrap();
+    let form = confirmation(&ui, &format!("delivery/{ns}/app"), "action=pause&amp;revision");
+    assert_mentions(&submit(&ui, &scene, &form, 409), &["cannot annotate it", "forbidden"]);
+
+    let elsewhere = Ui::start(HUBTENDER, &kubeconfig, &["-n", &neighbour.ns]).unwrap();
+    wait_page(&elsewhere, "", &["The members cannot be read", "ui -n NAMESPACE"]);
+}
