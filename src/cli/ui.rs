@@ -43,10 +43,13 @@ pub struct Args {
     namespace: Option<String>,
     /// The installation to check [default: hubtender]
     #[arg(long, value_parser = dns_label, value_name = "NAME")]
-    installation: Option<String>,
+    name: Option<String>,
     /// That installation's namespace [default: hubtender-system]
     #[arg(long, value_parser = dns_label, value_name = "NAME")]
     installation_namespace: Option<String>,
+    /// Whose permissions to check [default: the ServiceAccount of the installation's Deployment]
+    #[arg(long, value_name = "USER")]
+    service_user: Option<String>,
     #[command(flatten)]
     access: AccessArgs,
     #[command(flatten)]
@@ -76,7 +79,7 @@ pub async fn run(args: Args) -> Outcome {
 }
 
 fn settings(args: &Args, hub: Hub) -> Settings {
-    let flags = InstallationArgs::named(args.installation.clone(), args.installation_namespace.clone());
+    let flags = InstallationArgs::named(args.name.clone(), args.installation_namespace.clone());
     let advice = args.hub.advice();
     let context = hub.context.as_ref();
     Settings {
@@ -91,12 +94,12 @@ fn settings(args: &Args, hub: Hub) -> Settings {
         access: args.access.policy(),
         advice: advice.clone(),
         doctor: {
-            let shared = Arc::new((hub, flags, advice));
+            let shared = Arc::new((hub, flags, args.service_user.clone(), advice));
             Box::new(move || {
                 let shared = shared.clone();
                 Box::pin(async move {
-                    let (hub, flags, advice) = &*shared;
-                    let report = doctor::examine(hub, flags, None, advice.clone()).await;
+                    let (hub, flags, user, advice) = &*shared;
+                    let report = doctor::examine(hub, flags, user.clone(), advice.clone()).await;
                     report.map_err(|failure| failure.message().unwrap_or_default().into())
                 })
             })
@@ -104,7 +107,7 @@ fn settings(args: &Args, hub: Hub) -> Settings {
     }
 }
 
-/// Every user of a machine can read a program's arguments. So the browser is given a private file that leads to the URL.
+/// Every user of a machine can read a program's arguments. So the browser gets a private file that leads to the URL.
 fn open(server: &Server) -> io::Result<NamedTempFile> {
     let mut file = tempfile::Builder::new().prefix("hubtender-ui-").suffix(".html").tempfile()?;
     file.write_all(server.launcher().as_bytes())?;

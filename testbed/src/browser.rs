@@ -67,7 +67,9 @@ impl Browser {
         args.push(format!("--user-data-dir={}", folder.join("profile").display()));
         // Its sandbox refuses to start as root.
         args.extend((fs::metadata(&folder)?.uid() == 0).then(|| "--no-sandbox".into()));
-        let wanted = json!({"goog:chromeOptions": {"binary": chromium()?, "args": args}, "goog:loggingPrefs": {"browser": "ALL"}});
+        let wanted = json!({
+            "goog:chromeOptions": {"binary": chromium()?, "args": args}, "goog:loggingPrefs": {"browser": "ALL"}
+        });
         let session =
             call(&client, "POST", &format!("{root}/session"), &json!({"capabilities": {"alwaysMatch": wanted}}))?;
         let session = format!("{root}/session/{}", session["sessionId"].as_str().context("no session")?);

@@ -18,7 +18,7 @@ const isFrozen = document.body.hasAttribute("data-frozen");
 const channel = new BroadcastChannel(document.baseURI);
 /** @type {WeakMap<Element, {stamp: string | undefined, at: number}>} */
 const loadedParts = new WeakMap();
-let version = document.body.dataset.version;
+let version = Number(document.body.dataset.version);
 let announced = version;
 let heardAt = Date.now();
 let drawnAt = Date.now();
@@ -42,7 +42,11 @@ function keyOf(node) {
 function mergeChildren(old, next) {
   /** @type {Map<string, ChildNode[]>} */
   const unused = new Map();
-  for (const node of old.childNodes) unused.set(keyOf(node), [...(unused.get(keyOf(node)) ?? []), node]);
+  for (const node of old.childNodes) {
+    const alike = unused.get(keyOf(node));
+    if (alike) alike.push(node);
+    else unused.set(keyOf(node), [node]);
+  }
   const children = [...next.childNodes].map((node) => merge(unused.get(keyOf(node))?.shift(), node));
   for (const node of [...unused.values()].flat()) node.remove();
   let place = old.firstChild;
@@ -70,8 +74,8 @@ function merge(old, next) {
   for (const { name, value } of next.attributes) {
     if (name !== "open" && old.getAttribute(name) !== value) old.setAttribute(name, value);
   }
-  // A part is loaded by itself, and the parser of a fetched page reads noscript as if there were no script.
-  if (!old.matches("[data-part], noscript")) mergeChildren(old, next);
+  // A part is loaded by itself.
+  if (!old.matches("[data-part]")) mergeChildren(old, next);
   return old;
 }
 
@@ -82,6 +86,7 @@ function merge(old, next) {
 function update(old, next) {
   if (!old || !next) return;
   const focused = document.activeElement;
+  // A fetched page is parsed as if there were no script.
   for (const unwanted of next.querySelectorAll("noscript")) unwanted.replaceChildren();
   mergeChildren(old, next);
   if (!(focused instanceof HTMLElement) || focused === document.activeElement) return;
@@ -105,11 +110,12 @@ async function draw() {
     const page = await load(isFrozen ? "frame" : url);
     // What was typed meanwhile has asked for another page.
     if (url !== location.href) return;
-    for (const id of ["identity", "banners", "notes", ...(isFrozen ? [] : ["main"])]) {
+    for (const id of ["identity", "banners", "notes", ...(isFrozen ? [] : ["sections", "main"])]) {
       update(document.getElementById(id), page.getElementById(id));
     }
     if (!isFrozen) document.title = page.title;
-    version = announced = page.body.dataset.version;
+    version = Number(page.body.dataset.version);
+    root.toggleAttribute("data-asleep", document.hidden);
     [drawnAt, drawnUrl, hasFailed] = [Date.now(), url, false];
   } catch {
     hasFailed = true;
@@ -141,15 +147,14 @@ function tick() {
   const ended = document.getElementById("ended");
   if (ended) ended.hidden = !isSilent && !hasFailed;
   if (isSilent) return;
-  if (!isDrawing && (announced !== version || drawnUrl !== location.href || Date.now() - drawnAt > REDRAW)) {
-    void draw().then(() => hasFailed || root.removeAttribute("data-asleep"));
-  }
+  const isOld = root.hasAttribute("data-asleep") || Date.now() - drawnAt > REDRAW;
+  if (!isDrawing && (isOld || announced > version || drawnUrl !== location.href)) void draw();
   loadParts();
 }
 
 /** @param {MessageEvent<string>} message */
 function hear(message) {
-  [announced, heardAt] = [message.data, Date.now()];
+  [announced, heardAt] = [Number(message.data), Date.now()];
   tick();
 }
 
@@ -161,7 +166,6 @@ function listen() {
   if (document.hidden) {
     // It is not followed while it is hidden, so it must not look current when it is shown again.
     root.setAttribute("data-asleep", "");
-    drawnAt = 0;
     return;
   }
   heardAt = Date.now();
@@ -233,6 +237,7 @@ function moveOnMap(event) {
 channel.onmessage = hear;
 document.addEventListener("visibilitychange", listen);
 document.addEventListener("input", filter);
+document.addEventListener("change", filter);
 document.addEventListener("submit", filter);
 document.addEventListener("click", copy);
 document.addEventListener("mouseover", nameCell);

@@ -121,7 +121,7 @@ fn wording(action: &Action) -> (String, &'static str) {
         ),
         Action::ApprovePrune(_) => (
             "Delete these objects".into(),
-            "This cannot be undone. It also covers members of later stages, where the revision deletes the same objects.",
+            "This cannot be undone. It also covers members that come to hold the same deletes, as in a later stage.",
         ),
         Action::Pause => ("Pause".into(), "Nothing is applied, repaired or deleted in any member until it is resumed."),
         Action::Resume => ("Resume".into(), "Applying, repairing and deleting go on in every member."),
@@ -142,20 +142,33 @@ fn confirmation(
     let (label, effect) = wording(action);
     let status = &proposal.holds.status;
     let version = status.revision.as_ref().and_then(|it| status.entry(it)?.versions.summary());
+    let fields = [
+        ("action", Some(&asked.action)),
+        ("target", asked.target.as_ref()),
+        ("revision", asked.revision.as_ref()),
+        ("digest", Some(&proposal.digest)),
+    ];
     let body = html! {
         dl.facts {
             div { dt { "Hub" } dd { (visit.settings().hub_name) } }
             div { dt { "Delivery" } dd { (key) } }
-            div { dt { "Revision" } dd { code { (status.revision.as_deref().unwrap_or("none")) } " " (version.unwrap_or_default()) } }
+            div {
+                dt { "Revision" }
+                dd { code { (status.revision.as_deref().unwrap_or("none")) } " " (version.unwrap_or_default()) }
+            }
         }
         p { (effect) " It fails if the revision has changed by then." }
         @if let Some(warning) = &proposal.request.warning { p.callout.attention { (warning) } }
         @for held in &proposal.deletes {
-            div.callout.failed { (holders(board, key, held)) ul.objects { @for object in held.listed_objects() { li { code { (object) } } } } }
+            div.callout.failed {
+                (holders(board, key, held)) ul.objects {
+                    @for object in held.listed_objects() { li { code { (object) } } }
+                }
+            }
         }
         (preview(key, action, proposal))
         form.buttons method="post" action=(links::below("act", key)) {
-            @for (name, value) in [("action", Some(&asked.action)), ("target", asked.target.as_ref()), ("revision", asked.revision.as_ref()), ("digest", Some(&proposal.digest))] {
+            @for (name, value) in fields {
                 @if let Some(value) = value { input type="hidden" name=(name) value=(value); }
             }
             button #confirm .button.primary.danger[!proposal.deletes.is_empty()] { (label) }
@@ -177,5 +190,9 @@ fn preview(key: &Key, action: &Action, proposal: &Proposal) -> Markup {
         _ => (None, None),
     };
     let href = links::with_query(&links::below("diff", key), &[("from", from), ("to", to)]);
-    html! { @if let (Some(from), Some(to)) = (from, to) { h2 { "From " code { (from) } " to " code { (to) } } (part("diff", &href, (), 3600)) } }
+    html! {
+        @if let (Some(from), Some(to)) = (from, to) {
+            h2 { "From " code { (from) } " to " code { (to) } } (part("diff", &href, (), 3600))
+        }
+    }
 }

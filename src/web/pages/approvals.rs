@@ -44,10 +44,19 @@ pub fn approval(visit: &Visit, board: &Board, delivery: &RolloutSummary, approva
                 (subject_link(board, &Subject::Payload(PayloadKind::Delivery, key.clone())))
             }
             @match approval {
-                Approval::Stage(stage) => p { "Revision " code { (delivery.revision.as_deref().unwrap_or_default()) } " waits to enter stage " strong { (stage) } "." },
-                Approval::Prune(held) => { (holders(board, &key, held)) p.muted { (widgets::brief(&held.some_objects(OBJECTS_SHOWN))) } }
+                Approval::Stage(stage) => p {
+                    "Revision " code { (delivery.revision.as_deref().unwrap_or_default()) }
+                    " waits to enter stage " strong { (stage) } "."
+                },
+                Approval::Prune(held) => {
+                    (holders(board, &key, held)) p.muted { (widgets::brief(&held.some_objects(OBJECTS_SHOWN))) }
+                }
             }
-            @if visit.settings().allows_actions { p { (button(visit, delivery, action, Some(target), label)) } } @else { (command(&line)) }
+            @if visit.settings().allows_actions {
+                p { (button(visit, delivery, action, Some(target), label)) }
+            } @else {
+                (command(&line))
+            }
         }
     }
 }
@@ -58,7 +67,10 @@ pub fn holders(board: &Board, delivery: &Key, held: &Held) -> Markup {
     let all = links::with_query("members", &[("of", Some(&of)), ("reason", Some("PruneHeld"))]);
     let keys = held.members.iter().map(|name| Key::named_from(&delivery.namespace, name));
     html! {
-        p { strong { (counted(held.count, "object")) } " would be deleted in " (widgets::members(held.member_count)) ", because " (held.because()) "." }
+        p {
+            strong { (counted(held.count, "object")) }
+            " would be deleted in " (widgets::members(held.member_count)) ", because " (held.because()) "."
+        }
         p { (names(board, keys, held.member_count, &all)) }
     }
 }

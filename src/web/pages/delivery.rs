@@ -11,11 +11,12 @@ use super::{
     approvals::{approval, button},
     layout::{Page, Section, with_board},
     objects::{callout, events, member_states, missing, why},
-    widgets::{self, class, clock, heading, labelled, names, number, panel, part, progress, when},
+    widgets::{self, class, heading, labelled, names, number, panel, part, progress, when},
 };
 use crate::{
     api::{
         Key, Object,
+        condition::whole_seconds,
         delivery::{DeliveryStatus, RevisionOutcome},
     },
     delivery::rollback::way_back,
@@ -57,20 +58,27 @@ pub fn page(visit: &Visit, board: &Board, key: &Key, parameters: &Parameters) ->
     let pipeline = Pipeline::of(object, &delivery.health);
     let history = History::of(&status, |revision| delivery.members_on.get(revision).copied().unwrap_or(0)).revisions;
     let until = html! {
-        @if let Some(until) = pipeline.until { p #until { strong { "It can go on " (when(Some(until), visit.now)) } ", at " (clock(until)) "." } }
+        @if let Some(until) = pipeline.until {
+            p #until { strong { "It can go on " (when(Some(until), visit.now)) } ", at " (whole_seconds(until)) "." }
+        }
     };
     let waiting: Vec<_> = approvals(delivery).take(APPROVALS_SHOWN).collect();
     let body = html! {
-        @if let Some(done) = parameters.done.as_deref().and_then(outcome) { p #done .callout.ready role="status" { (done) } }
+        @if let Some(done) = parameters.done.as_deref().and_then(outcome) {
+            p #done .callout.ready role="status" { (done) }
+        }
         (heading(&subject, delivery.health.state, buttons(visit, delivery, object, &status)))
         (callout(&delivery.health, until))
         @if !pipeline.steps.is_empty() { (stages(&pipeline, &status)) }
         @if !waiting.is_empty() {
-            (panel("approvals", "Waiting for approval", html! { ul.items { @for it in &waiting { (approval(visit, board, delivery, it)) } } }))
+            @let items = html! { ul.items { @for it in &waiting { (approval(visit, board, delivery, it)) } } };
+            (panel("approvals", "Waiting for approval", items))
         }
         div #detail .columns {
             (why(board, &subject, delivery))
-            div.stack { (member_states(board, PayloadKind::Delivery, key)) (panel("versions", "Versions", versions(board, key))) }
+            div.stack {
+                (member_states(board, PayloadKind::Delivery, key)) (panel("versions", "Versions", versions(board, key)))
+            }
         }
         @if !history.is_empty() { (panel("history", "History", revisions(visit, delivery, &history))) }
         @if history.len() > 1 { (panel("changes", "Changes", changes(key, &history, parameters))) }
@@ -94,7 +102,9 @@ fn buttons(visit: &Visit, delivery: &RolloutSummary, object: &Object, status: &D
     html! {
         @if Annotations::of(&object.metadata).paused { (button(visit, delivery, "resume", None, "Resume")) }
         @else { (button(visit, delivery, "pause", None, "Pause")) }
-        @if let (Some(to), None) = (way_back(status), status.rolled_back_from()) { (button(visit, delivery, "rollback", Some(to), "Roll back")) }
+        @if let (Some(to), None) = (way_back(status), status.rolled_back_from()) {
+            (button(visit, delivery, "rollback", Some(to), "Roll back"))
+        }
     }
 }
 
@@ -109,7 +119,12 @@ fn stages(pipeline: &Pipeline, status: &DeliveryStatus) -> Markup {
                     li.(class(*state)) aria-current=[is_active.then_some("step")] {
                         p.title { strong { (stage.name) } (labelled(*state, &stage.state)) }
                         (progress(stage.healthy, stage.members))
-                        p { strong { (number(stage.healthy)) } " of " (number(stage.members)) " healthy" span.muted { " · " (number(stage.updated)) " updated" } }
+                        p {
+                            strong { (number(stage.healthy)) }
+                            " of " (number(stage.members)) " healthy" span.muted {
+                                " · " (number(stage.updated)) " updated"
+                            }
+                        }
                         @if !gates.is_empty() { p.muted { (gates.join(" · ")) } }
                     }
                 }
@@ -166,7 +181,8 @@ fn revisions(visit: &Visit, delivery: &RolloutSummary, history: &[StoredRevision
                         @let query = [("from", Some(earlier.revision.as_str())), ("to", Some(row.revision.as_str()))];
                         a.button href={ (links::with_query(&here, &query)) "#changes" } { "Changes" }
                     }
-                    @if !row.current { (button(visit, delivery, "rollback", Some(&row.revision), "Go to it")) }
+                    @let label = if row.in_sources { "End the rollback" } else { "Roll back to it" };
+                    @if !row.current { (button(visit, delivery, "rollback", Some(&row.revision), label)) }
                 }
             }
         }
@@ -186,7 +202,9 @@ fn changes(key: &Key, history: &[StoredRevision], parameters: &Parameters) -> Ma
                     (label)
                     select name=(name) {
                         @for StoredRevision { revision, versions, .. } in history {
-                            option value=(revision) selected[revision == chosen] { (revision) " " (versions.summary().unwrap_or_default()) }
+                            option value=(revision) selected[revision == chosen] {
+                                (revision) " " (versions.summary().unwrap_or_default())
+                            }
                         }
                     }
                 }

@@ -23,7 +23,9 @@ pub async fn get(visit: Visit) -> Response {
     let body = html! {
         div.heading { div { p.kind { "Hub at " (visit.settings().server) } h1 { (visit.settings().hub_name) } } }
         (panel("doctor", "Checks", part("doctor", "doctor", inputs, RECHECK)))
-        @if let Some(board) = &shown.board { (panel("cleanups", "Pending cleanups", cleanups(&board.fleet.cleanups, visit.now))) }
+        @if let Some(board) = &shown.board {
+            (panel("cleanups", "Pending cleanups", cleanups(&board.fleet.cleanups, visit.now)))
+        }
     };
     Page::new("Hub", Some(Section::Hub), body).respond(&visit)
 }
@@ -43,7 +45,9 @@ fn cleanups(all: &[Cleanup], now: Timestamp) -> Markup {
                 th scope="row" { (leaving(cleanup)) }
                 td { (badge(cleanup.health.state)) }
                 td data-label="Policy" { (cleanup.policy) }
-                td data-label="Deadline" { (deadline(cleanup, now)) " " span.muted { (cleanup.deadline.as_deref().unwrap_or_default()) } }
+                td data-label="Deadline" {
+                    (deadline(cleanup, now)) " " span.muted { (cleanup.deadline.as_deref().unwrap_or_default()) }
+                }
                 td.message { (brief(cleanup.health.text())) }
             }
         }

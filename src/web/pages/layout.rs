@@ -5,12 +5,9 @@ use http::StatusCode;
 use maud::{DOCTYPE, Markup, html};
 
 use super::widgets::{self, command};
-use crate::{
-    view::fleet::Resource,
-    web::{
-        app::Visit,
-        shown::{Board, Leader},
-    },
+use crate::web::{
+    app::Visit,
+    shown::{Board, Leader},
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -47,7 +44,10 @@ impl Page {
     }
 
     pub fn missing(what: &str) -> Self {
-        let body = html! { p { "There is no " (what) " among the objects that you may read." } p { a href="./" { "Go to the overview" } } };
+        let body = html! {
+            p { "There is no " (what) " among the objects that you may read." }
+            p { a href="./" { "Go to the overview" } }
+        };
         Self::note(StatusCode::NOT_FOUND, "Not found", body)
     }
 
@@ -122,7 +122,7 @@ fn is_stale(visit: &Visit) -> bool {
 fn navigation(current: Option<Section>) -> Markup {
     html! {
         a.brand href="./" { img src="icon.svg" alt="" width="22" height="22"; "hubtender" }
-        nav aria-label="Pages" {
+        nav #sections aria-label="Pages" {
             @for (section, href, name) in SECTIONS {
                 a href=(href) aria-current=[(current == Some(section)).then_some("page")] { (name) }
             }
@@ -132,12 +132,22 @@ fn navigation(current: Option<Section>) -> Markup {
 
 fn identity(visit: &Visit) -> Markup {
     let (settings, shown) = (visit.settings(), &visit.shown);
+    let user = shown.viewer.user.as_ref().or(settings.user.as_ref());
     let namespace = shown.viewer.namespace.as_ref().or(settings.namespace.as_ref());
     html! {
         dl #identity {
             div { dt { "Hub" } dd title=(settings.server) { (settings.hub_name) } }
-            div { dt { "User" } dd { (shown.viewer.user.as_ref().or(settings.user.as_ref()).map_or("unknown", String::as_str)) } }
+            div { dt { "User" } dd { (user.map_or("unknown", String::as_str)) } }
             @if let Some(namespace) = namespace { div { dt { "Namespace" } dd { (namespace) } } }
+            // It is no banner, since an installation without an election never has a Lease.
+            @if shown.leader == Leader::NoLease {
+                div {
+                    dt { "Controller" }
+                    dd {
+                        a.badge.attention href="hub" title={ "no Lease named " (settings.installation) } { "Not seen" }
+                    }
+                }
+            }
             div.pulse {
                 dt.unseen { "Data" }
                 dd { span.live { "Live" } span.old { "Stale" } span.still { "As of " (widgets::clock(visit.now)) } }
@@ -147,12 +157,13 @@ fn identity(visit: &Visit) -> Markup {
 }
 
 fn banners(visit: &Visit) -> Markup {
-    let (settings, shown) = (visit.settings(), &visit.shown);
-    let has_members = shown.board.as_ref().is_some_and(|board| !board.snapshot.all(Resource::Members).is_empty());
+    let shown = &visit.shown;
     html! {
         @if let Some(cause) = shown.staleness() {
             div.banner.stale {
-                strong { @if shown.outage.is_some() { "The hub does not answer." } @else { "This page is out of date." } }
+                strong {
+                    @if shown.outage.is_some() { "The hub does not answer." } @else { "This page is out of date." }
+                }
                 @if let (Some(since), Some(_)) = (shown.stale_since, &shown.board) {
                     " Do not trust what it shows: it has been stale since " (widgets::clock(since)) "."
                 }
@@ -162,12 +173,6 @@ fn banners(visit: &Visit) -> Markup {
             div.banner.stale {
                 strong { "hubtender is not running on the hub." }
                 " No replica is leading, so these states are only what it last reported. "
-                a href="hub" { "Check the hub" }
-            }
-        } @else if shown.leader == Leader::NoLease && has_members {
-            div.banner {
-                strong { "hubtender may not be running." }
-                " The hub has no Lease named " (settings.installation) ". If it has another name, pass --installation. "
                 a href="hub" { "Check the hub" }
             }
         }

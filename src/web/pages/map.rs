@@ -15,6 +15,8 @@ use crate::{
 const NAMED: usize = 16;
 /// Up to this many, each cell has its state's symbol.
 const ROOMY: usize = 400;
+/// Above this many, the cells are at their smallest, so that the map stays within one screen.
+const VAST: usize = 1500;
 
 pub fn map(board: &Board) -> Markup {
     html! {
@@ -43,7 +45,9 @@ fn cells(board: &Board, band: &[MemberSummary]) -> Markup {
                 }
             }
         } @else {
-            div.cells.dense[band.len() > ROOMY] { @for member in band { a href=(links::member(&member.key())) {} } }
+            div.cells.dense[band.len() > ROOMY].vast[band.len() > VAST] {
+                @for member in band { a href=(links::member(&member.key())) {} }
+            }
         }
     }
 }

@@ -79,15 +79,21 @@ fn payloads(board: &Board, member: &MemberSummary, status: &MemberStatus) -> Mar
         @for (kind, name, health) in &all {
             @let key = Key::named_from(&member.namespace, name);
             @let report = status.deliveries.get(*name).filter(|_| *kind == PayloadKind::Delivery);
+            @let revision = report.and_then(|report| report.revision.as_ref());
+            @let version = revision.and_then(|revision| version_of(board, &key, revision));
             tr id={ (kind_name(*kind)) "/" (key) } {
                 th scope="row" {
                     // A tenant cannot read a platform's Delivery.
-                    @if board.rollout(*kind, &key).is_some() { (subject_link(board, &Subject::Payload(*kind, key))) } @else { (key) }
+                    @if board.rollout(*kind, &key).is_some() {
+                        (subject_link(board, &Subject::Payload(*kind, key)))
+                    } @else {
+                        (key)
+                    }
                     " " span.muted { (kind_name(*kind)) }
                 }
                 td { (badge(health.state)) }
-                td { @if let Some(revision) = report.and_then(|it| it.revision.as_ref()) { code { (revision) } } }
-                td { @for source in report.iter().flat_map(|it| &it.sources) { (source.name) " " (source.version) " " } }
+                td { @if let Some(revision) = revision { code { (revision) } } }
+                td { (version.unwrap_or_default()) }
                 td.message { (brief(health.text())) }
             }
         }
@@ -96,4 +102,8 @@ fn payloads(board: &Board, member: &MemberSummary, status: &MemberStatus) -> Mar
         @if all.is_empty() { p.muted { "None selects it." } }
         @else { (widgets::table(&["Name", "State", "Revision", "Version", "Cause"], rows)) }
     }
+}
+
+fn version_of(board: &Board, delivery: &Key, revision: &str) -> Option<String> {
+    board.versions().iter().find(|it| it.revisions.contains(revision) && it.key() == *delivery)?.versions.summary()
 }

@@ -111,14 +111,24 @@ fn form(board: &Board, parameters: &Parameters) -> Markup {
     };
     let payloads: BTreeSet<_> =
         board.fleet.rollouts_worst_first().into_iter().map(|(kind, it)| (kind, it.key())).collect();
+    let from_links =
+        [("Reason", "reason", &parameters.reason), ("Version of revision", "revision", &parameters.revision)];
     html! {
         form #filters .filters action="members" role="search" data-instant {
-            label.grow { "Search" input type="search" name="q" value=(parameters.q) placeholder="Name, version or cause" autocomplete="off"; }
-            label.grow { "Labels" input name="label" value=(parameters.label) placeholder="region=eu,ring!=0" autocomplete="off" autocapitalize="off" spellcheck="false"; }
+            label.grow {
+                "Search"
+                input type="search" name="q" value=(parameters.q) placeholder="Name, version or cause"
+                    autocomplete="off";
+            }
+            label.grow {
+                "Labels"
+                input name="label" value=(parameters.label) placeholder="region=eu,ring!=0" autocomplete="off"
+                    autocapitalize="off" spellcheck="false";
+            }
             label { "Namespace" (select("namespace", &parameters.namespace, namespaces)) }
             label { "Set or Delivery" (select("of", &parameters.of, payloads.into_iter().map(of).collect())) }
             label { "State" (select("state", &parameters.state, states)) }
-            @for (label, name, value) in [("Reason", "reason", &parameters.reason), ("Version of revision", "revision", &parameters.revision)] {
+            @for (label, name, value) in from_links {
                 @if !value.is_empty() { label { (label) (select(name, value, Vec::new())) } }
             }
             noscript { button.button { "Apply" } }
@@ -164,7 +174,9 @@ fn table(board: &Board, rows: &[(&MemberSummary, &Health)]) -> Markup {
             thead { tr {
                 th scope="col" { "Member" } th scope="col" { "State" } th scope="col" { "Kubernetes" }
                 @for (kind, key) in &columns {
-                    th.cell scope="col" { a href=(links::payload(*kind, key)) title={ (kind_name(*kind)) " " (key) } { (key.name) } }
+                    th.cell scope="col" {
+                        a href=(links::payload(*kind, key)) title={ (kind_name(*kind)) " " (key) } { (key.name) }
+                    }
                 }
                 @if has_more { th scope="col" { "Ready in" } }
                 th scope="col" { "Cause" }
@@ -177,7 +189,10 @@ fn table(board: &Board, rows: &[(&MemberSummary, &Health)]) -> Markup {
                         td.muted { (member.version.as_deref().unwrap_or_default()) }
                         @for (kind, key) in &columns { (cell(&key.name, member.health_in(*kind, key))) }
                         @if has_more {
-                            td { (member.payloads().filter(|(.., it)| it.state == State::Ready).count()) " of " (member.payloads().count()) }
+                            td {
+                                (member.payloads().filter(|(.., it)| it.state == State::Ready).count()) " of "
+                                (member.payloads().count())
+                            }
                         }
                         td.message { (brief(health.text())) }
                     }

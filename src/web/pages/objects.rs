@@ -56,7 +56,9 @@ pub fn missing(subject: &Subject) -> Page {
 
 /// What is wrong or awaited, if anything is.
 pub fn callout(health: &Health, more: Markup) -> Markup {
-    html! { @if let Some(message) = &health.message { div #cause .callout.(class(health.state)) { p { (message) } (more) } } }
+    html! {
+        @if let Some(message) = &health.message { div #cause .callout.(class(health.state)) { p { (message) } (more) } }
+    }
 }
 
 fn resource_versions<'a>(board: &'a Board, subject: &'a Subject) -> Vec<&'a String> {
@@ -89,7 +91,11 @@ pub fn member_states(board: &Board, kind: PayloadKind, key: &Key) -> Markup {
             @for (state, members) in by_state {
                 @let all = links::with_query("members", &[("of", Some(&of)), ("state", Some(class(state)))]);
                 li {
-                    p.title { (badge(state)) a.tally href=(all) aria-label=(widgets::members(members.len())) { (number(members.len())) } }
+                    p.title {
+                        (badge(state)) a.tally href=(all) aria-label=(widgets::members(members.len())) {
+                            (number(members.len()))
+                        }
+                    }
                     p { (names(board, members.iter().map(|it| it.key()), members.len(), &all)) }
                 }
             }

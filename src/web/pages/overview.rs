@@ -39,7 +39,10 @@ pub fn page(visit: &Visit, board: &Board) -> Page {
             section #fleet .panel {
                 div.heading {
                     h1 { (widgets::members(fleet.members.len())) }
-                    p.muted { (number(ready)) " ready" @if board.namespaces.len() > 1 { " · " (board.namespaces.len()) " namespaces" } }
+                    p.muted {
+                        (number(ready)) " ready"
+                        @if board.namespaces.len() > 1 { " · " (board.namespaces.len()) " namespaces" }
+                    }
                     a.skip href="./#attention" { "Skip the map" }
                 }
                 (map(board))
@@ -58,12 +61,7 @@ pub fn page(visit: &Visit, board: &Board) -> Page {
             }))
         }
     };
-    // A tab's title is all that shows while it is in the background.
-    let title = match board.causes.iter().filter(|cause| cause.state <= State::Attention).count() {
-        0 => "Overview".into(),
-        count => format!("({count}) Overview"),
-    };
-    Page::new(title, Some(Section::Overview), body)
+    Page::new("Overview", Some(Section::Overview), body)
 }
 
 fn attention(visit: &Visit, board: &Board) -> Markup {
@@ -74,14 +72,19 @@ fn attention(visit: &Visit, board: &Board) -> Markup {
             @for cause in board.causes.iter().take(CAUSES_SHOWN) { (item(board, cause)) }
             @for cleanup in cleanups.iter().take(MESSAGES_SHOWN) {
                 li {
-                    p.title { (labelled(cleanup.health.state, "Cleanup")) a.name href="hub" { (hub::leaving(cleanup)) } }
+                    p.title {
+                        (labelled(cleanup.health.state, "Cleanup"))
+                        a.name href="hub" { (hub::leaving(cleanup)) }
+                    }
                     p { (brief(cleanup.health.text())) }
                     @if cleanup.deadline.is_some() { p.muted { "Due " (hub::deadline(cleanup, visit.now)) } }
                 }
             }
         }
         @if board.causes.len() > CAUSES_SHOWN {
-            p.rest { a href="members" { "and " (number(board.causes.len() - CAUSES_SHOWN)) " more causes, none worse" } }
+            p.rest {
+                a href="members" { "and " (number(board.causes.len() - CAUSES_SHOWN)) " more causes, none worse" }
+            }
         }
     }
 }
@@ -95,7 +98,9 @@ fn item(board: &Board, cause: &Cause) -> Markup {
         li {
             p.title {
                 (labelled(cause.state, cause.reason.as_ref().unwrap_or(&word(cause.state))))
-                @if let Some(subject) = &cause.subject { span { span.muted { (subject_kind(subject)) " " } (subject_link(board, subject)) } }
+                @if let Some(subject) = &cause.subject {
+                    span { span.muted { (subject_kind(subject)) " " } (subject_link(board, subject)) }
+                }
                 @if cause.member_count() > 0 { a.tally href=(all) { (widgets::members(cause.member_count())) } }
             }
             @for (message, members) in shown {
@@ -104,7 +109,10 @@ fn item(board: &Board, cause: &Cause) -> Markup {
             }
             @if !rest.is_empty() {
                 @let count = rest.iter().map(|(_, members)| members.len()).sum();
-                p { span.muted { "With other messages: " } (names(board, rest.iter().flat_map(|(_, it)| it).cloned(), count, &all)) }
+                p {
+                    span.muted { "With other messages: " }
+                    (names(board, rest.iter().flat_map(|(_, it)| it).cloned(), count, &all))
+                }
             }
         }
     }
@@ -115,7 +123,11 @@ fn waiting(visit: &Visit, board: &Board) -> Markup {
         board.fleet.deliveries.iter().flat_map(|it| approvals(it).map(move |waiting| (it, waiting))).collect();
     html! {
         @if all.is_empty() { p.muted { "No approval is waiting." } }
-        ul.items { @for (delivery, waiting) in all.iter().take(APPROVALS_SHOWN) { (approval(visit, board, delivery, waiting)) } }
-        @if all.len() > APPROVALS_SHOWN { p.rest { a href="rollouts" { "and " (number(all.len() - APPROVALS_SHOWN)) " more" } } }
+        ul.items {
+            @for (delivery, waiting) in all.iter().take(APPROVALS_SHOWN) { (approval(visit, board, delivery, waiting)) }
+        }
+        @if all.len() > APPROVALS_SHOWN {
+            p.rest { a href="rollouts" { "and " (number(all.len() - APPROVALS_SHOWN)) " more" } }
+        }
     }
 }

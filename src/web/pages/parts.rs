@@ -20,6 +20,7 @@ use crate::{
     api::{Key, non_empty},
     clusters::Connector,
     view::{
+        Error,
         events::{self, Event},
         fleet::{State, Subject},
         rollout::{DeliveryHandle, PartAction, PartChange, RevisionDiff},
@@ -99,7 +100,7 @@ pub async fn diff(
         let handle = DeliveryHandle::new(settings.hub.clone(), Key::new(&namespace, &name)).await?;
         let diff = RevisionDiff::read(&handle, asked.from.as_deref(), asked.to.as_deref()).await?;
         let words = format!("rollout diff delivery/{name} {} {}", diff.from.revision, diff.to.revision);
-        Ok::<_, crate::view::Error>(changes(&diff, &settings.advice.hubtender(&words, Some(&namespace))))
+        Ok::<_, Error>(changes(&diff, &settings.advice.hubtender(&words, Some(&namespace))))
     };
     let content = visit.read(|visit| work(visit).map(|it| it.map_err(|error| error.to_string())).boxed_local()).await;
     respond(&visit, "Changes", content)
@@ -116,14 +117,24 @@ fn event_table(events: &[Event], now: Timestamp) -> Markup {
     let rows = html! {
         @for event in events.iter().take(EVENTS_SHOWN) {
             tr {
-                th scope="row" { @if event.is_warning() { (labelled(State::Attention, &event.reason)) } @else { span.badge.note { (event.reason) } } }
+                th scope="row" {
+                    @if event.is_warning() {
+                        (labelled(State::Attention, &event.reason))
+                    } @else {
+                        span.badge.note { (event.reason) }
+                    }
+                }
                 td.muted { (when(event.time(), now)) }
                 td.message { (event.message) }
             }
         }
     };
     html! {
-        @if events.is_empty() { p.muted { "The hub has no Events about it." } } @else { (widgets::table(&["Reason", "When", "Message"], rows)) }
+        @if events.is_empty() {
+            p.muted { "The hub has no Events about it." }
+        } @else {
+            (widgets::table(&["Reason", "When", "Message"], rows))
+        }
         @if events.len() > EVENTS_SHOWN { p.rest { "and " (events.len() - EVENTS_SHOWN) " earlier" } }
     }
 }
@@ -141,7 +152,9 @@ pub fn changes(diff: &RevisionDiff, whole: &str) -> Markup {
         shown.push(one_change(change, &lines, is_whole));
     }
     html! {
-        @if diff.changes.is_empty() { p.muted { @if diff.from.revision == diff.to.revision { "No changes." } @else { "Only the order differs." } } }
+        @if diff.changes.is_empty() {
+            p.muted { @if diff.from.revision == diff.to.revision { "No changes." } @else { "Only the order differs." } }
+        }
         @for change in shown { (change) }
         @if is_cut { p.rest { "It is too long to show here. This shows all of it:" } (command(whole)) }
     }
@@ -155,7 +168,11 @@ fn one_change(change: &PartChange, lines: &[&str], is_whole: bool) -> Markup {
     };
     html! {
         details.change open[change.action == PartAction::Change && !lines.is_empty()] {
-            summary { span.tag.(action) { (action) } " " (change.part) @if let Some(note) = change.note { span.muted { ": " (note) } } }
+            summary {
+                span.tag.(action) { (action) }
+                " " (change.part)
+                @if let Some(note) = change.note { span.muted { ": " (note) } }
+            }
             pre {
                 @for line in lines {
                     @match line.chars().next() {

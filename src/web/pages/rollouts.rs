@@ -41,9 +41,14 @@ pub fn table(board: &Board, rollouts: &[(PayloadKind, &RolloutSummary)]) -> Mark
     let rows = html! {
         @for (kind, rollout) in rollouts {
             tr id={ (kind_name(*kind)) "/" (rollout.key()) } {
-                th scope="row" { (subject_link(board, &Subject::Payload(*kind, rollout.key()))) " " span.muted { (kind_name(*kind)) } }
+                th scope="row" {
+                    (subject_link(board, &Subject::Payload(*kind, rollout.key()))) " " span.muted { (kind_name(*kind)) }
+                }
                 td { (badge(rollout.health.state)) }
-                td.meter { (progress(rollout.ready, rollout.members)) " " (number(rollout.ready)) " of " (number(rollout.members)) }
+                td.meter {
+                    (progress(rollout.ready, rollout.members)) " " (number(rollout.ready)) " of "
+                    (number(rollout.members))
+                }
                 td data-label="Stage" { (rollout.stage.as_deref().unwrap_or_default()) }
                 td.message { (brief(rollout.health.text())) }
             }

@@ -69,7 +69,9 @@ async fn what_a_member_reports_stays_text() {
     let text = "\"><img src=x>";
     let mut snapshot = samples::fleet(3, 1);
     let held = json!([{"approval": text, "cause": "Revision", "count": 1, "objects": [text]}]);
-    let report = json!({"state": "Failed", "revision": text, "message": text, "held": held, "sources": [{"name": text, "version": text}]});
+    let report = json!({
+        "state": "Failed", "revision": text, "message": text, "held": held, "sources": [{"name": text, "version": text}]
+    });
     let metadata = json!({"name": "edge-3", "namespace": "fleet", "labels": {"region": "eu", text: text}});
     let member = json!({"metadata": metadata, "status": {"version": text, "deliveries": {"cni": report}}});
     snapshot.lists.get_mut(&Resource::Members).unwrap().1[2] = Arc::new(serde_json::from_value(member).unwrap());

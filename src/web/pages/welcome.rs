@@ -11,7 +11,9 @@ use crate::{
 pub fn welcome(visit: &Visit, board: &Board) -> Markup {
     let (advice, namespace) = (&visit.settings().advice, visit.shown.viewer.namespace.as_deref());
     let is_installed = board.snapshot.kind(Resource::Members).is_some();
-    let install = "helm install hubtender manifests/chart --namespace hubtender-system --create-namespace --set image.repository=IMAGE";
+    let install = "helm install hubtender manifests/chart --namespace hubtender-system --create-namespace \
+                   --set image.repository=IMAGE";
+    let add = "member add edge-1 --from-kubeconfig edge-1.yaml --label fleet=all";
     html! {
         section #welcome .panel.sheet {
             @if let Some(error) = board.snapshot.errors.get(&Resource::Members) {
@@ -21,14 +23,19 @@ pub fn welcome(visit: &Visit, board: &Board) -> Markup {
                 (command(&advice.hubtender("ui", Some("NAMESPACE"))))
             } @else {
                 h1 { @if is_installed { "No members yet" } @else { "hubtender is not installed on this hub" } }
-                p.muted { "A member is a cluster that this hub delivers to. This page changes as soon as there is one." }
+                p.muted {
+                    "A member is a cluster that this hub delivers to. This page changes as soon as there is one."
+                }
                 ol.steps {
                     @if !is_installed {
-                        li { p { "Check that this is the right context, and install hubtender from a checkout." } (command(install)) }
+                        li {
+                            p { "Check that this is the right context, and install hubtender from a checkout." }
+                            (command(install))
+                        }
                     }
                     li {
                         p { "Add a cluster by its kubeconfig. Cluster API's Clusters join by themselves." }
-                        (command(&advice.hubtender("member add edge-1 --from-kubeconfig edge-1.yaml --label fleet=all", namespace)))
+                        (command(&advice.hubtender(add, namespace)))
                     }
                     li {
                         p { "Deliver a folder of manifests to it." }

@@ -70,7 +70,9 @@ pub fn clock(time: Timestamp) -> Markup {
 
 pub fn when(time: Option<Timestamp>, now: Timestamp) -> Markup {
     html! {
-        @if let Some(time) = time { time datetime=(whole_seconds(time)) title=(whole_seconds(time)) { (relative(time, now)) } }
+        @if let Some(time) = time {
+            time datetime=(whole_seconds(time)) title=(whole_seconds(time)) { (relative(time, now)) }
+        }
         @else { "–" }
     }
 }
@@ -149,7 +151,7 @@ pub fn part(id: &str, href: &str, inputs: impl Hash, every: u32) -> Markup {
     }
 }
 
-/// Links to the neighbours of a page of rows. `number` counts from 1.
+/// Links to the neighbours of a page of rows. `page` counts from 1.
 pub fn pager(page: usize, pages: usize, href: impl Fn(usize) -> String) -> Markup {
     html! {
         @if pages > 1 {
@@ -186,7 +188,9 @@ fn branch(finding: &Finding, advice: &Advice, limit: usize) -> Markup {
     let list = |causes: &[Finding]| html! { ul { @for cause in causes { (branch(cause, advice, CAUSES_SHOWN)) } } };
     html! {
         li {
-            p.badge.(class) { span { span.unseen { (format!("{:?}: ", finding.level)) } (shortened(&finding.message, 1000)) } }
+            p.badge.(class) {
+                span { span.unseen { (format!("{:?}: ", finding.level)) } (shortened(&finding.message, 1000)) }
+            }
             @if !shown.is_empty() { (list(shown)) }
             @if !rest.is_empty() {
                 details {
@@ -196,7 +200,10 @@ fn branch(finding: &Finding, advice: &Advice, limit: usize) -> Markup {
                 }
             }
             @if let Some((words, line)) = finding.next.as_ref().map(|step| advice.split(step)) {
-                div.next { p { strong { "Next: " } (words) } @if let Some(line) = line { (command(line)) } }
+                div.next {
+                    @if !words.is_empty() { p { strong { "Next: " } (words) } }
+                    @if let Some(line) = line { (command(line)) }
+                }
             }
         }
     }

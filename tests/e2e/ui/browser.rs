@@ -92,9 +92,14 @@ fn text_from_clusters_stays_text_and_the_pages_work_on_a_phone_and_without_the_s
     let (hub, ui, browser) = fleet(2);
     let text = format!("</p><img src=x onerror=alert(1)><script>alert(2)</script>{}", "x".repeat(200));
     report(&hub, "edge-00", Some(&text));
-    let about = json!({"kind": "Member", "namespace": "default", "uid": members(&hub).get("edge-00").unwrap()["metadata"]["uid"]});
+    let about = json!({
+        "kind": "Member", "namespace": "default", "uid": members(&hub).get("edge-00").unwrap()["metadata"]["uid"]
+    });
     let metadata = json!({"name": "odd", "namespace": "default"});
-    let event = json!({"apiVersion": "v1", "kind": "Event", "metadata": metadata, "involvedObject": about, "reason": "<b>", "message": text});
+    let event = json!({
+        "apiVersion": "v1", "kind": "Event", "metadata": metadata, "involvedObject": about, "reason": "<b>",
+        "message": text
+    });
     hub.api().create(&event).unwrap();
     browser.resize(375, 700).unwrap();
     for (page, places) in
@@ -133,8 +138,8 @@ fn a_stage_is_approved_and_a_delivery_is_paused_resumed_and_rolled_back() {
     browser.wait_text("#changes", &["-  value: one"]);
     browser.click("#changes summary");
     // The diff is now loaded again, as if time had passed.
-    browser.evaluate("document.querySelector('#changes pre').replaceChildren(), document.querySelector('#diff-part').dataset.stamp = ''");
-    browser.wait_true("document.querySelector('#changes pre').textContent.includes('one')");
+    browser.evaluate("document.querySelector('#changes pre').replaceChildren()");
+    browser.wait_true("(self['diff-part'].dataset.stamp = Date.now()) && !!document.querySelector('#changes ins')");
     assert_eq!(browser.evaluate("document.querySelector('#changes details').open"), false);
     browser.click(&format!("[name=to] [value='{first}']"));
     browser.wait_text("#changes", &["No changes."]);

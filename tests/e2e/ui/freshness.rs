@@ -37,7 +37,7 @@ fn a_hub_that_refuses_or_goes_silent_is_shown_as_stale_until_it_is_read_again() 
 #[test]
 fn an_empty_hub_shows_each_next_step_and_a_missing_controller_is_named() {
     let hub = empty_cluster();
-    let ui = Ui::start(HUBTENDER, &hub.kubeconfig(User::Admin), &["--installation", "blue"]).unwrap();
+    let ui = Ui::start(HUBTENDER, &hub.kubeconfig(User::Admin), &["--name", "blue"]).unwrap();
     wait_page(&ui, "", &["not installed on this hub", "helm install"]);
     crds::install(hub.api(), &OWN_CRDS).unwrap();
     wait_page(&ui, "", &["No members yet", "hubtender member add"]);

@@ -1,12 +1,13 @@
 //! What the pages hold, and for whom.
 
-use serde_json::json;
+use serde_json::{Value, json};
 use testbed::{Ui, User, retry};
 
 use super::helpers::{confirmation, revision, submit, ui_of, wait_page};
 use crate::cli::delivery_helpers::{delivery, rolled_out, two_members};
 use crate::cli::rollout::wait_for;
-use crate::world::{HUBTENDER, MEMBERS, Scene, assert_mentions};
+use crate::cli::status_helpers::OURS;
+use crate::world::{HUBTENDER, MEMBERS, Scene, assert_mentions, full_hub};
 
 #[test]
 fn each_kind_has_a_page_that_says_what_the_commands_say() {
@@ -57,12 +58,46 @@ fn each_kind_has_a_page_that_says_what_the_commands_say() {
 }
 
 #[test]
+fn a_child_sync_has_a_page_and_a_cleanup_is_shown_with_its_deadline() {
+    let hub = full_hub();
+    let add = |kind, name, spec: Value, status: Value| {
+        hub.api().create(&json!({"apiVersion": OURS, "kind": kind, "metadata": {"name": name}, "spec": spec})).unwrap();
+        hub.api().objects(OURS, kind).patch_status(name, &status).unwrap();
+    };
+    let ready = |holds, reason| json!([{"type": "Ready", "status": holds, "reason": reason, "observedGeneration": 1}]);
+    let kind = json!({"apiVersion": "v1", "kind": "ConfigMap"});
+    let status = json!({
+        "synced": 41, "failing": 1, "problems": ["a/b: it is refused"], "conditions": ready("False", "Failing")
+    });
+    add("ChildSync", "copies", json!({"parent": kind, "child": {"template": kind}}), status);
+    let deadline = format!("{:.0}", jiff::Timestamp::now() + jiff::SignedDuration::from_mins(210));
+    let pending = json!([{"name": "edge", "deadline": deadline, "state": "Blocked", "message": "it is in use"}]);
+    let targets = json!([{"apiVersion": "v1", "kind": "Service", "finalizers": ["*"]}]);
+    add(
+        "CleanupPolicy",
+        "leavers",
+        json!({"owner": kind, "targets": targets}),
+        json!({"pending": pending, "conditions": ready("True", "Active")}),
+    );
+
+    let ui = Ui::start(HUBTENDER, &hub.kubeconfig(User::Admin), &[]).unwrap();
+    wait_page(&ui, "", &["sync/copies", "ConfigMap edge", "it is in use"]);
+    wait_page(&ui, "rollouts", &["sync/copies", ">41<"]);
+    wait_page(&ui, "sync/copies", &["Failed", "<dd>41</dd>", "why?of=sync/copies"]);
+    wait_page(&ui, "why?of=sync/copies", &["ChildSync copies is not ready", "a/b: it is refused"]);
+    wait_page(&ui, "hub", &["ConfigMap edge", "leavers", "in 3h", &deadline]);
+}
+
+#[test]
 fn no_value_of_a_secret_is_on_any_page() {
     let scene = two_members();
     let ns = &scene.ns;
     let put = |value: &str| {
         scene.hub().apply(&scene.secret("hidden", &scene.marker("from-a-secret", &format!("s3cr3t-{value}")))).unwrap();
-        let inner = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "inner", "namespace": ns}, "stringData": {"key": format!("s3cr3t-{value}")}});
+        let inner = json!({
+            "apiVersion": "v1", "kind": "Secret", "metadata": {"name": "inner", "namespace": ns},
+            "stringData": {"key": format!("s3cr3t-{value}")}
+        });
         scene.put_source("app", &format!("{}---\n{inner}", scene.marker("open", &format!("plain-{value}"))));
     };
     put("one");
@@ -92,18 +127,21 @@ fn a_user_of_one_namespace_gets_that_namespace_and_cannot_do_more_than_kubectl_w
     scene.bare_cluster("mine");
     neighbour.bare_cluster("theirs");
     let (rbac, metadata) = ("rbac.authorization.k8s.io/v1", json!({"name": "viewer", "namespace": ns}));
-    let rules = json!([{"apiGroups": ["hubtender.dev"], "resources": ["members", "deliveries"], "verbs": ["get", "list", "watch"]}]);
+    let rules = json!([{
+        "apiGroups": ["hubtender.dev"], "resources": ["members", "deliveries"], "verbs": ["get", "list", "watch"]
+    }]);
     hub.create(&json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata})).unwrap();
     hub.create(&json!({"apiVersion": rbac, "kind": "Role", "metadata": metadata, "rules": rules})).unwrap();
     let (role, subjects) =
         (json!({"kind": "Role", "name": "viewer"}), json!([{"kind": "ServiceAccount", "name": "viewer"}]));
-    hub.create(&json!({"apiVersion": rbac, "kind": "RoleBinding", "metadata": metadata, "roleRef": role, "subjects": subjects})).unwrap();
+    hub.create(&json!({
+        "apiVersion": rbac, "kind": "RoleBinding", "metadata": metadata, "roleRef": role, "subjects": subjects
+    }))
+    .unwrap();
     let path = format!("/api/v1/namespaces/{ns}/serviceaccounts/viewer/token");
     let token = hub.request("POST", &path, Some(&json!({"spec": {}}))).unwrap()["status"]["token"].take();
     let token = token.as_str().unwrap();
-    retry("the role is in force", || {
-        hub.with_token(token).objects("hubtender.dev/v1alpha1", "Member").within(ns).list()
-    });
+    retry("the role is in force", || hub.with_token(token).objects(OURS, "Member").within(ns).list());
 
     let kubeconfig = scene.world.hub.kubeconfig_for(scene.world.hub.address(), token);
     let ui = Ui::start(HUBTENDER, &kubeconfig, &["--allow-actions"]).unwrap();

@@ -110,7 +110,12 @@ mod tests {
     }
 
     fn holding(approvals: &[&str], object: &str) -> Value {
-        let held = |approval| json!({"approval": approval, "cause": "Unselected", "count": 1, "objects": [object], "memberCount": 1, "members": ["m"]});
+        let held = |approval| {
+            json!({
+                "approval": approval, "cause": "Unselected", "count": 1, "objects": [object], "memberCount": 1,
+                "members": ["m"]
+            })
+        };
         json!({"status": {"held": approvals.iter().map(held).collect::<Value>()}})
     }
 
