@@ -4,7 +4,6 @@
 //! counted here, and another connection is opened before the limit is reached. An ordinary member needs only one.
 
 use std::{
-    pin::Pin,
     sync::{
         Arc,
         atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
@@ -15,15 +14,11 @@ use std::{
 use bytes::Bytes;
 use futures::{
     FutureExt,
-    future::{BoxFuture, WeakShared, poll_fn},
+    future::{BoxFuture, Either, WeakShared},
 };
 use http::{Request, Response, header};
 use http_body_util::{BodyExt, combinators::UnsyncBoxBody};
-use hyper::{
-    body::Incoming,
-    client::conn::{TrySendError, http1, http2},
-};
-use hyper_util::rt::{TokioExecutor, TokioTimer};
+use hyper::client::conn::{TrySendError, http1};
 use kube::client::Body;
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout};
@@ -32,6 +27,7 @@ use tower::BoxError;
 use super::{
     dial::{Dialer, Socket},
     error::with_causes,
+    http2,
     retry::SendError,
 };
 
@@ -39,9 +35,6 @@ use super::{
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(7);
 /// A request does not join a dial that is older, since the server may have come up after that one began to hang.
 const JOIN_DIAL_WITHIN: Duration = Duration::from_millis(2500);
-/// An unanswered ping closes the connection, which ends its calls and watches.
-const PING_INTERVAL: Duration = Duration::from_secs(15);
-const PING_TIMEOUT: Duration = Duration::from_secs(10);
 /// For this long after a server is found silent, requests fail at once, so that a batch does not wait for each.
 const SILENCE_REMEMBERED: Duration = Duration::from_secs(1);
 /// How long a lane keeps an unused connection, other than its first.
@@ -90,7 +83,7 @@ struct Connection {
 
 enum Sender {
     Http1(http1::SendRequest<Body>),
-    Http2(http2::SendRequest<Body>),
+    Http2(http2::Sender),
 }
 
 struct Load {
@@ -114,12 +107,24 @@ impl Connections {
     pub async fn send(self: Arc<Self>, request: Request<Body>) -> Result<Response<ReplyBody>, SendError> {
         let lane = request.extensions().get().copied().unwrap_or_default();
         let mut stream = self.stream(lane, request.extensions().get::<IsWatch>().is_some()).await?;
-        let sending = stream.connection.sender.lock().send(request);
-        let reply = sending.await.map_err(|error| self.explain(&stream.connection, error))?;
+        let connection = &stream.connection;
+        let sending = match &mut *connection.sender.lock() {
+            Sender::Http1(sender) => Either::Left(sender.try_send_request(for_http1(request)).boxed()),
+            Sender::Http2(sender) => Either::Right(send_http2(sender.clone(), request)),
+        };
+        let reply = match sending {
+            Either::Left(sending) => {
+                let reply = sending.await.map_err(|error| explain_http1(connection, error))?;
+                reply.map(|body| http_body_util::Either::Left(body.map_err(BoxError::from)))
+            }
+            Either::Right(sending) => {
+                sending.await.map_err(|error| self.explain_http2(connection, error))?.map(http_body_util::Either::Right)
+            }
+        };
         stream.is_answered = true;
         let hold_stream = move |error| {
             let _held = &stream;
-            BoxError::from(error)
+            error
         };
         Ok(reply.map(|body| body.map_err(hold_stream).boxed_unsync()))
     }
@@ -156,7 +161,7 @@ impl Connections {
     async fn open(self: Arc<Self>, lane: Lane) -> Result<Arc<Connection>, SendError> {
         let opening = async {
             let (socket, is_http2) = self.dialer.dial().await?;
-            self.handshake(socket, is_http2).await.map_err(|error| with_causes(&error))
+            self.handshake(socket, is_http2).await.map_err(|error| with_causes(&*error))
         };
         let Ok(opened) = timeout(CONNECT_TIMEOUT, opening).await else {
             let seconds = CONNECT_TIMEOUT.as_secs();
@@ -170,46 +175,32 @@ impl Connections {
     }
 
     /// Starts the task that drives the connection. It ends with the sender and the last stream.
-    async fn handshake(self: &Arc<Self>, socket: Socket, is_http2: bool) -> hyper::Result<Sender> {
+    async fn handshake(self: &Arc<Self>, socket: Socket, is_http2: bool) -> Result<Sender, BoxError> {
         if !is_http2 {
             let (sender, driver) = http1::handshake(socket).await?;
             self.stream_limit.store(1, Relaxed);
             tokio::spawn(driver);
             return Ok(Sender::Http1(sender));
         }
-        let (sender, mut driver) = http2::Builder::new(TokioExecutor::new())
-            .timer(TokioTimer::new())
-            .keep_alive_interval(PING_INTERVAL)
-            .keep_alive_timeout(PING_TIMEOUT)
-            .initial_max_send_streams(self.stream_limit.load(Relaxed))
-            .handshake(socket)
-            .await?;
         let connections = Arc::downgrade(self);
-        tokio::spawn(poll_fn(move |context| {
-            if let Some(connections) = connections.upgrade() {
-                connections.stream_limit.store(driver.current_max_send_streams().max(1), Relaxed);
-            }
-            Pin::new(&mut driver).poll(context)
-        }));
-        Ok(Sender::Http2(sender))
+        let on_limit = move |limit: usize| {
+            connections.upgrade().iter().for_each(|all| all.stream_limit.store(limit.max(1), Relaxed));
+        };
+        Ok(Sender::Http2(http2::handshake(socket, self.stream_limit.load(Relaxed), on_limit).await?))
     }
 
-    fn explain(&self, connection: &Connection, mut failure: TrySendError<Request<Body>>) -> SendError {
-        let is_unsent = failure.take_message().is_some();
-        let error = failure.into_error();
-        let http2 = std::error::Error::source(&error).and_then(|cause| cause.downcast_ref::<h2::Error>());
-        let from_server = http2.filter(|error| error.is_remote());
+    fn explain_http2(&self, connection: &Connection, error: http2::Error) -> SendError {
+        let from_server =
+            if let http2::Error::Failed(it) = &error { Some(it).filter(|it| it.is_remote()) } else { None };
         if !from_server.is_some_and(h2::Error::is_reset) {
             connection.is_retired.store(true, Relaxed);
         }
         // A GOAWAY fails only the streams after the last one that the server has taken.
         let is_refused = |error: &h2::Error| error.is_go_away() || error.reason() == Some(h2::Reason::REFUSED_STREAM);
-        if error.is_timeout() {
-            self.found_silent(format!("no answer to a ping within {} s", PING_TIMEOUT.as_secs()))
-        } else if is_unsent || from_server.is_some_and(is_refused) {
-            SendError::NotProcessed
-        } else {
-            SendError::Broken(with_causes(&error))
+        match &error {
+            http2::Error::Silent => self.found_silent(error.to_string()),
+            http2::Error::Failed(_) if !from_server.is_some_and(is_refused) => SendError::Broken(error.to_string()),
+            _ => SendError::NotProcessed,
         }
     }
 
@@ -218,6 +209,29 @@ impl Connections {
         self.state.lock().silence = Some((Instant::now(), error.clone()));
         error
     }
+}
+
+fn explain_http1(connection: &Connection, mut failure: TrySendError<Request<Body>>) -> SendError {
+    connection.is_retired.store(true, Relaxed);
+    match failure.take_message() {
+        Some(_) => SendError::NotProcessed,
+        None => SendError::Broken(with_causes(&failure.into_error())),
+    }
+}
+
+fn for_http1(mut request: Request<Body>) -> Request<Body> {
+    let url = std::mem::take(request.uri_mut()).into_parts();
+    let host = url.authority.and_then(|authority| authority.as_str().rsplit('@').next()?.parse().ok());
+    request.headers_mut().extend(host.map(|host| (header::HOST, host)));
+    *request.uri_mut() = url.path_and_query.map(Into::into).unwrap_or_default();
+    request
+}
+
+async fn send_http2(sender: http2::Sender, request: Request<Body>) -> Result<Response<http2::Body>, http2::Error> {
+    let (head, body) = request.into_parts();
+    // Our bodies are in memory, so reading one cannot fail.
+    let body = body.collect_bytes().await.map_err(|_| http2::Error::Unsent(h2::Reason::INTERNAL_ERROR.into()))?;
+    sender.send(Request::from_parts(head, body)).await
 }
 
 impl State {
@@ -262,33 +276,17 @@ impl Drop for Stream {
 }
 
 impl Sender {
-    fn is_ready(&self) -> bool {
+    fn is_ready(&mut self) -> bool {
         match self {
             Self::Http1(sender) => sender.is_ready(),
-            Self::Http2(sender) => sender.is_ready(),
+            Self::Http2(sender) => !sender.is_closed(),
         }
     }
 
-    fn is_closed(&self) -> bool {
+    fn is_closed(&mut self) -> bool {
         match self {
             Self::Http1(sender) => sender.is_closed(),
             Self::Http2(sender) => sender.is_closed(),
-        }
-    }
-
-    fn send(
-        &mut self,
-        mut request: Request<Body>,
-    ) -> BoxFuture<'static, Result<Response<Incoming>, TrySendError<Request<Body>>>> {
-        match self {
-            Self::Http2(sender) => sender.try_send_request(request).boxed(),
-            Self::Http1(sender) => {
-                let url = std::mem::take(request.uri_mut()).into_parts();
-                let host = url.authority.and_then(|authority| authority.as_str().rsplit('@').next()?.parse().ok());
-                request.headers_mut().extend(host.map(|host| (header::HOST, host)));
-                *request.uri_mut() = url.path_and_query.map(Into::into).unwrap_or_default();
-                sender.try_send_request(request).boxed()
-            }
         }
     }
 }
