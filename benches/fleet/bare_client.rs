@@ -102,11 +102,10 @@ fn connector(ca_pem: &[u8]) -> Result<TlsConnector> {
     Ok(Arc::new(config).into())
 }
 
-/// The version that a recorded update names has since been replaced, by that very update.
+/// The version that a recorded write names has since been replaced, by that very write.
 fn unconditional(mut write: Write) -> Result<Write> {
-    if write.method == "PUT" {
-        let mut object: Value = serde_json::from_str(&write.body)?;
-        object["metadata"].as_object_mut().context("no metadata")?.remove("resourceVersion");
+    let mut object: Value = serde_json::from_str(&write.body)?;
+    if object["metadata"].as_object_mut().and_then(|metadata| metadata.remove("resourceVersion")).is_some() {
         write.body = object.to_string();
     }
     Ok(write)

@@ -1,6 +1,6 @@
 //! Member: a cluster that the hub can reach.
 
-use std::{collections::BTreeMap, fmt};
+use std::{collections::BTreeMap, fmt, sync::Arc};
 
 use kube::CustomResource;
 use schemars::JsonSchema;
@@ -172,7 +172,7 @@ pub struct MemberStatus {
     pub copied_labels: Option<BTreeMap<String, String>>,
     /// How each Delivery fares in the cluster, by the Delivery's name, or its namespace/name if that is another namespace.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub deliveries: BTreeMap<String, MemberDelivery>,
+    pub deliveries: BTreeMap<String, Arc<MemberDelivery>>,
     /// The namespace in the cluster that holds the inventories now, by hub name. Without an entry, it is kube-system.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub inventory_namespaces: BTreeMap<String, String>,

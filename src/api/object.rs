@@ -85,6 +85,23 @@ impl OwnerReference {
     }
 }
 
+/// The metadata that says which object this is, in which version, and whether it is being deleted.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Identity {
+    pub name: String,
+    pub namespace: String,
+    pub uid: String,
+    pub resource_version: String,
+    pub deletion_timestamp: Option<Timestamp>,
+}
+
+impl From<Identity> for Metadata {
+    fn from(Identity { name, namespace, uid, resource_version, deletion_timestamp }: Identity) -> Self {
+        Self { name, namespace, uid, resource_version, deletion_timestamp, ..Self::default() }
+    }
+}
+
 /// Object metadata without `managedFields` and kubectl's last-applied copy.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -137,6 +154,11 @@ impl Metadata {
         json!({"metadata": {"finalizers": others.collect::<Value>()}})
     }
 
+    pub fn without_collections(self) -> Self {
+        let (labels, annotations, finalizers, owner_references) = Default::default();
+        Self { labels, annotations, finalizers, owner_references, ..self }
+    }
+
     pub fn is_deleting(&self) -> bool {
         self.deletion_timestamp.is_some()
     }
@@ -153,8 +175,9 @@ pub fn null_as_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>
 }
 
 fn without_last_applied<'de, D: Deserializer<'de>>(input: D) -> Result<BTreeMap<String, String>, D::Error> {
-    let all: BTreeMap<String, String> = null_as_default(input)?;
-    Ok(all.into_iter().filter(|(key, _)| key != LAST_APPLIED).collect())
+    let mut all: BTreeMap<String, String> = null_as_default(input)?;
+    all.remove(LAST_APPLIED);
+    Ok(if all.is_empty() { BTreeMap::new() } else { all })
 }
 
 /// An object whose fields outside `metadata` are decoded on demand, so a malformed field fails only its readers.
@@ -234,16 +257,19 @@ impl Object {
     }
 
     /// An object with the metadata that has no maps or lists, and with `body` for all the rest.
-    pub fn reduced(metadata: Metadata, body: &Value) -> Self {
-        let metadata = Metadata {
-            labels: BTreeMap::new(),
-            annotations: BTreeMap::new(),
-            finalizers: Vec::new(),
-            owner_references: Vec::new(),
-            ..metadata
-        };
-        // The text is copied at its exact size. Shrinking the buffer in place would fragment the heap.
-        Self { metadata, body: body.to_string().as_str().into() }
+    pub fn reduced(metadata: Metadata, body: &impl Serialize) -> Self {
+        Self::from_parts(metadata.without_collections(), &serde_json::to_string(body).unwrap_or_default())
+    }
+
+    /// `body` is the JSON of the fields outside `metadata`.
+    pub fn from_parts(metadata: Metadata, body: &str) -> Self {
+        // The text is copied at its exact size. Shrinking a buffer in place would fragment the heap.
+        Self { metadata, body: body.into() }
+    }
+
+    /// The JSON of the fields outside `metadata`.
+    pub fn body(&self) -> &str {
+        &self.body
     }
 
     /// The whole object, for expressions. It lacks what [`Metadata`] does not keep, so it is not for writing back.

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::{reason::display_reasons, source::SourceInMember};
 
 /// How one Delivery fares in one member.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct MemberDelivery {
     /// Waiting, Progressing, Healthy, Failed, Unreachable, Skipped or Withdrawing.
     pub state: State,
@@ -37,7 +37,7 @@ pub struct MemberDelivery {
 }
 
 /// Deletes that one approval lets go ahead.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct HeldDeletes {
     /// The value of the annotation hubtender.dev/approve-prune that approves exactly these deletes.
     pub approval: String,
@@ -49,7 +49,7 @@ pub struct HeldDeletes {
     pub objects: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub enum HoldCause {
     Revision,
     Rename,
@@ -60,7 +60,7 @@ pub enum HoldCause {
     UnknownHistory,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub enum State {
     Waiting,
     Progressing,
@@ -72,7 +72,7 @@ pub enum State {
 }
 
 // Worst first. Variants have no doc comments, which would turn the schema's enum into a oneOf.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub enum Reason {
     InventoryFailed,
     TemplateFailed,

@@ -206,7 +206,7 @@ pub struct SourceStatus {
 }
 
 /// What a member has of one fetched source.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct SourceInMember {
     /// The source's name.
     pub name: String,

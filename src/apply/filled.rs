@@ -262,6 +262,11 @@ pub fn for_update<'a>(manifest: &'a Value, live: &Value, manager: &str) -> Cow<'
     body
 }
 
+/// Whether what is to be applied for `manifest` can be told only from the live object.
+pub fn depends_on_live(manifest: &Value) -> bool {
+    Filled::of(manifest).found.iter().any(|(_, instead)| *instead != Instead::Nothing)
+}
+
 /// What to apply. It reads the object only if the answer depends on it.
 pub async fn for_apply<'a>(
     client: &Client,
@@ -269,7 +274,7 @@ pub async fn for_apply<'a>(
     key: &Key,
     manifest: &'a Value,
 ) -> Result<Cow<'a, Value>, ApiError> {
-    if Filled::of(manifest).found.iter().all(|(_, instead)| *instead == Instead::Nothing) {
+    if !depends_on_live(manifest) {
         return Ok(for_create(manifest));
     }
     let live = Box::pin(client.get::<Value>(kind, key)).await?.unwrap_or_default();

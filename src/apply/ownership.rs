@@ -1,5 +1,7 @@
 //! Reads `managedFields`, which is the record of what each writer's manifest named last time.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -29,6 +31,48 @@ impl Entry {
     pub fn is_of(&self, manager: &str) -> bool {
         self.manager == manager && self.subresource.is_empty()
     }
+}
+
+/// Who has written to an object, as far as its `managedFields` show.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Writers {
+    /// Only our own applies.
+    #[serde(rename = "u")]
+    Us,
+    /// Others have written its status, and nothing else.
+    #[serde(rename = "s")]
+    UsAndStatus,
+    #[default]
+    #[serde(rename = "o")]
+    Others,
+}
+
+fn entries_of(live: &Value) -> &[Value] {
+    live["metadata"]["managedFields"].as_array().map_or(&[], Vec::as_slice)
+}
+
+impl Writers {
+    pub fn of(live: &Value, manager: &str) -> Self {
+        let all = entries_of(live);
+        let mut of_object = all.iter().filter(|entry| entry["subresource"] != "status");
+        let is_our_apply =
+            |it: &Value| it["manager"] == manager && it["operation"] == "Apply" && it["subresource"].is_null();
+        match (of_object.next().is_some_and(is_our_apply) && of_object.next().is_none(), all.len()) {
+            (false, _) => Self::Others,
+            (true, 1) => Self::Us,
+            (true, _) => Self::UsAndStatus,
+        }
+    }
+}
+
+/// As [`Ownership::ours`], with no copy in the usual case of one entry.
+pub fn fields_of<'a>(live: &'a Value, manager: &str) -> Cow<'a, Fields> {
+    let is_ours =
+        |entry: &&Value| entry["manager"] == manager && entry["subresource"].as_str().is_none_or(str::is_empty);
+    let mut own = entries_of(live).iter().filter(is_ours).filter_map(|entry| entry["fieldsV1"].as_object());
+    let mut union = own.next().map(Cow::Borrowed).unwrap_or_default();
+    own.for_each(|more| add(union.to_mut(), more));
+    union
 }
 
 /// An object's `managedFields`, and the field manager that counts as ours.

@@ -75,6 +75,7 @@ struct Shared {
     expiry_listeners: Listeners<()>,
     secret_changed: Notify,
     probe_requested: Notify,
+    hurried: Notify,
 }
 
 /// The watch that announces changes to kubeconfig Secrets. It ends with the last connection.
@@ -121,6 +122,7 @@ impl Connection {
             expiry_listeners: Listeners::default(),
             secret_changed: Notify::new(),
             probe_requested: Notify::new(),
+            hurried: Notify::new(),
         });
         let for_task = shared.clone();
         let task = tokio::spawn(async move {
@@ -156,9 +158,20 @@ impl Connection {
         self.running.shared.probe_requested.notify_one();
     }
 
+    /// Lets the first read of the kubeconfig pass those of the other members.
+    pub(super) fn hurry(&self) {
+        self.running.shared.hurried.notify_one();
+    }
+
     pub(super) fn reload(&self) {
         self.running.shared.secret_changed.notify_one();
     }
+}
+
+/// The whole second before `at`. Waking the process costs more than a probe, so a fleet's probes go in batches.
+fn on_a_tick(at: Instant) -> Instant {
+    static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+    *START + Duration::from_secs(at.duration_since(*START).as_secs())
 }
 
 impl Current {
@@ -180,7 +193,7 @@ impl Shared {
     async fn keep_connected(&self, hub: &Client, connector: &Connector) {
         // The read below covers any change announced so far.
         self.secret_changed.notified().now_or_never();
-        let mut content = login::read(hub, &self.kubeconfig).await;
+        let mut content = Box::pin(login::read_in_turn(hub, &self.kubeconfig, self.hurried.notified())).await;
         loop {
             let login =
                 content.as_ref().map_err(Clone::clone).and_then(|bytes| connector.login(&self.kubeconfig, bytes));
@@ -234,7 +247,7 @@ impl Shared {
                 () = self.secret_changed.notified() => {}
                 () = sleep(PROBE_WHILE_DOWN), if must_retry => {}
             }
-            let next = login::read(hub, &self.kubeconfig).await;
+            let next = Box::pin(login::read_in_turn(hub, &self.kubeconfig, std::future::pending())).await;
             must_retry = is_unread(&next);
             if !must_retry && next != *present {
                 return next;
@@ -276,7 +289,7 @@ impl Shared {
                     started = Instant::now();
                     next = started + PROBE_WHILE_DOWN;
                     if probes.len() < PROBES_AT_ONCE {
-                        let probe = login.probe(client.clone());
+                        let probe = Box::pin(login.probe(client.clone()));
                         probes.push(probe.map(|result| result.map_or_else(ConnectionState::Down, ConnectionState::Up)));
                     }
                 }
@@ -291,7 +304,7 @@ impl Shared {
                     may_be_open = was_up;
                     if may_be_open {
                         probes.clear();
-                        next = Instant::now() + PROBE_WHILE_UP.mul_f64(1.0 - fastrand::f64() / 5.0);
+                        next = on_a_tick(Instant::now() + PROBE_WHILE_UP.mul_f64(1.0 - fastrand::f64() / 5.0));
                     }
                     self.publish(state);
                 }

@@ -7,6 +7,7 @@ use std::{
     sync::{Arc, Weak},
 };
 
+use futures::FutureExt;
 use http::HeaderValue;
 use kube::Config;
 use parking_lot::Mutex;
@@ -77,7 +78,7 @@ impl Connector {
 
     /// One attempt to reach a member, for a command that keeps no connection.
     pub async fn connect_once(&self, hub: &Client, at: &KubeconfigRef) -> Result<Connected, Unreachable> {
-        self.connect_with(at, &read(hub, at).await?).await
+        self.connect_with(at, &read_in_turn(hub, at, std::future::pending()).await?).await
     }
 
     /// As [`Self::connect_once`], as if the Secret held `content`.
@@ -138,11 +139,27 @@ pub fn own_client(kubeconfig: &[u8]) -> Result<Client, KubeconfigError> {
     Login::of_config(kubeconfig::parse(kubeconfig, |_| true)?)?.new_client()
 }
 
-pub(super) async fn read(hub: &Client, kubeconfig: &KubeconfigRef) -> Content {
-    // A whole fleet asks at start, and a call's deadline must not run while it queues behind the others.
-    static PERMITS: Semaphore = Semaphore::const_new(16);
+/// A whole fleet asks at start, and a call's deadline must not run while it queues behind the others. Once `hurried`, it
+/// joins a shorter queue too.
+pub(super) async fn read_in_turn(
+    hub: &Client,
+    kubeconfig: &KubeconfigRef,
+    hurried: impl Future<Output = ()>,
+) -> Content {
+    static TURNS: Semaphore = Semaphore::const_new(16);
+    static URGENT_TURNS: Semaphore = Semaphore::const_new(16);
+    if kubeconfig.secret().is_none() {
+        return Ok(Vec::new());
+    }
+    let _turn = tokio::select! {
+        turn = TURNS.acquire() => turn,
+        turn = hurried.then(|()| URGENT_TURNS.acquire()) => turn,
+    };
+    read(hub, kubeconfig).await
+}
+
+async fn read(hub: &Client, kubeconfig: &KubeconfigRef) -> Content {
     let Some(at) = kubeconfig.secret() else { return Ok(Vec::new()) };
-    let _permit = PERMITS.acquire().await;
     let secret = hub.get::<Secret>(&Secret::kind(), &at.secret).await;
     let secret = secret.map_err(|error| Unreachable::SecretUnreadable(at.clone().into(), error))?;
     let secret = secret.ok_or_else(|| Unreachable::SecretMissing(at.clone()))?;

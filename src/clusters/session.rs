@@ -4,11 +4,12 @@
 //! the session requeues it when that changes. All sessions for one kubeconfig share one connection.
 
 use std::{
-    collections::{BTreeSet, HashSet, VecDeque},
+    collections::{BTreeMap, HashSet, VecDeque},
     sync::{
         Arc,
         atomic::{AtomicU64, Ordering},
     },
+    time::Duration,
 };
 
 use parking_lot::Mutex;
@@ -21,6 +22,9 @@ use crate::{
     rules::access::expiry::Expiry,
     runtime::{Queue, listeners::Subscription, queue::WorkKey},
 };
+
+/// When the keys that wait for a permit ask again, in case those that were offered one no longer want it.
+const ASK_AGAIN: Duration = Duration::from_millis(500);
 
 /// One controller's handle on one member. `K` is the key of the controller's work queue. [`Pool`](super::Pool) opens
 /// sessions.
@@ -36,7 +40,8 @@ pub struct Users<K>(Arc<Shared<K>>);
 struct Shared<K> {
     queue: Queue<K>,
     generation: AtomicU64,
-    keys: Mutex<BTreeSet<K>>,
+    /// With whether each is urgent.
+    keys: Mutex<BTreeMap<K, bool>>,
     permits: Mutex<Permits<K>>,
 }
 
@@ -79,7 +84,14 @@ impl<K: WorkKey> Session<K> {
 
     /// Requeues `key` on every change of [`Self::state`], until it leaves.
     pub fn join(&self, key: K) {
-        self.users.0.keys.lock().insert(key);
+        self.users.0.keys.lock().insert(key, false);
+    }
+
+    /// As [`Self::join`], for a key that has something to write. It is requeued ahead of the others, and so is a
+    /// connection that still waits for its kubeconfig.
+    pub fn join_urgently(&self, key: K) {
+        self.users.0.keys.lock().insert(key, true);
+        self.connection.hurry();
     }
 
     /// Undoes [`Self::join`]. Returns whether no key uses the session any more.
@@ -117,6 +129,12 @@ impl<K: WorkKey> Session<K> {
     pub fn acquire(&self, key: &K, limit: usize) -> Option<Permit<K>> {
         self.users.acquire(key, limit)
     }
+
+    /// How many keys have a permit, and how many wait for one.
+    pub fn load(&self) -> (usize, usize) {
+        let permits = self.users.0.permits.lock();
+        (permits.taken, permits.waiting.len())
+    }
 }
 
 impl<K> Clone for Users<K> {
@@ -136,11 +154,16 @@ impl<K: WorkKey> Users<K> {
     }
 
     pub fn requeue(&self, key: K) {
-        self.0.queue.add(key);
+        let is_urgent = self.0.keys.lock().get(&key) == Some(&true);
+        self.add(key, is_urgent);
     }
 
     pub fn requeue_all(&self) {
-        self.0.keys.lock().iter().for_each(|key| self.requeue(key.clone()));
+        self.0.keys.lock().iter().for_each(|(key, is_urgent)| self.add(key.clone(), *is_urgent));
+    }
+
+    fn add(&self, key: K, is_urgent: bool) {
+        if is_urgent { self.0.queue.add_first(key) } else { self.0.queue.add(key) }
     }
 
     fn leave(&self, key: &K) -> bool {
@@ -151,14 +174,18 @@ impl<K: WorkKey> Users<K> {
         keys.is_empty()
     }
 
-    /// Requeues one waiting key for each free permit.
+    /// Requeues one waiting key for each free permit. It has had its turn in the queue, so it goes first.
     fn requeue_waiting(&self, Permits { taken, limit, waiting, is_waiting }: &mut Permits<K>) {
-        // A requeued key may no longer need the member, and then releases no permit. So with none taken, all are
-        // requeued.
-        let count = if *taken == 0 { waiting.len() } else { waiting.len().min(limit.saturating_sub(*taken)) };
-        for key in waiting.drain(..count) {
+        for key in waiting.drain(..waiting.len().min(limit.saturating_sub(*taken))) {
             is_waiting.remove(&key);
-            self.requeue(key);
+            self.0.queue.add_first(key);
+        }
+        // A requeued key may no longer need the member, and then releases no permit.
+        if *taken == 0 {
+            waiting.iter().for_each(|key| self.0.queue.add_after(key.clone(), ASK_AGAIN));
+        }
+        if waiting.is_empty() {
+            (*waiting, *is_waiting) = Default::default();
         }
     }
 
@@ -166,6 +193,9 @@ impl<K: WorkKey> Users<K> {
         let mut permits = self.0.permits.lock();
         if permits.taken < limit {
             permits.taken += 1;
+            if permits.is_waiting.remove(key) {
+                permits.waiting.retain(|waiting| waiting != key);
+            }
             return Some(Permit(self.clone()));
         }
         permits.limit = limit;
@@ -193,17 +223,20 @@ mod tests {
         users.0.permits.lock().waiting.iter().copied().collect()
     }
 
-    #[test]
-    fn a_released_permit_requeues_the_oldest_waiter_and_the_last_requeues_all() {
-        let users = Users::new(&Queue::default());
-        let first = users.acquire(&1, 2).unwrap();
-        let second = users.acquire(&2, 2).unwrap();
-        assert!([3, 4, 3, 5].iter().all(|key| users.acquire(key, 2).is_none()));
+    #[tokio::test(start_paused = true)]
+    async fn a_released_permit_requeues_the_oldest_waiter_and_no_waiter_is_forgotten() {
+        let queue = Queue::default();
+        let users = Users::new(&queue);
+        let permit = users.acquire(&1, 1).unwrap();
+        assert!([3, 4, 3, 5].iter().all(|key| users.acquire(key, 1).is_none()));
         assert_eq!(waiting(&users), [3, 4, 5]);
-        drop(first);
+        queue.add(2);
+        drop(permit);
         assert_eq!(waiting(&users), [4, 5]);
-        drop(second);
-        assert!(waiting(&users).is_empty());
+        // Key 3 never comes back for its permit.
+        assert_eq!([queue.next().await, queue.next().await, queue.next().await, queue.next().await], [3, 2, 4, 5]);
+        let _permit = users.acquire(&5, 1).unwrap();
+        assert_eq!(waiting(&users), [4]);
     }
 
     #[test]

@@ -6,6 +6,7 @@
 //! UID.
 
 use std::{
+    borrow::Cow,
     cmp::Reverse,
     sync::{Arc, LazyLock},
     time::Duration,
@@ -74,12 +75,12 @@ pub fn secrets(namespace: Option<&str>) -> WatchSpec {
     WatchSpec { labels: Selector::with_key(REVISION_OF), ..all }
 }
 
-fn short_name(delivery: &str) -> String {
+fn short_name(delivery: &str) -> Cow<'_, str> {
     if delivery.len() <= LABEL_LIMIT {
         return delivery.into();
     }
     let start = delivery[..delivery.floor_char_boundary(LABEL_LIMIT - 13)].trim_end_matches(['.', '-']);
-    format!("{start}-{}", &sha256_hex([delivery])[..12])
+    format!("{start}-{}", &sha256_hex([delivery])[..12]).into()
 }
 
 fn chunk_key(delivery: &Key, revision: &str, index: usize) -> Key {
@@ -190,7 +191,8 @@ pub struct History<'a> {
 
 impl History<'_> {
     fn chunks(&self) -> Vec<Arc<Object>> {
-        let mut chunks = self.watch.in_namespace(&self.delivery.namespace);
+        let prefix = format!("hubtender.{}.", short_name(&self.delivery.name));
+        let mut chunks = self.watch.with_prefix(&Key::new(&self.delivery.namespace, prefix));
         chunks.retain(|chunk| belongs_to(&chunk.metadata, &self.delivery.name));
         chunks
     }

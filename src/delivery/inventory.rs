@@ -21,7 +21,10 @@ use crate::{
     },
     apply::{Desired, recreate},
     rules::{
-        delivery::gzip::{pack, unpack},
+        delivery::{
+            gzip::{pack_quickly, unpack},
+            ignore::FieldPath,
+        },
         footprint,
         hash::sha256_hex,
         selector::Selector,
@@ -180,7 +183,7 @@ pub struct Applied {
     pub fields: String,
     /// The paths that kept their live values, and so may differ from the manifest.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub ignored: Vec<Vec<String>>,
+    pub ignored: Vec<FieldPath>,
 }
 
 impl Entry {
@@ -262,11 +265,12 @@ pub struct InventorySecret {
 static INVENTORY_SECRET: Reducer = Reducer {
     name: "inventory",
     needs_body: true,
+    is_packed: true,
     reduce: |secret| {
         let annotations = &secret["metadata"]["annotations"];
         let data =
             secret["data"][DATA_KEY].as_str().filter(|_| FORMATS.iter().any(|it| annotations[marks::FORMAT] == *it));
-        json!(InventorySecret {
+        serde_json::to_string(&InventorySecret {
             owner: Owner(annotations[OWNER].as_str().unwrap_or_default().into()),
             has_claims: annotations[CLAIMS] == "true",
             data: data.unwrap_or_default().into(),
@@ -326,6 +330,11 @@ impl Inventory {
             .collect()
     }
 
+    /// The names of all objects that it lists, kept ones included.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.objects.iter().chain(&self.kept).map(|entry| entry.id.name.as_str())
+    }
+
     pub fn by_id(&self) -> HashMap<&ObjectId, &Entry> {
         self.objects.iter().map(|entry| (&entry.id, entry)).collect()
     }
@@ -362,7 +371,7 @@ impl Inventory {
                 "annotations": {marks::FORMAT: format, OWNER: self.owner, CLAIMS: has_claims.to_string()},
             },
             "type": INVENTORY_TYPE,
-            "data": {DATA_KEY: BASE64_STANDARD.encode(pack(json!(self).to_string().as_bytes()))},
+            "data": {DATA_KEY: BASE64_STANDARD.encode(pack_quickly(&serde_json::to_vec(self).unwrap_or_default()))},
         });
         let written: Value = match seen {
             None => member.create_with_namespace(&kind, namespace, &secret).await?,

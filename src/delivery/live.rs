@@ -8,11 +8,12 @@ use crate::{
     api::{
         Key, Kind, Metadata, Object,
         delivery::{DELIVERED_BY, INVENTORY_IN, KEEP, OWNER, SUSPEND},
+        object::Identity,
     },
-    apply::drift::owned_fields_digest,
+    apply::{drift::owned_fields_digest, ownership::Writers},
     rules::{helm, selector::Selector},
     runtime::{
-        ApiError, Client, WatchSpec,
+        ApiError, Change, Client, WatchSpec,
         watch::{Detail, Reducer},
     },
 };
@@ -35,7 +36,21 @@ pub fn delivered(kind: &Kind, hub: &str) -> WatchSpec {
     WatchSpec { labels, detail: Detail::Reduced(&MARKS), ..WatchSpec::all(kind.clone()) }
 }
 
-static MARKS: Reducer = Reducer { name: "marks", needs_body: false, reduce: |object| json!(Marks::of(object)) };
+static MARKS: Reducer = Reducer {
+    name: "marks",
+    needs_body: false,
+    is_packed: true,
+    reduce: |object| serde_json::to_string(&Marks::of(object)),
+};
+
+/// Whether a change in a watch of [`delivered`] can only be our own apply, whose reply has told us all that it does.
+pub fn is_echo(change: &Change) -> bool {
+    let Some((old, new)) = change.old.as_ref().zip(change.new.as_ref()) else { return false };
+    old.body() == new.body()
+        && old.metadata.uid == new.metadata.uid
+        && !new.metadata.is_deleting()
+        && new.decode::<Marks>().is_ok_and(|marks| marks.writers == Writers::Us)
+}
 
 /// What is cached of a delivered object, besides its identity.
 ///
@@ -51,6 +66,8 @@ pub struct Marks {
     /// A digest of the fields that we own.
     #[serde(rename = "f")]
     pub fields: String,
+    #[serde(rename = "w")]
+    pub writers: Writers,
     /// We own every field that its manifest claims, so another digest is no drift. A watch cannot tell.
     #[serde(skip)]
     pub has_lost_nothing: bool,
@@ -67,10 +84,12 @@ impl Marks {
         let labels = &object["metadata"]["labels"];
         let annotations = &object["metadata"]["annotations"];
         let hub = labels[DELIVERED_BY].as_str().unwrap_or_default();
+        let manager = field_manager(hub);
         Self {
             owner: Owner::deserialize(&annotations[OWNER]).ok().filter(|owner| owner.hub() == hub),
             inventory_namespace: annotations[INVENTORY_IN].as_str().map(Into::into),
-            fields: owned_fields_digest(object, &field_manager(hub)),
+            fields: owned_fields_digest(object, &manager),
+            writers: Writers::of(object, &manager),
             has_lost_nothing: false,
             suspended: annotations[SUSPEND] == "true",
             keep: annotations[KEEP] == "true",
@@ -89,7 +108,8 @@ pub struct LiveObject {
 
 impl LiveObject {
     pub fn of(object: &Value) -> Result<Self, ApiError> {
-        Ok(Self::of_reduced(&MARKS.object(object)?))
+        let identity = Identity::deserialize(&object["metadata"]).map_err(|_| ApiError::Undecodable)?;
+        Ok(Self { metadata: identity.into(), marks: Marks::of(object) })
     }
 
     pub fn of_reduced(object: &Object) -> Self {
@@ -99,6 +119,14 @@ impl LiveObject {
     /// `None` means that the server knows the kind and has no such object.
     pub async fn read(member: &Client, kind: &Kind, key: &Key) -> Result<Option<Self>, ApiError> {
         member.get::<Value>(kind, key).await?.as_ref().map(Self::of).transpose()
+    }
+
+    /// Whether new content that was planned for this version may be written over a `later` one.
+    pub fn is_marked_as(&self, later: &Self) -> bool {
+        fn standing(LiveObject { metadata, marks }: &LiveObject) -> impl PartialEq {
+            (&metadata.uid, metadata.is_deleting(), &marks.owner, &marks.inventory_namespace, marks.suspended)
+        }
+        standing(self) == standing(later)
     }
 
     pub fn is_marked_by_another(&self, owner: &Owner) -> bool {

@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     apply::ignored,
-    apply::{EarlierWriter, drift},
+    apply::{EarlierWriter, drift, ownership::Writers},
     rules::delivery::health::Health,
     rules::delivery::ignore::FieldPath,
     runtime::ApiError,
@@ -81,8 +81,8 @@ impl Observed {
     }
 }
 
-/// The inventories of the other Deliveries in the cluster. Decoding them is costly, so the planner asks when it needs
-/// them.
+/// The inventories of the other Deliveries in the cluster, or at least those that name an object of the revision. Decoding
+/// them is costly, so the planner asks when it needs them.
 pub enum OtherInventories {
     Unread,
     /// From a watch, which may lag.
@@ -126,6 +126,8 @@ pub struct ObservedRevision {
 pub struct ObservedObject {
     /// `None` if it does not exist.
     pub live: Option<LiveObject>,
+    /// It is from a watch, which may lag. A write must be conditional on its version.
+    pub is_cached: bool,
     pub health: Health,
     /// An installer, a set or a create of ours may own fields that an apply removes only once they are taken over.
     pub needs_adoption: bool,
@@ -140,6 +142,7 @@ pub struct ObservedObject {
 impl ObservedObject {
     pub const ABSENT: Self = Self {
         live: None,
+        is_cached: false,
         health: Health::Healthy,
         needs_adoption: false,
         drift: None,
@@ -149,12 +152,11 @@ impl ObservedObject {
 
     /// Reads a whole object. Its health is left for the caller to assess, since that can block.
     pub fn of(object: &Value, hub: &str) -> Result<Self, ApiError> {
-        let manager = live::field_manager(hub);
-        Ok(Self {
-            live: Some(LiveObject::of(object)?),
-            needs_adoption: EarlierWriter::Anyone.may_hold_fields(object, &manager),
-            ..Self::ABSENT
-        })
+        let live = LiveObject::of(object)?;
+        let is_ours_alone =
+            live.marks.writers != Writers::Others && live.marks.owner.as_ref().is_some_and(|it| it.hub() == hub);
+        let needs_adoption = !is_ours_alone && EarlierWriter::Anyone.may_hold_fields(object, &live::field_manager(hub));
+        Ok(Self { live: Some(live), needs_adoption, ..Self::ABSENT })
     }
 
     /// Compares the whole object, which this was read from, with the `manifest` that is sent for it.

@@ -233,6 +233,15 @@ impl Revision {
         }
     }
 
+    /// Whether any member could get an object with one of these names. It is quick, and renders nothing.
+    pub fn may_name(&self, names: &HashSet<&str>) -> bool {
+        let may_be_one = |part: &CompiledObject| match part {
+            CompiledObject::Fixed(item) => names.contains(&*item.desired.key.name),
+            CompiledObject::Template { name, .. } => name.is_empty() || name.contains("${") || names.contains(&**name),
+        };
+        !self.charts.is_empty() || self.parts.iter().any(may_be_one)
+    }
+
     /// The manifests that a member would get for `ids`, or may have got under other values. Charts are left out.
     ///
     /// If a template cannot be rendered, any object that it could be counts, and has any protection that it could have.

@@ -1,9 +1,12 @@
 //! Writes one of a Delivery's objects to a member, and recreates it if an immutable field changed and that is allowed.
 
+use std::borrow::Cow;
+
 use serde_json::Value;
 
 use super::{inventory::Owner, live::LiveObject, resolve::ResolvedObject};
 use crate::{
+    api::Metadata,
     apply::{
         EarlierWriter,
         allocation::{self, Allocated},
@@ -67,6 +70,21 @@ impl Writer<'_> {
             Deletion::Refused(obstacle) => Written::Blocked(Blocked::Immutable(fields, obstacle)),
             Deletion::Pointless(allocated) => Written::Blocked(Blocked::Allocated(allocated)),
         })
+    }
+
+    /// Applies an object that [is simply outdated](super::plan::is_simply_outdated), unless it has changed or gone since
+    /// it was `seen`.
+    pub async fn write_if_unchanged(&self, object: &ResolvedObject, seen: &Metadata) -> Result<Value, ApiError> {
+        let mut body = object.body(self.owner);
+        if let Cow::Owned(without_placeholders) = filled::for_create(&body) {
+            body = without_placeholders;
+        }
+        body["metadata"]["uid"] = seen.uid.as_str().into();
+        body["metadata"]["resourceVersion"] = seen.resource_version.as_str().into();
+        let applying = self.member.apply(&object.kind, &object.id.key(), &body);
+        // A fleet has thousands of these under way, and the text is far smaller.
+        drop(body);
+        applying.await
     }
 
     /// Unlike an apply, it cannot overwrite an object that has appeared since it was read.

@@ -187,12 +187,17 @@ impl Client {
         self.write(Method::PATCH, path, "application/merge-patch+json", &patch).await
     }
 
-    /// A forced server-side apply.
-    pub async fn apply<T: DeserializeOwned>(&self, kind: &Kind, key: &Key, body: &Value) -> Result<T, ApiError> {
-        let path = format!("{}?force=true&{}", object_path(kind, key)?, self.write_options());
+    /// A forced server-side apply. The future does not need `body`.
+    pub fn apply<'a, T: DeserializeOwned>(
+        &'a self,
+        kind: &Kind,
+        key: &Key,
+        body: &Value,
+    ) -> impl Future<Output = Result<T, ApiError>> + use<'a, T> {
+        let path = object_path(kind, key).map(|path| format!("{path}?force=true&{}", self.write_options()));
         let content_type = "application/apply-patch+yaml";
         let body = json_that_is_yaml(body).into();
-        self.rest.call(Call { method: Method::PATCH, path, accept: JSON, content_type, body }).await
+        async move { self.rest.call(Call { method: Method::PATCH, path: path?, accept: JSON, content_type, body }).await }
     }
 
     /// Deletes `object`, with a conflict if it has changed since it was read. An absent object is a success.
@@ -257,7 +262,15 @@ impl Client {
         body: &Value,
     ) -> Result<T, ApiError> {
         let path = format!("{path}?{}", self.write_options());
-        self.rest.call(Call { method, path, accept: JSON, content_type, body: body.to_string().into() }).await
+        self.rest
+            .call(Call {
+                method,
+                path,
+                accept: JSON,
+                content_type,
+                body: serde_json::to_vec(body).unwrap_or_default().into(),
+            })
+            .await
     }
 }
 
@@ -272,10 +285,10 @@ pub fn unless_absent<T>(result: Result<T, ApiError>, name: &str) -> Result<Optio
 /// JSON for a reader of YAML, such as an API server in an apply. YAML rejects or folds some characters that JSON leaves
 /// unescaped.
 pub fn json_that_is_yaml(value: &Value) -> String {
-    let text = value.to_string();
+    let text = serde_json::to_string(value).unwrap_or_default();
     let is_special =
         |c| matches!(c, '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}');
-    if !text.contains(is_special) {
+    if text.bytes().fold(0, u8::max) < 0x7f || !text.contains(is_special) {
         return text;
     }
     text.chars().fold(String::new(), |mut escaped, c| {

@@ -1,6 +1,7 @@
 //! Prometheus metrics. Each is registered on first use, and label values come from small closed sets.
 
 use std::{
+    borrow::Cow,
     collections::BTreeMap,
     sync::{Arc, LazyLock, Weak},
 };
@@ -30,7 +31,7 @@ pub(super) static RECONCILE_SECONDS: Timings =
 static QUEUE_DEPTH: Gauges<1> = LazyLock::new(|| register("queue_depth", "Keys that are due and wait for a pass"));
 pub(super) static WATCH_FAILURES: Counters<1, String> =
     LazyLock::new(|| register("watch_failures", "Lists and watches that failed"));
-static API_CALLS: Counters<3, String> =
+static API_CALLS: Counters<3, Cow<'static, str>> =
     LazyLock::new(|| register("api_requests", "Requests to API servers; code 0 is no answer"));
 static TASKS: LazyLock<Gauge> = LazyLock::new(|| register("tasks", "Async tasks that are alive"));
 
@@ -56,9 +57,13 @@ fn measure_queues() {
     }
 }
 
-pub(super) fn count_api_call(cluster: &str, method: &http::Method, code: u16) {
+pub(super) fn count_api_call(cluster: &'static str, method: &http::Method, code: u16) {
     API_CALLS
-        .get_or_create(&[("cluster", cluster.into()), ("method", method.to_string()), ("code", code.to_string())])
+        .get_or_create(&[
+            ("cluster", cluster.into()),
+            ("method", method.as_str().to_owned().into()),
+            ("code", code.to_string().into()),
+        ])
         .inc();
 }
 

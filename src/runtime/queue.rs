@@ -27,10 +27,18 @@ struct Shared<K> {
 }
 
 struct State<K> {
-    due: HashMap<K, Instant>,
+    /// A key is shared with `waiting`, since a fleet's queue holds one for each Delivery in each member.
+    due: HashMap<Arc<K>, Turn>,
     /// The keys in `due` that are not running, earliest first.
-    waiting: BTreeSet<(Instant, K)>,
-    running: HashSet<K>,
+    waiting: BTreeSet<(Turn, Arc<K>)>,
+    running: HashSet<Arc<K>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Turn {
+    /// Before all that are merely due, in the order of asking.
+    First(Instant),
+    At(Instant),
 }
 
 impl<K> Clone for Queue<K> {
@@ -54,22 +62,44 @@ impl<K: WorkKey> Queue<K> {
     /// Queues a key for no later than `delay` from now. The earliest request wins, so a burst of changes causes one
     /// reconcile and cannot postpone it for ever.
     pub fn add_after(&self, key: K, delay: Duration) {
-        let at = Instant::now() + delay.min(LONGEST_DELAY);
-        let mut state = self.0.state.lock();
-        match state.due.get(&key) {
-            Some(&earlier) if earlier <= at => return,
-            Some(&later) => drop(state.waiting.remove(&(later, key.clone()))),
-            None => {}
+        self.schedule(key, Turn::At(Instant::now() + delay.min(LONGEST_DELAY)));
+    }
+
+    /// Queues a key ahead of the backlog. It is for work that has already had its turn, or that must not wait for mere
+    /// checks.
+    pub fn add_first(&self, key: K) {
+        self.schedule(key, Turn::First(Instant::now()));
+    }
+
+    /// Moves a key ahead of the backlog, if it is part of that.
+    pub fn hasten(&self, key: K) {
+        let now = Instant::now();
+        let is_due = self.0.state.lock().due.get(&key).is_some_and(|turn| *turn <= Turn::At(now));
+        if is_due {
+            self.schedule(key, Turn::First(now));
         }
-        state.due.insert(key.clone(), at);
+    }
+
+    fn schedule(&self, key: K, turn: Turn) {
+        let mut guard = self.0.state.lock();
+        let state = &mut *guard;
+        let key = match state.due.get_key_value(&key) {
+            Some((_, earlier)) if *earlier <= turn => return,
+            Some((key, later)) => {
+                state.waiting.remove(&(*later, key.clone()));
+                key.clone()
+            }
+            None => Arc::new(key),
+        };
+        state.due.insert(key.clone(), turn);
         if !state.running.contains(&key) {
-            state.waiting.insert((at, key));
+            state.waiting.insert((turn, key));
             self.0.wake.notify_one();
         }
     }
 
     /// Waits for a key that is due, and marks it as running. Safe to cancel.
-    pub(super) async fn next(&self) -> K {
+    pub(crate) async fn next(&self) -> K {
         loop {
             match self.take_due() {
                 Ok(key) => return key,
@@ -82,27 +112,48 @@ impl<K: WorkKey> Queue<K> {
     /// Takes a key that is due. Otherwise the error is when the next one will be, if any is waiting.
     fn take_due(&self) -> Result<K, Option<Instant>> {
         let mut state = self.0.state.lock();
-        let at = state.waiting.first().ok_or(None)?.0;
-        if at > Instant::now() {
+        if let Turn::At(at) = state.waiting.first().ok_or(None)?.0
+            && at > Instant::now()
+        {
             return Err(Some(at));
         }
         let (_, key) = state.waiting.pop_first().ok_or(None)?;
         state.due.remove(&key);
         state.running.insert(key.clone());
-        Ok(key)
+        Ok(K::clone(&key))
     }
 
     pub(super) fn finish(&self, key: &K) {
         let mut state = self.0.state.lock();
         state.running.remove(key);
-        if let Some(&at) = state.due.get(key) {
-            state.waiting.insert((at, key.clone()));
-        }
+        let again = state.due.get_key_value(key).map(|(key, turn)| (*turn, key.clone()));
+        state.waiting.extend(again);
+    }
+
+    /// How many keys are being reconciled.
+    pub fn running(&self) -> usize {
+        self.0.state.lock().running.len()
     }
 
     /// How many keys are due and have not been taken. A key that is queued for later is not a backlog.
     pub(super) fn depth(&self) -> usize {
         let now = Instant::now();
-        self.0.state.lock().due.values().filter(|at| **at <= now).count()
+        self.0.state.lock().due.values().filter(|turn| **turn <= Turn::At(now)).count()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn only_keys_that_are_due_can_be_hastened() {
+        let queue = Queue::default();
+        [1, 2, 3].into_iter().for_each(|key: u8| queue.add(key));
+        queue.add_after(4, Duration::from_secs(1));
+        [3, 4, 5].into_iter().for_each(|key| queue.hasten(key));
+        queue.add_first(6);
+        assert_eq!(std::iter::from_fn(|| queue.take_due().ok()).collect::<Vec<_>>(), [3, 6, 1, 2]);
+        assert_eq!(queue.next().await, 4);
     }
 }

@@ -6,12 +6,16 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use http_body_util::BodyExt;
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::{
+    sync::Notify,
+    time::{Instant, sleep, timeout},
+};
 
 use super::{
+    connections::ReplyBody,
     error::ApiError,
     limits::{CALL_TIMEOUT, Reservation},
     listeners::Listeners,
@@ -42,10 +46,11 @@ pub enum WatchEvent {
 
 /// What the reflector writes and the handles of its watch read.
 pub(super) struct Cache {
-    pub spec: WatchSpec,
+    pub spec: Arc<WatchSpec>,
     pub store: RwLock<Store>,
     pub listeners: Listeners<WatchEvent>,
-    pub health: tokio::sync::watch::Sender<Health>,
+    pub health: Mutex<Health>,
+    pub first_listed: Notify,
 }
 
 #[derive(Default)]
@@ -55,12 +60,13 @@ pub(super) struct Health {
 }
 
 impl Cache {
-    pub fn new(spec: WatchSpec) -> Self {
+    pub fn new(spec: Arc<WatchSpec>) -> Self {
         Self {
+            store: Store::new(spec.is_packed()).into(),
             spec,
-            store: RwLock::default(),
             listeners: Listeners::default(),
-            health: tokio::sync::watch::Sender::default(),
+            health: Mutex::default(),
+            first_listed: Notify::new(),
         }
     }
 
@@ -101,9 +107,9 @@ fn count_failure(cache: &Cache) {
 }
 
 fn report_failure(cache: &Cache, error: ApiError) {
-    if cache.health.borrow().error.as_ref() != Some(&error) {
+    if cache.health.lock().error.as_ref() != Some(&error) {
         tracing::warn!(kind = %cache.spec.kind, %error, "watch failed; retrying");
-        cache.health.send_modify(|health| health.error = Some(error));
+        cache.health.lock().error = Some(error);
         cache.listeners.notify(&WatchEvent::Failed);
     }
 }
@@ -118,10 +124,12 @@ async fn list_and_watch(rest: &RestClient, cache: &Cache, reservation: &mut Rese
         listed.insert(object.key(), Arc::new(object));
         reservation.grow_to(size)
     };
-    let version = rest.list_each(&cache.spec, keep).await?;
+    // The rare steps are boxed, since every member has several of these futures for as long as it is up.
+    let version = Box::pin(rest.list_each(&cache.spec, keep)).await?;
     let missed = cache.store.write().replace(listed, &version);
     reservation.shrink_to(size);
-    cache.health.send_replace(Health { listed: true, error: None });
+    *cache.health.lock() = Health { listed: true, error: None };
+    cache.first_listed.notify_waiters();
     cache.notify(missed);
     cache.listeners.notify(&WatchEvent::Listed);
     keep_watching(rest, cache, reservation, version).await
@@ -140,7 +148,7 @@ async fn keep_watching(
         let lifetime = Duration::from_secs(fastrand::u64(240..300));
         // A server that has been away may be back from a backup, and then says nothing until it has caught up.
         let has_been_away = broken.is_some_and(|(_, failures)| failures > 1);
-        let is_behind = if has_been_away { rest.is_behind(&cache.spec, &version).await } else { Ok(false) };
+        let is_behind = if has_been_away { Box::pin(rest.is_behind(&cache.spec, &version)).await } else { Ok(false) };
         let outcome = match is_behind {
             Ok(true) => return Ok(()),
             Ok(false) => timeout(lifetime + CALL_TIMEOUT, watch(rest, cache, reservation, &mut version, lifetime))
@@ -184,12 +192,8 @@ async fn watch(
     version: &mut String,
     lifetime: Duration,
 ) -> Result<(), ApiError> {
-    let path = cache.spec.path()?;
-    let from = escape(version).to_string();
-    let seconds = lifetime.as_secs();
-    let path = format!("{path}watch=true&allowWatchBookmarks=true&resourceVersion={from}&timeoutSeconds={seconds}");
-    let mut body = rest.watch(&Call::get(path, cache.spec.accept_for_watch())).await?;
-    if cache.health.send_if_modified(|health| health.error.take().is_some()) {
+    let mut body = Box::pin(open_stream(rest, &cache.spec, version, lifetime)).await?;
+    if cache.health.lock().error.take().is_some() {
         cache.listeners.notify(&WatchEvent::Listed);
     }
     let mut line = rest.limits().reply();
@@ -204,6 +208,17 @@ async fn watch(
         }
     }
     Ok(())
+}
+
+async fn open_stream(
+    rest: &RestClient,
+    spec: &WatchSpec,
+    from: &str,
+    lifetime: Duration,
+) -> Result<ReplyBody, ApiError> {
+    let (path, from, seconds) = (spec.path()?, escape(from), lifetime.as_secs());
+    let path = format!("{path}watch=true&allowWatchBookmarks=true&resourceVersion={from}&timeoutSeconds={seconds}");
+    rest.watch(&Call::get(path, spec.accept_for_watch())).await
 }
 
 /// Applies one event to the cache, and returns its resource version.

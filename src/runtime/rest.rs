@@ -206,7 +206,7 @@ impl RestClient {
 
     /// Starts a watch. Only its start has a deadline.
     pub async fn watch(&self, call: &Call) -> Result<ReplyBody, ApiError> {
-        Ok(Box::pin(self.open(call, true)).await?.0)
+        Ok(self.open(call, true).await?.0)
     }
 
     /// Sends a call, again where that is safe, and returns the body of a successful reply.

@@ -3,6 +3,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use super::objects::Objects;
 use crate::api::{Key, Object};
 
 /// A change to one object. `None` means that it did not exist before, or does not exist now.
@@ -33,10 +34,9 @@ impl Change {
     }
 }
 
-#[derive(Default)]
 pub(super) struct Store {
-    pub(super) objects: BTreeMap<Key, Arc<Object>>,
-    /// About how many bytes they take.
+    pub(super) objects: Objects,
+    /// About how many bytes they take when they are read.
     pub(super) footprint: usize,
     /// The resource version that the watch has reached. `None` before the first list.
     resource_version: Option<u64>,
@@ -48,6 +48,11 @@ fn version(object: &Object) -> Option<u64> {
 }
 
 impl Store {
+    pub(super) fn new(is_packed: bool) -> Self {
+        let objects = if is_packed { Objects::Packed(Vec::new()) } else { Objects::Shared(BTreeMap::new()) };
+        Self { objects, footprint: 0, resource_version: None, deletion_count: 0 }
+    }
+
     /// Applies an ADDED or MODIFIED event. With `keep` false, the change is reported and the object is not stored.
     pub(super) fn apply(&mut self, object: Object, keep: bool) -> Option<Change> {
         if self.advance(&object, |cached, arriving| cached >= arriving) {
@@ -68,8 +73,9 @@ impl Store {
 
     /// Stores the reply to a write, unless the watch is already past that version and may have seen the object deleted.
     pub(super) fn record_write(&mut self, object: Object, keep: bool) -> Option<Change> {
-        let newest_known =
-            self.resource_version?.max(self.objects.get(&object.key()).and_then(|cached| version(cached)).unwrap_or(0));
+        let newest_known = self
+            .resource_version?
+            .max(self.objects.get(&object.key()).and_then(|cached| version(&cached)).unwrap_or(0));
         (version(&object)? > newest_known).then(|| self.put(object, keep))
     }
 
@@ -79,28 +85,30 @@ impl Store {
         self.deletion_count += 1;
         let mut missed = Vec::new();
         for (key, new) in &mut listed {
-            match self.objects.remove(key) {
+            match self.objects.get(key) {
                 Some(old) if old.metadata.resource_version == new.metadata.resource_version => *new = old,
                 old => missed.push(Change { key: key.clone(), old, new: Some(new.clone()) }),
             }
         }
         self.footprint = listed.values().map(|object| object.footprint()).sum();
-        let gone = std::mem::replace(&mut self.objects, listed);
-        missed.extend(gone.into_iter().map(|(key, old)| Change { key, old: Some(old), new: None }));
+        let before = self.objects.run_from(&Key::default(), |_| true).into_iter().map(|old| (old.key(), old));
+        let gone = before.filter(|(key, _)| !listed.contains_key(key));
+        missed.extend(gone.map(|(key, old)| Change { key, old: Some(old), new: None }));
+        self.objects.replace(listed);
         missed
     }
 
     /// Records an event's version, and returns whether the cache holds a newer object from one of our own writes.
     fn advance(&mut self, event: &Object, is_newer: fn(u64, u64) -> bool) -> bool {
         self.resource_version = version(event);
-        let cached = self.objects.get(&event.key()).and_then(|cached| version(cached));
+        let cached = self.objects.get(&event.key()).and_then(|cached| version(&cached));
         cached.zip(self.resource_version).is_some_and(|(cached, arriving)| is_newer(cached, arriving))
     }
 
     fn put(&mut self, object: Object, keep: bool) -> Change {
         let key = object.key();
         let new = Arc::new(object);
-        let old = if keep { self.objects.insert(key.clone(), new.clone()) } else { self.objects.remove(&key) };
+        let old = if keep { self.objects.insert(&key, &new) } else { self.objects.remove(&key) };
         self.footprint += if keep { new.footprint() } else { 0 };
         self.footprint -= old.as_ref().map_or(0, |old| old.footprint());
         Change { key, old, new: Some(new) }
@@ -123,27 +131,27 @@ mod tests {
 
     #[test]
     fn a_recorded_write_is_not_undone_by_older_events() {
-        let mut store = Store::default();
+        let mut store = Store::new(false);
         store.replace(listed([]), "1");
         assert!(store.record_write(object("a", 5), true).is_some());
         assert!(store.apply(object("a", 3), true).is_none());
         assert!(store.remove(object("a", 4)).is_none());
         assert!(store.apply(object("a", 5), true).is_none());
-        assert_eq!(store.objects[&Key::cluster_scoped("a")].metadata.resource_version, "5");
+        assert_eq!(store.objects.get(&Key::cluster_scoped("a")).unwrap().metadata.resource_version, "5");
     }
 
     #[test]
     fn a_late_reply_does_not_bring_a_deleted_object_back() {
-        let mut store = Store::default();
+        let mut store = Store::new(false);
         store.replace(listed([object("a", 1)]), "1");
         store.remove(object("a", 6));
         assert!(store.record_write(object("a", 5), true).is_none());
-        assert!(store.objects.is_empty() && store.footprint == 0);
+        assert!(store.objects.get(&Key::cluster_scoped("a")).is_none() && store.footprint == 0);
     }
 
     #[test]
     fn a_new_list_reports_only_what_was_missed() {
-        let mut store = Store::default();
+        let mut store = Store::new(false);
         store.replace(listed([object("same", 1), object("edited", 2), object("gone", 3)]), "3");
         let missed = store.replace(listed([object("same", 1), object("edited", 4), object("new", 5)]), "6");
         let missed: Vec<_> = missed.iter().map(|c| (c.key.name.as_str(), c.old.is_some(), c.new.is_some())).collect();

@@ -5,7 +5,7 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Weak},
+    sync::{Arc, LazyLock, Weak},
 };
 
 use parking_lot::Mutex;
@@ -14,6 +14,7 @@ use tokio_util::task::AbortOnDropHandle;
 pub use super::watch_spec::{Detail, Reducer, parse_object};
 use super::{
     error::ApiError,
+    interner::Interner,
     listeners::Subscription,
     reflector::{self, Cache, WatchEvent},
     rest::RestClient,
@@ -33,7 +34,7 @@ struct Running {
 
 /// One cluster's running watches.
 #[derive(Default)]
-pub(super) struct SharedWatches(Mutex<HashMap<WatchSpec, Weak<Running>>>);
+pub(super) struct SharedWatches(Mutex<HashMap<Arc<WatchSpec>, Weak<Running>>>);
 
 impl SharedWatches {
     pub fn get_or_start(&self, rest: &RestClient, spec: WatchSpec) -> Watch {
@@ -41,6 +42,8 @@ impl SharedWatches {
         if let Some(running) = watches.get(&spec).and_then(Weak::upgrade) {
             return Watch(running);
         }
+        static SPECS: LazyLock<Interner<WatchSpec>> = LazyLock::new(Interner::default);
+        let spec = SPECS.share(Arc::new(spec));
         let cache = Arc::new(Cache::new(spec.clone()));
         let task = tokio::spawn(reflector::run(rest.for_watches(), cache.clone()));
         let running = Arc::new(Running { cache, _task: AbortOnDropHandle::new(task) });
@@ -57,16 +60,19 @@ impl Watch {
 
     /// Waits for the first complete list. Until then the cache is empty, whatever the cluster holds.
     pub async fn listed(&self) {
-        let _ = self.0.cache.health.subscribe().wait_for(|health| health.listed).await;
+        let listed = self.0.cache.first_listed.notified();
+        if !self.is_listed() {
+            listed.await;
+        }
     }
 
     pub fn is_listed(&self) -> bool {
-        self.0.cache.health.borrow().listed
+        self.0.cache.health.lock().listed
     }
 
     /// Why the watch is failing, if it is. [`WatchEvent::Failed`] and [`WatchEvent::Listed`] announce a change.
     pub fn error(&self) -> Option<ApiError> {
-        self.0.cache.health.borrow().error.clone()
+        self.0.cache.health.lock().error.clone()
     }
 
     /// A counter that rises, under the same lock, whenever an object may have been deleted from the cache.
@@ -75,18 +81,23 @@ impl Watch {
     }
 
     pub fn get(&self, key: &Key) -> Option<Arc<Object>> {
-        self.0.cache.store.read().objects.get(key).cloned()
+        self.0.cache.store.read().objects.get(key)
     }
 
     pub fn all(&self) -> Vec<Arc<Object>> {
-        self.0.cache.store.read().objects.values().cloned().collect()
+        self.0.cache.store.read().objects.run_from(&Key::default(), |_| true)
     }
 
     /// The namespace's objects, by name.
     pub fn in_namespace(&self, namespace: &str) -> Vec<Arc<Object>> {
-        let store = self.0.cache.store.read();
-        let from_start = store.objects.range(Key::new(namespace, "")..);
-        from_start.take_while(|(key, _)| key.namespace == namespace).map(|(_, object)| object.clone()).collect()
+        self.with_prefix(&Key::new(namespace, ""))
+    }
+
+    /// The objects in a key's namespace whose names begin with its name.
+    pub fn with_prefix(&self, prefix: &Key) -> Vec<Arc<Object>> {
+        let has_it =
+            |it: &Object| it.metadata.namespace == prefix.namespace && it.metadata.name.starts_with(&prefix.name);
+        self.0.cache.store.read().objects.run_from(prefix, has_it)
     }
 
     /// Puts the reply to our own write in the cache, so that the next reconcile does not act on the older state.

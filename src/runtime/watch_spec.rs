@@ -7,10 +7,11 @@ use serde_json::{Value, json, value::RawValue};
 
 use super::{
     error::ApiError,
+    objects::can_pack,
     paths::{collection_path, escape},
 };
 use crate::{
-    api::{CustomKind, Key, Kind, Metadata, Object, non_empty},
+    api::{CustomKind, Key, Kind, Metadata, Object, non_empty, object::Identity},
     rules::selector::Selector,
 };
 
@@ -30,6 +31,8 @@ pub struct WatchSpec {
 pub enum Detail {
     Whole,
     Metadata,
+    /// Only its [`Identity`].
+    Identity,
     /// The metadata without its maps and lists, and the status of this one condition.
     Condition(&'static str),
     /// Announces every change, but stores only the metadata of objects that have an owner of this kind.
@@ -45,13 +48,20 @@ pub struct Reducer {
     pub name: &'static str,
     /// Whether it reads more than `metadata`.
     pub needs_body: bool,
-    pub reduce: fn(&Value) -> Value,
+    /// Whether only the [`Identity`] is kept of the metadata. A cache then packs its objects, and copies them on each read.
+    pub is_packed: bool,
+    /// Returns JSON.
+    pub reduce: fn(&Value) -> serde_json::Result<String>,
 }
 
 impl Reducer {
     pub fn object(&self, whole: &Value) -> Result<Object, ApiError> {
-        let metadata = Metadata::deserialize(&whole["metadata"]).map_err(|_| ApiError::Undecodable)?;
-        Ok(Object::reduced(metadata, &(self.reduce)(whole)))
+        let metadata = match self.is_packed {
+            true => Identity::deserialize(&whole["metadata"]).ok().filter(can_pack).map(Metadata::from),
+            false => Metadata::deserialize(&whole["metadata"]).ok().map(Metadata::without_collections),
+        };
+        let parts = metadata.zip((self.reduce)(whole).ok());
+        parts.map(|(metadata, body)| Object::from_parts(metadata, &body)).ok_or(ApiError::Undecodable)
     }
 }
 
@@ -108,6 +118,14 @@ impl WatchSpec {
     pub(super) fn decode(&self, raw: &RawValue) -> Result<Object, ApiError> {
         match self.detail {
             Detail::Reduced(reducer) => reducer.object(&parse_object(raw)?),
+            Detail::Identity => {
+                #[derive(Deserialize)]
+                struct Head {
+                    metadata: Identity,
+                }
+                let head: Head = serde_json::from_str(raw.get()).map_err(|_| ApiError::Undecodable)?;
+                Ok(Object::from_parts(head.metadata.into(), "{}"))
+            }
             _ => serde_json::from_str(raw.get()).map_err(|_| ApiError::Undecodable),
         }
     }
@@ -115,7 +133,7 @@ impl WatchSpec {
     /// Drops what the watch does not store of an object that arrived whole.
     pub(super) fn trim(&self, object: Object) -> Object {
         match self.detail {
-            Detail::Whole | Detail::OwnedBy(_) | Detail::Reduced(_) => object,
+            Detail::Whole | Detail::Identity | Detail::OwnedBy(_) | Detail::Reduced(_) => object,
             Detail::Metadata => object.without_body(),
             Detail::Condition(r#type) => object.with_only_condition(r#type),
         }
@@ -149,6 +167,10 @@ impl WatchSpec {
             }
             _ => "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json",
         }
+    }
+
+    pub(super) fn is_packed(&self) -> bool {
+        matches!(self.detail, Detail::Reduced(Reducer { is_packed: true, .. }))
     }
 
     pub(super) fn should_store(&self, object: &Metadata) -> bool {

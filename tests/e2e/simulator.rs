@@ -65,7 +65,12 @@ impl Transcript {
         assert_eq!(first, again, "an apply that changes nothing keeps the version");
         let mut edited = object.clone();
         edited["metadata"]["annotations"] = json!({"other": "2"});
-        let second = self.call("PATCH", &apply, APPLY, &edited);
+        let mut if_unchanged = edited.clone();
+        for field in ["uid", "resourceVersion"] {
+            if_unchanged["metadata"][field] = first["metadata"][field].clone();
+        }
+        let second = self.call("PATCH", &apply, APPLY, &if_unchanged);
+        assert_eq!(self.call("PATCH", &apply, APPLY, &if_unchanged)["reason"], "Conflict");
         self.call("GET", path, JSON, none);
         let metadata_list = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
         self.call("GET", &mine.replace(&format!("/namespaces/{namespace}"), ""), metadata_list, none);
@@ -77,6 +82,8 @@ impl Transcript {
             let version = &seen["metadata"]["resourceVersion"];
             self.call("DELETE", path, JSON, &json!({"preconditions": {"uid": uid, "resourceVersion": version}}));
         }
+
+        assert_eq!(self.call("PATCH", &apply, APPLY, &if_unchanged)["reason"], "Conflict");
 
         let mut created = self.call("POST", &format!("{collection}?fieldManager=a"), JSON, object);
         self.call("POST", &format!("{collection}?fieldManager=a"), JSON, object);

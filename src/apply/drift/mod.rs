@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use super::{
     field_set::{has_key, item_key},
     filled,
-    ownership::{Fields, Ownership},
+    ownership::{Fields, Ownership, fields_of},
 };
 use crate::{api::kind::group_of, rules::hash::sha256_hex};
 
@@ -33,8 +33,7 @@ const STRING_MAPS: [&str; 7] =
 
 /// A digest of the fields that `manager` owns. Inventories store it, so it is a stored format.
 pub fn owned_fields_digest(object: &Value, manager: &str) -> String {
-    let fields = Value::from(Ownership::of(object, manager).ours());
-    sha256_hex([fields.to_string()])[..16].into()
+    sha256_hex([serde_json::to_vec(&fields_of(object, manager)).unwrap_or_default()])[..16].into()
 }
 
 /// The fields that `manager` owns, for [`lost_fields`]. A node without children is a value that it owns whole.

@@ -18,7 +18,12 @@ use crate::{
 /// Parents have another field manager, so that applying a child that is also a parent keeps its finalizer and status.
 pub const CHILD_FIELD_MANAGER: &str = "hubtender-child";
 
-static REDUCER: Reducer = Reducer { name: "child", needs_body: true, reduce };
+static REDUCER: Reducer = Reducer {
+    name: "child",
+    needs_body: true,
+    is_packed: false,
+    reduce: |child| serde_json::to_string(&reduce(child)),
+};
 
 #[derive(Deserialize)]
 struct Entry {

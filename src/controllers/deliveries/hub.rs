@@ -7,7 +7,10 @@ use parking_lot::{RwLock, RwLockReadGuard};
 
 use super::{cluster_versions::ClusterVersions, notifications::Notifier};
 use crate::{
-    api::{Key, Kind, Metadata, Object, delivery::EventReason},
+    api::{
+        Key, Kind, Metadata, Object,
+        delivery::{EventReason, MemberDelivery},
+    },
     clusters::Member,
     controllers::context::Context,
     delivery::{
@@ -17,12 +20,13 @@ use crate::{
         revision::Revision,
     },
     rules::delivery::platform::PlatformNamespaces,
-    runtime::{Client, Watch, WatchSpec, events::Severity},
+    runtime::{Client, Watch, WatchSpec, events::Severity, interner::Interner},
     sources::Values,
 };
 
-/// The delay that each thousand Members add to [`Hub::batch_delay`].
-const BATCH_DELAY: Duration = Duration::from_millis(100);
+const SHORTEST_BATCH_DELAY: Duration = Duration::from_millis(100);
+const STATUS_DELAY_FOR_EACH_MEMBER: Duration = Duration::from_millis(1);
+const LONGEST_STATUS_DELAY: Duration = Duration::from_secs(5);
 
 pub struct Hub {
     pub context: Arc<Context>,
@@ -37,6 +41,8 @@ pub struct Hub {
     pub notifier: Notifier,
     /// The Members that are not being deleted, decoded once for all reconciles.
     members: RwLock<Members>,
+    /// Most members report the same, so the Members and the exchange share one copy of each report.
+    pub reports: Interner<MemberDelivery>,
 }
 
 impl Hub {
@@ -60,6 +66,7 @@ impl Hub {
             namespaces,
             cluster_versions,
             members: RwLock::default(),
+            reports: Interner::default(),
         }
     }
 
@@ -123,7 +130,10 @@ impl Hub {
         let mut members = self.members.write();
         let object = self.member_watch.get(key).filter(|member| !member.metadata.is_deleting());
         let namespace = self.namespaces.as_ref().and_then(|all| all.get(&Key::cluster_scoped(&key.namespace)));
-        let label = |member| LabeledMember::new(member, namespace.as_deref());
+        let label = |mut member: Member| {
+            member.status.deliveries.values_mut().for_each(|report| *report = self.reports.share(report.clone()));
+            LabeledMember::new(member, namespace.as_deref())
+        };
         let Some(new) = object.and_then(|object| Member::of(object).ok()).map(label) else {
             members.0.remove(key);
             return true;
@@ -166,8 +176,13 @@ impl Hub {
     /// How long to collect changes before a Delivery is reconciled. A reconcile reads every Member, so a larger fleet
     /// waits longer.
     pub fn batch_delay(&self) -> Duration {
-        let thousands = u32::try_from(self.members().0.len().div_ceil(1000)).unwrap_or(u32::MAX);
-        BATCH_DELAY * thousands.max(1)
+        (self.status_delay() / 4).max(SHORTEST_BATCH_DELAY)
+    }
+
+    /// As [`Self::batch_delay`], for changes that only the Delivery's status waits for.
+    pub fn status_delay(&self) -> Duration {
+        let members = u32::try_from(self.members().0.len()).unwrap_or(u32::MAX);
+        (STATUS_DELAY_FOR_EACH_MEMBER * members).clamp(SHORTEST_BATCH_DELAY, LONGEST_STATUS_DELAY)
     }
 
     /// Call this once, when the revision has been stored.

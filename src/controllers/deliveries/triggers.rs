@@ -12,7 +12,7 @@ use super::{
 use crate::{
     api::{
         Key, Object,
-        capi::SourceKind,
+        capi::{SourceKind, cluster_is_paused},
         delivery::{RENDER_AGAIN, VERSION},
     },
     runtime::{Change, Watch, WatchEvent, listeners::Subscription},
@@ -110,12 +110,10 @@ impl Triggers {
     }
 
     fn cluster_changed(&self, change: &Change) {
-        let what_templates_see = |cluster: &Object| {
-            let body = cluster.decode::<serde_json::Value>().ok();
-            (cluster.metadata.labels.clone(), cluster.metadata.annotations.clone(), body)
-        };
-        if change.affects(what_templates_see) {
+        if change.affects(|it| (&it.metadata.labels, &it.metadata.annotations, cluster_is_paused(it))) {
             self.requeue_all_for(&change.key);
+        } else if change.affects(Object::body) {
+            self.member.requeue_readers_of_cluster(&change.key);
         }
     }
 

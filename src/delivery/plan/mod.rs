@@ -16,7 +16,7 @@ mod withdraw;
 
 pub use self::{
     apply::{Action, ApplyPlan, ObjectPlan},
-    objects::{ObjectState, is_in_sync},
+    objects::{ObjectState, is_in_sync, is_simply_outdated},
     releases::may_run_hooks,
     removal::{MakeWay, Removal},
     results::{WriteResult, assess_health, contested_objects, due_removal, finish_prune, record_write},

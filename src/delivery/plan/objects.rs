@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use crate::apply::{filled, ownership::Writers};
 use crate::delivery::{
     inventory::{Entry, EntryState, Inventory, ObjectId, Owner},
     live::LiveObject,
@@ -51,6 +52,18 @@ pub fn are_all_ours(inventory: &Inventory, revision: &ObservedRevision) -> bool 
 /// Whether an object is as we left it. If a watch shows that it is, it need not be read from the API server.
 pub fn is_in_sync(owner: &Owner, object: &ResolvedObject, entry: &Entry, live: &LiveObject) -> bool {
     state(owner, object, Some(entry), Some(live), &OtherOwners::default()) == ObjectState::InSync
+}
+
+/// Whether an object is as we left it, and one plain apply gives it new content. If a watch shows that, a precondition on
+/// the apply does the work of a read.
+pub fn is_simply_outdated(owner: &Owner, object: &ResolvedObject, entry: &Entry, live: &LiveObject) -> bool {
+    state(owner, object, Some(entry), Some(live), &OtherOwners::default()) == ObjectState::Outdated
+        && entry.state == EntryState::Owned
+        && entry.applied.as_ref().is_some_and(|applied| applied.uid == live.metadata.uid)
+        && live.is_marked_by(owner)
+        && live.marks.writers != Writers::Others
+        && object.ignored.is_empty()
+        && !filled::depends_on_live(object.rendered.desired.body())
 }
 
 pub fn state(

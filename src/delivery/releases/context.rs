@@ -54,6 +54,10 @@ pub(super) struct Pending {
 }
 
 impl RenderMemory {
+    pub fn is_empty(&self) -> bool {
+        self.current.lock().is_empty() && self.pending.lock().is_empty() && self.past.lock().is_empty()
+    }
+
     /// Call this when nothing is left to prune.
     pub fn forget_past(&self) {
         self.past.lock().clear();

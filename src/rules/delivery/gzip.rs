@@ -3,12 +3,13 @@
 use std::io::{Read, Write};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use flate2::{Compression, read::MultiGzDecoder, write::GzEncoder};
+use flate2::{Compression, bufread::MultiGzDecoder, write::GzEncoder};
 use serde_json::Value;
 
 use crate::rules::source::Source;
 
 const SOURCE_LIMIT: usize = 16 << 20;
+const QUICK_LIMIT: usize = 64 << 10;
 const SUFFIX: &str = ".gz";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -20,7 +21,16 @@ pub enum UnpackError {
 }
 
 pub fn pack(bytes: &[u8]) -> Vec<u8> {
-    let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
+    pack_at(Compression::default(), bytes)
+}
+
+/// For what is written once for each member. Only a large text is worth the time that a smaller result takes.
+pub fn pack_quickly(bytes: &[u8]) -> Vec<u8> {
+    pack_at(if bytes.len() > QUICK_LIMIT { Compression::default() } else { Compression::fast() }, bytes)
+}
+
+fn pack_at(level: Compression, bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = GzEncoder::new(Vec::new(), level);
     // Writing to a Vec cannot fail.
     let _ = encoder.write_all(bytes);
     encoder.finish().unwrap_or_default()

@@ -1,6 +1,6 @@
 //! The health of each Delivery in each Member, from the reports in the Member's status.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use super::{
     health::{Health, State, ViewReason},
@@ -33,7 +33,7 @@ pub(super) fn summarise(
         for (key, member) in members.iter().filter(|(key, _)| is_across || key.namespace == delivery.namespace) {
             let Some(summary) = summaries.get_mut(key) else { continue };
             let (name, member_name) = (delivery.name_from(&key.namespace), key.name_from(&delivery.namespace));
-            let report = member.status.deliveries.get(&name);
+            let report = member.status.deliveries.get(&name).map(Arc::as_ref);
             reports.extend(report.map(|report| (member_name.clone(), report)));
             let health = match report {
                 // Namespaces are not read, so another namespace's Member counts from its first report.

@@ -1,5 +1,7 @@
 //! One Delivery on a hub, which the rollout commands read again and again.
 
+use std::sync::Arc;
+
 use serde_json::json;
 
 use crate::{
@@ -69,6 +71,11 @@ impl DeliveryHandle {
     }
 
     fn report_in(&self, member: &Object) -> Option<MemberDelivery> {
-        member.status::<MemberStatus>().ok()?.deliveries.remove(&self.key.name_from(&member.metadata.namespace))
+        member
+            .status::<MemberStatus>()
+            .ok()?
+            .deliveries
+            .remove(&self.key.name_from(&member.metadata.namespace))
+            .map(Arc::unwrap_or_clone)
     }
 }

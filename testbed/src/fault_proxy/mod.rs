@@ -85,6 +85,7 @@ impl FaultProxy {
             state: Mutex::new(state),
             expiry: Notify::new(),
             going_away: Notify::new(),
+            holds_events: tokio::sync::watch::Sender::new(false),
         });
         let port = Port::reserve()?;
         let listener = std::net::TcpListener::bind(port.address())?;
@@ -164,6 +165,11 @@ impl FaultProxy {
     /// Ends every open watch with [`Fault::ExpiredWatch`].
     pub fn expire_watches(&self) {
         self.relay.expiry.notify_waiters();
+    }
+
+    /// While this is on, watches stay open and their events wait, as behind a server's cache that lags.
+    pub fn hold_events(&self, holds: bool) {
+        self.relay.holds_events.send_replace(holds);
     }
 
     /// How often it has injected a fault.

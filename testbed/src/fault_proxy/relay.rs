@@ -11,7 +11,7 @@ use hyper::body::{Frame, Incoming};
 use hyper_rustls::HttpsConnector;
 use hyper_util::client::legacy::{Client, connect::HttpConnector};
 use serde_json::{Value, json};
-use tokio::sync::{Notify, mpsc};
+use tokio::sync::{Notify, mpsc, watch};
 use tokio::time::sleep;
 
 use super::{Fault, State};
@@ -26,6 +26,7 @@ pub(super) struct Relay {
     pub state: Mutex<State>,
     pub expiry: Notify,
     pub going_away: Notify,
+    pub holds_events: watch::Sender<bool>,
 }
 
 impl Relay {
@@ -128,6 +129,7 @@ impl Relay {
             if self.state().schedule.expires_watch() {
                 break;
             }
+            self.holds_events.subscribe().wait_for(|holds| !holds).await?;
             frames.send(Ok(Frame::data(pending.split_to(end + 1).freeze()))).await?;
         }
         drop(events);

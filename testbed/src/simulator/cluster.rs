@@ -131,6 +131,15 @@ impl Cluster {
 
     fn put(&mut self, at: &Address, mut object: Value, manager: &str, operation: &str) -> Result<String, Refusal> {
         let old = self.get(at).ok();
+        // An apply creates what is absent whatever version it names, but not if it names a UID.
+        let precondition = if old.is_some() { "resourceVersion" } else { "uid" };
+        let asked = &object["metadata"][precondition];
+        if operation == "Apply"
+            && !asked.is_null()
+            && old.as_ref().is_none_or(|old| old["metadata"][precondition] != *asked)
+        {
+            return Err(Refusal::Conflict);
+        }
         let now = jiff::Timestamp::now().strftime("%FT%TZ").to_string();
         (object["apiVersion"], object["kind"]) = (at.kind.api_version.into(), at.kind.name.into());
         object["metadata"]["namespace"] = at.namespace.as_str().into();

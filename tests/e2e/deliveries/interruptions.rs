@@ -8,7 +8,7 @@ use super::*;
 
 impl Fleet {
     /// With one Member, `edge`, behind a fault proxy.
-    fn behind_a_fault_proxy() -> (Self, FaultProxy) {
+    pub(super) fn behind_a_fault_proxy() -> (Self, FaultProxy) {
         let fleet = Self(Scene::shared());
         let plane = &MEMBERS[0];
         let proxy = FaultProxy::start(plane, &plane.token(User::Hubtender), 0).unwrap();

@@ -30,6 +30,7 @@ mod scale;
 mod secrets;
 mod sources;
 mod splits;
+mod stale_watches;
 mod teams;
 mod unattended;
 mod unknown_fields;

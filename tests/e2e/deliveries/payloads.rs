@@ -108,3 +108,20 @@ fn a_denial_names_every_fault() {
     let causes = ["spec.memberSelector", "${nobody.name}", "broken: key", "needs type", "app -> first -> app"];
     assert_denied(fleet.hub().create(&fleet.delivery("app", &faulty)), &causes);
 }
+
+#[test]
+fn a_change_of_a_clusters_spec_alone_reaches_the_delivery_that_reads_it() {
+    let fleet = Fleet(Scene::shared());
+    fleet.cluster("edge", 0);
+    let set_host = |host: &str| {
+        fleet
+            .clusters()
+            .patch("edge", &json!({"spec": {"controlPlaneEndpoint": {"host": host, "port": 6443}}}))
+            .unwrap();
+    };
+    set_host("first");
+    fleet.deliver("app", &[map("a", "${cluster.spec.controlPlaneEndpoint.host}")], templated("ConfigMap"));
+    fleet.wait_delivered("app", "");
+    set_host("second");
+    fleet.wait_marker(0, "a", "second");
+}

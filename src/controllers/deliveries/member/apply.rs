@@ -17,7 +17,7 @@ use crate::{
     apply::{self, ApplyError},
     delivery::observed::ObservedObject,
     delivery::{
-        inventory::{Inventory, has_claims},
+        live::LiveObject,
         observed::ObservedRevision,
         plan::{self, Action, ApplyPlan, WriteResult},
         resolve::ResolvedObject,
@@ -46,8 +46,8 @@ pub async fn apply_revision(
     if has_charts {
         Box::pin(releases::set_up(scope, plan)).await?;
     }
-    write_objects(scope, memory, plan).await?;
-    if !plan.is_complete && scope.client.brake().is_on() {
+    let was_outrun = write_objects(scope, memory, plan).await?;
+    if was_outrun || (!plan.is_complete && scope.client.brake().is_on()) {
         // What was written is recorded, so that the next plan does not write it again.
         store.save(&plan.inventory).await?;
         return Err(Stop::Stale);
@@ -58,12 +58,15 @@ pub async fn apply_revision(
     }
     plan::assess_health(plan);
     remember_health(scope, memory, &plan.revision);
-    plan.findings.merge(plan::contested_objects(&plan.inventory, &inventories_with_claims(scope)));
+    plan.findings.merge(plan::contested_objects(
+        &plan.inventory,
+        &scope.cluster.inventories.others_with_claims(&scope.desired.owner),
+    ));
 
     if let Some(removal) = plan::due_removal(plan) {
         store.save(&plan.inventory).await?;
         let before = plan.inventory.objects.len();
-        remove::prune(scope, store, &removal, &mut plan.inventory, &mut plan.findings).await?;
+        Box::pin(remove::prune(scope, store, &removal, &mut plan.inventory, &mut plan.findings)).await?;
         if removal.makes_way.is_some() && plan.inventory.objects.len() < before {
             plan.findings.requeue_in(Duration::ZERO);
         }
@@ -75,7 +78,8 @@ pub async fn apply_revision(
     store.save(&plan.inventory).await
 }
 
-async fn write_objects(scope: &Scope<'_>, memory: &mut Memory, plan: &mut ApplyPlan) -> Result<(), Stop> {
+/// Returns whether an object has changed so since it was observed that the plan does not hold for it.
+async fn write_objects(scope: &Scope<'_>, memory: &mut Memory, plan: &mut ApplyPlan) -> Result<bool, Stop> {
     let revision = &plan.revision;
     let writer = |index: usize| {
         let approved = plan.recreation(index).is_some_and(|held| scope.desired.approvals.contains(&held.approval));
@@ -87,13 +91,16 @@ async fn write_objects(scope: &Scope<'_>, memory: &mut Memory, plan: &mut ApplyP
         let recorded = plan.inventory.objects[due[position]].unknown.as_ref();
         let (object, found) = &revision.objects[due[position]];
         let adopts = found.needs_adoption && plan.objects[due[position]].may_adopt(found);
-        write_object(scope, writer(due[position]), object, adopts, recorded)
+        write_object(scope, writer(due[position]), (object, found), adopts, recorded)
     };
     let results = apply::in_waves(&scope.client, &manifests, write).await;
 
-    let mut outage = None;
+    let (mut outage, mut was_outrun) = (None, false);
     for (index, result) in due.into_iter().zip(results) {
-        let (result, unknown) = result.unwrap_or_else(|error| (WriteResult::Failed(error), None));
+        let Some((result, unknown)) = result.unwrap_or_else(|error| Some((WriteResult::Failed(error), None))) else {
+            was_outrun = true;
+            continue;
+        };
         unknown.into_iter().for_each(|paths| unknown_fields::record(scope, plan, index, paths));
         match result {
             WriteResult::Failed(ApplyError::Api(error @ ApiError::Transport(_))) => outage = Some(error),
@@ -105,31 +112,56 @@ async fn write_objects(scope: &Scope<'_>, memory: &mut Memory, plan: &mut ApplyP
             }
         }
     }
-    outage.map_or(Ok(()), |error| Err(Stop::Outage(error)))
+    outage.map_or(Ok(was_outrun), |error| Err(Stop::Outage(error)))
 }
 
-/// Also returns the fields that the member does not know, if it has said which those are.
+/// Also returns the fields that the member does not know, if it has said which those are. `None` if the object is no
+/// longer as it was `found`.
 async fn write_object(
     scope: &Scope<'_>,
     writer: Writer<'_>,
-    object: &ResolvedObject,
+    (object, found): (&ResolvedObject, &ObservedObject),
     adopts: bool,
     recorded: Option<&Unknown>,
-) -> Result<(WriteResult, Option<Vec<String>>), ApiError> {
+) -> Result<Option<(WriteResult, Option<Vec<String>>)>, ApiError> {
     if let Some(paths) = unknown_fields::refusal(scope, object, recorded).await? {
-        return Ok((WriteResult::Refused, Some(paths)));
+        return Ok(Some((WriteResult::Refused, Some(paths))));
     }
     let warnings = Warnings::default();
     let writer = Writer { member: &writer.member.noting(&warnings), ..writer };
-    Ok(match writer.write(object, adopts).await? {
-        Written::Applied(body) => {
+    let written = match found.live.as_ref().filter(|_| found.is_cached) {
+        Some(cached) => write_over_cached(scope, &writer, object, cached).await?,
+        None => Some(Box::pin(writer.write(object, adopts)).await?),
+    };
+    Ok(Some(match written {
+        None => return Ok(None),
+        Some(Written::Applied(body)) => {
             let (address, manifest) = ((&*object.kind, &object.id.key()), object.rendered.desired.body());
             let dropped = apply::unknown_fields::of_write(&scope.client, address, manifest, &body, &warnings).await?;
             (WriteResult::Applied(Box::new(observe::from_body(scope, object, body).await?)), Some(dropped))
         }
-        Written::Blocked(blocked) => (WriteResult::Blocked(blocked), None),
-        Written::Terminating => (WriteResult::Terminating, None),
-    })
+        Some(Written::Blocked(blocked)) => (WriteResult::Blocked(blocked), None),
+        Some(Written::Terminating) => (WriteResult::Terminating, None),
+    }))
+}
+
+/// Writes an object that was planned for from a watch. If the plain apply is refused, the object is read after all. It is
+/// written at once if the plan still holds, as after a change of its status, so that later waves can rely on it.
+async fn write_over_cached(
+    scope: &Scope<'_>,
+    writer: &Writer<'_>,
+    object: &ResolvedObject,
+    cached: &LiveObject,
+) -> Result<Option<Written>, ApiError> {
+    match writer.write_if_unchanged(object, &cached.metadata).await {
+        Err(error) if error.status().is_some() => {}
+        applied => return Ok(Some(Written::Applied(applied?))),
+    }
+    let found = Box::pin(observe::from_server(scope, object)).await?;
+    if !found.live.is_some_and(|live| cached.is_marked_as(&live)) {
+        return Ok(None);
+    }
+    Box::pin(writer.write(object, found.needs_adoption)).await.map(Some)
 }
 
 fn count_write(
@@ -156,10 +188,4 @@ fn remember_health(scope: &Scope<'_>, memory: &mut Memory, revision: &ObservedRe
     let checks = &scope.desired.policy.checks;
     let assessed = revision.objects.iter().filter(|(object, _)| checks.covers(&object.id.group, &object.id.kind));
     memory.remember_health(assessed.filter_map(|(_, found)| Some((&found.live.as_ref()?.metadata, &found.health))));
-}
-
-fn inventories_with_claims(scope: &Scope<'_>) -> Vec<Inventory> {
-    let mut secrets = scope.cluster.inventories.all();
-    secrets.retain(|secret| has_claims(secret));
-    Inventory::others(&secrets, &scope.desired.owner)
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::state::MemberHalf;
 use crate::{
-    api::Metadata,
+    api::{Key, Metadata},
     delivery::{desired::DesiredState, members::LabeledMember},
     rules::delivery::Annotations,
     runtime::Brake,
@@ -26,11 +26,19 @@ struct Premises {
     half: Arc<MemberHalf>,
     desired: Arc<DesiredState>,
     member: Arc<LabeledMember>,
+    delivery_key: Key,
+    member_key: Key,
 }
 
 impl Brakes {
     pub fn new(half: &Arc<MemberHalf>, desired: &Arc<DesiredState>, member: &Arc<LabeledMember>) -> Self {
-        let premises = Arc::new(Premises { half: half.clone(), desired: desired.clone(), member: member.clone() });
+        let premises = Arc::new(Premises {
+            half: half.clone(),
+            desired: desired.clone(),
+            member: member.clone(),
+            delivery_key: desired.metadata.key(),
+            member_key: member.key(),
+        });
         let latching = |is_on: fn(&Premises) -> bool| {
             let premises = premises.clone();
             Brake::latching(move || is_on(&premises))
@@ -46,32 +54,31 @@ impl Brakes {
 impl Premises {
     fn is_paused(&self) -> bool {
         let hub = &self.half.hub;
-        hub.delivery(&self.desired.metadata.key()).is_some_and(|delivery| Annotations::of(&delivery.metadata).paused)
-            || hub.member(&self.member.key()).is_some_and(|it| it.is_paused(hub.cluster_of(&it).as_deref()))
+        hub.delivery(&self.delivery_key).is_some_and(|delivery| Annotations::of(&delivery.metadata).paused)
+            || hub.member(&self.member_key).is_some_and(|it| it.is_paused(hub.cluster_of(&it).as_deref()))
     }
 
     /// `None` if the Delivery or the Member has gone.
     fn still_hold(&self) -> Option<bool> {
-        let Self { half, desired, member } = self;
-        let key = desired.metadata.key();
-        let latest_member = half.hub.member(&member.key())?;
-        let latest = half.published(&key)?.desired?;
+        let Self { half, desired, member, delivery_key: key, member_key } = self;
+        let latest_member = half.hub.member(member_key)?;
+        let latest = half.published(key)?.desired?;
         Some(
-            asks_for_the_same(&half.hub.delivery(&key)?.metadata, desired)
+            asks_for_the_same(&half.hub.delivery(key)?.metadata, desired)
                 && latest.has_same_target_as(desired)
                 && latest.orphans == desired.orphans
                 && latest_member.member.spec == member.member.spec
-                && desired.selects(&latest_member) == desired.selects(member),
+                && (Arc::ptr_eq(&latest_member, member) || desired.selects(&latest_member) == desired.selects(member)),
         )
     }
 
     fn is_relocating(&self) -> bool {
-        let latest = self.half.hub.member(&self.member.key());
+        let latest = self.half.hub.member(&self.member_key);
         latest.is_some_and(|it| it.member.spec.inventory_namespace != self.member.member.spec.inventory_namespace)
     }
 
     fn has_unread_edit(&self) -> bool {
-        self.half.published(&self.desired.metadata.key()).is_none_or(|published| !published.is_current)
+        self.half.published(&self.delivery_key).is_none_or(|published| !published.is_current)
     }
 }
 

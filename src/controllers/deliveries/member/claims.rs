@@ -57,14 +57,14 @@ fn holder_elsewhere<'a>(
     id: &ObjectId,
     found: &'a ObservedObject,
 ) -> Option<(&'a Owner, &'a str)> {
-    let (marks, here) = (&found.live.as_ref()?.marks, &scope.cluster.inventory_namespace);
+    let (marks, here) = (&found.live.as_ref()?.marks, &scope.cluster.inventories.namespace);
     let namespace = marks.inventory_namespace.as_deref().unwrap_or(DEFAULT_INVENTORY_NAMESPACE);
     let owner = marks.owner.as_ref().filter(|_| *namespace != **here)?;
     let is_known = if *owner == scope.desired.owner {
         let mut entries = own.iter().flat_map(|own| own.objects.iter().chain(&own.kept));
         entries.any(|entry| entry.id == *id && entry.state != EntryState::OwnedByOther)
     } else {
-        scope.cluster.inventories.get(&owner.inventory_key(here)).is_some()
+        scope.cluster.inventories.of(owner).is_some()
     };
     (!is_known).then_some((owner, namespace))
 }

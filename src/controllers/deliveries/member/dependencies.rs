@@ -60,10 +60,7 @@ pub fn dependents(Scope { half, desired, member, cluster, .. }: &Scope<'_>) -> V
     }
     let name = &desired.metadata.name;
     let mut present = half.hub.deliveries.in_namespace(&desired.metadata.namespace);
-    present.retain(|delivery| {
-        let inventory = Owner::new(half.hub.name(), &delivery.key()).inventory_key(&cluster.inventory_namespace);
-        cluster.inventories.get(&inventory).is_some()
-    });
+    present.retain(|delivery| cluster.inventories.of(&Owner::new(half.hub.name(), &delivery.key())).is_some());
     let graph: BTreeMap<_, _> = present.iter().map(|it| (it.metadata.name.clone(), depends_on(it))).collect();
     present.retain(|it| graph.get(&it.metadata.name).is_some_and(|needed| needed.contains(name)));
     // In a cycle that admission has missed, each would wait for the other.

@@ -1,14 +1,17 @@
 //! Reads and writes one Delivery's inventory during one reconcile. The inventory is a Secret in the member that lists
 //! the objects which the Delivery has applied there. Every update is conditional on its `resourceVersion`.
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
-use super::scope::{Scope, Stop};
+use super::{
+    inventories::Concerning,
+    scope::{Scope, Stop},
+};
 use crate::{
     api::{Object, delivery::Reason},
     delivery::{
         findings::Findings,
-        inventory::{self, Inventory},
+        inventory::Inventory,
         release::Release,
         releases::{Prepared, store},
     },
@@ -24,8 +27,7 @@ pub struct InventoryStore<'a> {
 impl<'a> InventoryStore<'a> {
     /// Reads the inventory from the member's watch.
     pub fn open(scope: &'a Scope<'a>) -> Result<Self, Stop> {
-        let secret =
-            scope.cluster.inventories.get(&scope.desired.owner.inventory_key(&scope.cluster.inventory_namespace));
+        let secret = scope.cluster.inventories.of(&scope.desired.owner);
         let stored = secret.map(|secret| Inventory::decode(&secret).map(|inventory| (secret, inventory))).transpose();
         Ok(Self {
             scope,
@@ -66,7 +68,7 @@ impl<'a> InventoryStore<'a> {
             self.reset_may_have_inventory();
         }
         let written = written.map_err(|error| self.stop_for(error))?;
-        cluster.inventories.record_write(written.clone());
+        cluster.inventories.watch.record_write(written.clone());
         self.stored = Some((Arc::new(written), inventory.clone()));
         Ok(())
     }
@@ -75,7 +77,7 @@ impl<'a> InventoryStore<'a> {
     pub async fn save_renders(&self, releases: &[Prepared]) -> Result<(), Stop> {
         // A watch that lags would have the slot that is in use overwritten.
         if self.stored.is_some() && releases.iter().any(|prepared| prepared.unstored.is_some()) {
-            self.list_others().await?;
+            self.list_others(&Concerning::Names(HashSet::new())).await?;
         }
         for Prepared { release, unstored, .. } in releases {
             let Some(render) = unstored else { continue };
@@ -97,12 +99,12 @@ impl<'a> InventoryStore<'a> {
         if !inventory.releases.is_empty() {
             self.delete_renders(&[]).await?;
         }
-        let kind = self.scope.cluster.inventories.kind();
+        let kind = self.scope.cluster.inventories.watch.kind();
         self.writer().delete(kind, &secret.metadata).await.map_err(|error| self.stop_for(error))
     }
 
     fn namespace(&self) -> &str {
-        &self.scope.cluster.inventory_namespace
+        &self.scope.cluster.inventories.namespace
     }
 
     fn writer(&self) -> Client {
@@ -111,21 +113,21 @@ impl<'a> InventoryStore<'a> {
 
     /// Lists the other Deliveries' inventories from the member's API server. Fails with [`Stop::Stale`] if the list
     /// shows that this Delivery's own has changed since it was read.
-    pub async fn list_others(&self) -> Result<Vec<Inventory>, Stop> {
-        let owner = &self.scope.desired.owner;
-        let all = self
-            .scope
-            .cluster
-            .client
-            .list(&inventory::all(self.namespace()))
-            .await
-            .map_err(|error| self.stop_for(error))?;
-        let listed = all.iter().find(|secret| owner.is_named_by(&secret.metadata));
-        let version = |secret: &Object| secret.metadata.resource_version.clone();
-        if listed.map(version) != self.stored.as_ref().map(|(secret, _)| version(secret)) {
+    pub async fn list_others(&self, needed: &Concerning<'_>) -> Result<Vec<Inventory>, Stop> {
+        let (owner, cluster) = (&self.scope.desired.owner, self.scope.cluster);
+        let all =
+            Box::pin(cluster.inventories.list(&cluster.client, needed)).await.map_err(|error| self.stop_for(error))?;
+        let own = owner.inventory_key(self.namespace());
+        let listed = all.iter().find(|secret| secret.metadata.name == own.name);
+        if listed.map(|secret| &*secret.metadata.resource_version) != self.version() {
             return Err(Stop::Stale);
         }
-        Ok(Inventory::others(&all.into_iter().map(Arc::new).collect::<Vec<_>>(), owner))
+        Ok(cluster.inventories.others(all, owner, needed))
+    }
+
+    /// The `resourceVersion` of the Secret as last read or written.
+    pub fn version(&self) -> Option<&str> {
+        self.stored.as_ref().map(|(secret, _)| &*secret.metadata.resource_version)
     }
 
     /// Flags in the member's report that it may have an inventory. This precedes the create, whose reply may be lost.

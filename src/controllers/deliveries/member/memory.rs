@@ -36,9 +36,65 @@ pub struct Memory {
     /// For each fight, the `ignore` entry that would end it.
     remedies: BTreeMap<ObjectId, String>,
     resync_at: Option<Instant>,
+    /// The last reconcile found nothing wrong, and its revision reads no more of the Cluster than the metadata.
+    pub ignores_cluster: bool,
     pub unknown_fields: Checks,
     pub renders: Arc<RenderMemory>,
     pub workloads: Arc<Mutex<HealthyWorkloads>>,
+}
+
+/// A [`Memory`] between reconciles. A fleet has one for each Delivery in each member, and most have nothing but times.
+pub enum Stored {
+    Times { epoch: Epoch, last_selected_at: Option<Timestamp>, resync_at: Option<Instant>, ignores_cluster: bool },
+    Whole(Box<Memory>),
+}
+
+impl Stored {
+    pub fn of(memory: Memory) -> Self {
+        let Memory {
+            epoch,
+            last_selected_at,
+            resync_at,
+            ignores_cluster,
+            health,
+            repairs,
+            remedies,
+            unknown_fields,
+            renders,
+            workloads,
+        } = &memory;
+        let has_only_times = health.is_empty()
+            && repairs.is_empty()
+            && remedies.is_empty()
+            && unknown_fields.is_empty()
+            && renders.is_empty()
+            && workloads.lock().is_empty();
+        match has_only_times {
+            true => Self::Times {
+                epoch: *epoch,
+                last_selected_at: *last_selected_at,
+                resync_at: *resync_at,
+                ignores_cluster: *ignores_cluster,
+            },
+            false => Self::Whole(Box::new(memory)),
+        }
+    }
+
+    pub fn into_memory(self) -> Memory {
+        match self {
+            Self::Times { epoch, last_selected_at, resync_at, ignores_cluster } => {
+                Memory { epoch, last_selected_at, resync_at, ignores_cluster, ..Memory::default() }
+            }
+            Self::Whole(memory) => *memory,
+        }
+    }
+
+    pub fn ignores_cluster(&self) -> bool {
+        match self {
+            Self::Times { ignores_cluster, .. } => *ignores_cluster,
+            Self::Whole(memory) => memory.ignores_cluster,
+        }
+    }
 }
 
 /// For each object whose fields were found to be still unknown, what that was judged by.

@@ -10,9 +10,11 @@ mod dependencies;
 mod event_budget;
 mod health;
 mod hooks;
+mod inventories;
 mod inventory;
 mod memory;
 mod observe;
+mod own_writes;
 mod reconcile;
 mod releases;
 mod relocation;
@@ -36,8 +38,8 @@ use crate::runtime::{Backoff, Outcome, Runner};
 /// These reconciles mostly wait for a member's API server, so many run at once. A session limits each member's share.
 const RUNNER: Runner = Runner {
     name: "deliveries/members",
-    concurrency: 512,
-    spare_workers: 1536,
+    concurrency: 256,
+    spare_workers: 1792,
     deadline: Duration::from_mins(10),
     backoff: Backoff { first: Duration::from_millis(250), cap: Duration::from_secs(60) },
 };

@@ -1,7 +1,7 @@
 //! Renders a revision for the member, and reads the present state of each of its objects.
 //!
-//! An object that a watch shows to be in sync is not read again. Any other is read from the API server, so no write is
-//! ever decided from a cache.
+//! An object that a watch shows as we left it is not read again, and a write to it is conditional on that version. Any
+//! other is read from the API server. So a watch that lags causes no wrong write.
 
 use std::{sync::Arc, time::Duration};
 
@@ -47,16 +47,17 @@ pub async fn observe_revision(
     let revision = revision.map_err(|error| {
         Stop::Blocked(Findings::of(Reason::RevisionMissing, error.in_member(&stored.name)).retrying())
     })?;
+    memory.ignores_cluster = !revision.depends_on_cluster_version();
     let fixed = revision.fixed();
     let is_templated = fixed.is_none();
     let rendered = match fixed {
         Some(objects) => Objects::of(objects),
-        None => render(scope, &revision, inventory).await?,
+        None => Box::pin(render(scope, &revision, inventory)).await?,
     };
     let default_namespace = revision.default_namespace.as_deref();
     let resolved = resolve::resolve(&scope.client, &rendered.applied, &rendered.created, default_namespace).await;
     let Resolved { objects, faults } =
-        resolved.map_err(Stop::Outage)?.for_delivery(&scope.desired.policy, &scope.cluster.inventory_namespace);
+        resolved.map_err(Stop::Outage)?.for_delivery(&scope.desired.policy, &scope.cluster.inventories.namespace);
     let watches = start_watches(scope, &objects, hooks::watched_kinds(&rendered.releases), inventory, findings)?;
     if let Some(delay) = scope.cluster.apis.settles_in().filter(|_| rendered.releases.iter().any(|it| it.asks_apis)) {
         findings.requeue_in(delay);
@@ -164,7 +165,7 @@ async fn observe_objects(
         async move {
             match cached {
                 Some(found) => Ok(found),
-                None => from_server(scope, object).await,
+                None => Box::pin(from_server(scope, object)).await,
             }
         }
     };
@@ -188,7 +189,8 @@ fn from_watch(
     memory: &Memory,
 ) -> Option<ObservedObject> {
     let live = LiveObject::of_reduced(&*watch.get(&object.id.key())?);
-    if !plan::is_in_sync(&scope.desired.owner, object, entry, &live) {
+    let owner = &scope.desired.owner;
+    if !plan::is_in_sync(owner, object, entry, &live) && !plan::is_simply_outdated(owner, object, entry, &live) {
         return None;
     }
     let has_health = scope.desired.policy.checks.covers(&object.id.group, &object.id.kind);
@@ -196,10 +198,10 @@ fn from_watch(
     if health::is_provisional(scope, object, &health) {
         return None;
     }
-    Some(ObservedObject { live: Some(live), health, ..ObservedObject::ABSENT })
+    Some(ObservedObject { live: Some(live), is_cached: true, health, ..ObservedObject::ABSENT })
 }
 
-async fn from_server(scope: &Scope<'_>, object: &ResolvedObject) -> Result<ObservedObject, ApiError> {
+pub async fn from_server(scope: &Scope<'_>, object: &ResolvedObject) -> Result<ObservedObject, ApiError> {
     let Some(body) = object.read(&scope.client).await? else { return Ok(ObservedObject::ABSENT) };
     let hub = scope.half.hub.name();
     let mut found = ObservedObject::of(&body, hub)?;

@@ -8,6 +8,7 @@ use super::{
     apply::apply_revision,
     brakes::Brakes,
     dependencies, health,
+    inventories::Concerning,
     inventory::InventoryStore,
     memory::Memory,
     observe::observe_revision,
@@ -23,7 +24,7 @@ use crate::{
     delivery::{
         desired::DesiredState,
         findings::{Findings, StatusInputs},
-        inventory::Inventory,
+        inventory::{Entry, EntryState, Inventory},
         members::LabeledMember,
         observed::{Observed, OtherInventories},
         plan::{self, Plan, Read},
@@ -51,11 +52,13 @@ pub async fn reconcile_member(half: &Arc<MemberHalf>, pair: &DeliveryInMember) -
     if !is_withdrawing {
         memory.last_selected_at = Some(Timestamp::now());
     }
+    memory.ignores_cluster = false;
     let mut progress = Progress { findings: Findings::default(), revision: report.revision().map(Into::into), memory };
-    let session = half.sessions.join(pair.task(), &member.member.kubeconfig());
+    let session = half.sessions.join(pair.task(), &member.member.kubeconfig(), snapshot.is_behind());
     // Boxed, so that the many reconciles that end above do not allocate room for this future.
     let result = Box::pin(connect_and_act(half, pair, &snapshot, &session, &mut progress)).await;
-    let Progress { mut findings, revision, memory } = progress;
+    let Progress { mut findings, revision, mut memory } = progress;
+    memory.ignores_cluster &= result.is_ok() && findings.problems.is_empty();
     half.keep_memory(pair, memory);
 
     let is_withdrawn = match result {
@@ -163,13 +166,13 @@ async fn connect_and_act(
     let brakes = Brakes::new(half, desired, member);
     let namespace = half.hub.wanted_inventory_namespace(&member.member);
     if member.member.recorded_inventory_namespace(half.hub.name()) != namespace {
-        let _permit = session.acquire(&pair.task()).ok_or(Stop::AwaitEvent)?;
+        let _permit = half.sessions.acquire(session, &pair.task())?;
         Box::pin(relocation::move_inventories(&half.hub, member, session, &brakes.inventory)).await?;
         return Err(Stop::Busy(Duration::ZERO));
     }
     let cluster = session.cluster(namespace).map_err(|cause| Stop::blocked(Reason::Unreachable, cause.to_string()))?;
     let cluster = &cluster.ok_or(Stop::AwaitEvent)?;
-    match cluster.inventories.error() {
+    match cluster.inventories.watch.error() {
         Some(error) if error.suggests_outage() => return Err(Stop::Outage(error)),
         Some(error) => {
             return Err(Stop::blocked(
@@ -177,19 +180,40 @@ async fn connect_and_act(
                 format!("cannot watch the inventories in namespace {namespace}, its inventoryNamespace: {error}"),
             ));
         }
-        None if !cluster.inventories.is_listed() => return Err(Stop::AwaitEvent),
+        None if !cluster.inventories.watch.is_listed() || cluster.is_listing_for(&pair.delivery) => {
+            return Err(Stop::AwaitEvent);
+        }
         None => {}
     }
-    let _permit = session.acquire(&pair.task()).ok_or(Stop::AwaitEvent)?;
+    let _permit = half.sessions.acquire(session, &pair.task())?;
+    if snapshot.is_behind() && matches!(session.session.load(), (_, 0)) {
+        half.hasten_all_in(&pair.member);
+    }
 
     let client = desired.client_for(member, &cluster.client).with_brake(&brakes.objects);
     let renders = progress.memory.renders.clone();
     let workloads = progress.memory.workloads.clone();
     let scope = Scope { half, pair, desired, revisions, member, report, cluster, client, brakes, renders, workloads };
+    let own_writes = cluster.expect_writes(&desired.owner, pair.task());
     let mut store = InventoryStore::open(&scope)?;
-    let result = plan_and_act(&scope, &mut store, &mut progress.memory, &mut progress.findings).await;
+    // Boxed, as most reconciles in a busy member end above.
+    let result = Box::pin(plan_and_act(&scope, &mut store, &mut progress.memory, &mut progress.findings)).await;
+    if let (Ok(false), true, Some(version)) =
+        (&result, is_settled(&progress.findings, store.current()), store.version())
+    {
+        own_writes.settle(version);
+    }
     progress.revision = store.current().and_then(|inventory| inventory.revision.clone());
     result
+}
+
+/// Whether planning again from the inventory that a reconcile has left would find nothing to do. A chart's hooks and a
+/// prune advance from one reconcile to the next.
+fn is_settled(findings: &Findings, inventory: Option<&Inventory>) -> bool {
+    let is_applied = |entry: &Entry| entry.state == EntryState::Owned && entry.applied.is_some();
+    findings.problems.is_empty()
+        && inventory
+            .is_some_and(|it| it.releases.is_empty() && it.leaving_since.is_none() && it.objects.iter().all(is_applied))
 }
 
 async fn plan_and_act(
@@ -213,15 +237,16 @@ async fn plan_and_act(
                 observed.now = Timestamp::now();
             }
             Plan::Read(Read::CachedInventories) => {
-                let others = Inventory::others(&scope.cluster.inventories.all(), &scope.desired.owner);
+                let all = &scope.cluster.inventories;
+                let others = all.others(all.watch.all(), &scope.desired.owner, &objects_of(&observed));
                 observed.other_inventories = OtherInventories::Cached(others);
             }
             Plan::Read(Read::LiveInventories) => {
-                observed.other_inventories = OtherInventories::Live(store.list_others().await?);
+                observed.other_inventories = OtherInventories::Live(store.list_others(&objects_of(&observed)).await?);
             }
             Plan::Blocked(why) => return Err(Stop::Blocked(why)),
             Plan::Withdrawn => return Ok(true),
-            Plan::Withdraw(plan) => return withdraw(scope, store, plan, findings).await,
+            Plan::Withdraw(plan) => return Box::pin(withdraw(scope, store, plan, findings)).await,
             Plan::Apply(mut plan) => {
                 store.save_renders(&plan.revision.releases).await?;
                 store.save(&plan.inventory).await?;
@@ -235,6 +260,10 @@ async fn plan_and_act(
             }
         }
     }
+}
+
+fn objects_of(observed: &Observed) -> Concerning<'_> {
+    Concerning::objects(observed.revision.iter().flat_map(|revision| &revision.objects).map(|(object, _)| &object.id))
 }
 
 /// What the planner needs to know from the hub and from earlier reconciles.

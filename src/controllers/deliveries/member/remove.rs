@@ -13,6 +13,7 @@ use std::{
 
 use super::{
     hooks,
+    inventories::Concerning,
     inventory::InventoryStore,
     releases::run_delete_hooks,
     scope::{OBJECT_WRITES, Scope, Stop},
@@ -96,7 +97,7 @@ pub async fn prune(
         Ok(candidates) => candidates,
         Err(failure) => return report_failure(failure, findings),
     };
-    let inventories = store.list_others().await?;
+    let inventories = store.list_others(&Concerning::deleting(removal.entries.iter().map(|entry| &entry.id))).await?;
     let kept = prune::read_kept(&scope.client, &candidates, inventory, &inventories).await;
     let neighbours = Neighbours { inventories, wanted, kept };
     let mut plan = prune::plan(inventory, &candidates, &neighbours, removal, &scope.desired.approvals);
@@ -171,6 +172,7 @@ async fn wanted_by_others(scope: &Scope<'_>, entries: &[Entry], findings: &mut F
         return None;
     }
     let ids: Vec<ObjectId> = entries.iter().map(|entry| entry.id.clone()).collect();
+    let names = ids.iter().map(|id| id.name.as_str()).collect();
     let mut wanted = HashSet::new();
     for Published { desired, revisions, .. } in all {
         let Some(other) = desired.filter(|it| it.owner != scope.desired.owner && !it.withdraws_from(scope.member))
@@ -178,7 +180,10 @@ async fn wanted_by_others(scope: &Scope<'_>, entries: &[Entry], findings: &mut F
             continue;
         };
         let Some(target) = other.target() else { continue };
-        let inventory = scope.cluster.inventories.get(&other.owner.inventory_key(&scope.cluster.inventory_namespace));
+        if revisions.get(scope.half.hub.client(), &other, &target.name).await.is_ok_and(|it| !it.may_name(&names)) {
+            continue;
+        }
+        let inventory = scope.cluster.inventories.of(&other.owner);
         let releases = inventory.and_then(|it| Inventory::decode(&it).ok()).unwrap_or_default().releases;
         let member = &other.client_for(scope.member, &scope.cluster.client);
         let charts = Context { desired: &other, member, ..scope.charts(&releases) };

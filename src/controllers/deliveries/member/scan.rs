@@ -34,10 +34,12 @@ pub fn scan_inventories(half: &MemberHalf, key: &Key) {
     if let Some(member) = half.hub.member(key).filter(|_| is_due) {
         let namespace = half.hub.inventory_namespace(&member.member);
         let has_failed = || _ = half.exchange.reports.write().unscanned.insert(key.clone(), Scan::Failed);
-        match half.sessions.join(task.clone(), &member.member.kubeconfig()).cluster(namespace) {
+        match half.sessions.join(task.clone(), &member.member.kubeconfig(), false).cluster(namespace) {
             Ok(None) => return,
-            Ok(Some(cluster)) if cluster.inventories.is_listed() => report_unknown_inventories(half, key, &cluster),
-            Ok(Some(cluster)) => match cluster.inventories.error() {
+            Ok(Some(cluster)) if cluster.inventories.watch.is_listed() => {
+                report_unknown_inventories(half, key, &cluster)
+            }
+            Ok(Some(cluster)) => match cluster.inventories.watch.error() {
                 None => return,
                 // Without the right to list inventories, no Delivery can be served there either.
                 Some(error) if error.code() == Some(403) => {}
@@ -51,7 +53,7 @@ pub fn scan_inventories(half: &MemberHalf, key: &Key) {
 }
 
 fn report_unknown_inventories(half: &MemberHalf, member: &Key, cluster: &Cluster) {
-    for secret in cluster.inventories.all() {
+    for secret in cluster.inventories.watch.all() {
         let Ok(InventorySecret { owner, .. }) = secret.decode() else { continue };
         let is_in_reach = |delivery: &Key| half.hub.platform().reaches(&delivery.namespace, &member.namespace);
         let Some(delivery) = owner.delivery_on(half.hub.name()).filter(is_in_reach) else { continue };

@@ -37,6 +37,15 @@ pub struct Snapshot {
     pub report: Report,
 }
 
+impl Snapshot {
+    /// Whether the member has yet to get a revision that it may take now.
+    pub fn is_behind(&self) -> bool {
+        let present = self.report.revision();
+        let allowed = self.desired.allowed_revision(&self.member, present.is_none());
+        allowed.is_some_and(|allowed| Some(&*allowed.name) != present)
+    }
+}
+
 /// What every step of a reconcile reads, once the member is connected.
 pub struct Scope<'a> {
     /// The state that all reconciles in members share.
@@ -66,7 +75,7 @@ impl Scope<'_> {
             tools: &self.half.hub.context.settings.tools,
             member: &self.client,
             connection: &self.cluster.client,
-            namespace: &self.cluster.inventory_namespace,
+            namespace: &self.cluster.inventories.namespace,
             apis: &self.cluster.apis,
             memory: &self.renders,
         }
@@ -79,7 +88,7 @@ pub enum Stop {
     AwaitEvent,
     /// The reconcile worked from a stale cache or snapshot. It is retried without a report.
     Stale,
-    /// Too many members wait for Helm, or the inventories have just moved. It is tried again after this long, without a report.
+    /// The member or Helm is busy, or the inventories have just moved. It is tried again within this long, without a report.
     Busy(Duration),
     /// The member did not answer.
     Outage(ApiError),

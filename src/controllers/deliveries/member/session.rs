@@ -6,17 +6,24 @@
 use std::{
     collections::{HashMap, HashSet},
     sync::Arc,
+    time::Duration,
 };
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use parking_lot::Mutex;
+use tokio::time::Instant;
 
+use super::{
+    inventories::Inventories,
+    own_writes::{Expected, OwnWrites},
+    scope::Stop,
+};
 use crate::{
     api::{Key, Kind, Object},
     clusters::{Connected, ConnectionState, KubeconfigRef, Permit, Session, Unreachable, Users},
     controllers::deliveries::{exchange::MemberTask, hub::Hub},
     delivery::{
-        inventory::{self, InventorySecret, Owner, has_claims},
+        inventory::{InventorySecret, Owner},
         live::{self, Marks},
     },
     runtime::{Change, Client, Queue, Watch, WatchEvent, WatchSpec, listeners::Subscription},
@@ -25,6 +32,13 @@ use crate::{
 
 /// Limits how many of the runner's workers a member that has gone silent can hold.
 const RECONCILES_PER_MEMBER: usize = 3;
+/// With this many reconciles under way, a member runs one at a time. That costs the fleet no speed, and `h2` never gives
+/// back the memory that a connection has needed for its most streams.
+const CROWD: usize = 128;
+/// How long a reconcile in a crowd can keep the member to itself.
+const ALONE_FOR: Duration = Duration::from_secs(3);
+/// The longest that a busy member's status waits for more reports, without and in a crowd.
+const STATUS_HOLD: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(15)];
 
 /// The sessions that are in use, by Member.
 pub struct Sessions {
@@ -38,7 +52,9 @@ pub struct WatchedSession {
     pub session: Session<MemberTask>,
     /// Owned while the inventories move to another namespace.
     pub relocation_lock: tokio::sync::Mutex<()>,
-    router: EventRouter,
+    status_held_since: Mutex<Option<Instant>>,
+    last_permit: Mutex<Instant>,
+    router: Arc<EventRouter>,
     cluster: Mutex<Option<Arc<Cluster>>>,
 }
 
@@ -46,15 +62,15 @@ pub struct WatchedSession {
 pub struct Cluster {
     pub client: Client,
     pub identity: Option<String>,
-    pub inventory_namespace: String,
-    pub inventories: Watch,
+    pub inventories: Arc<Inventories>,
+    own_writes: Arc<OwnWrites>,
     pub apis: Arc<MemberApis>,
     /// Owned from reading the other inventories until our own is written, so that two Deliveries cannot both take an
     /// object.
     pub ownership_lock: tokio::sync::Mutex<()>,
     /// The [`Session::generation`] that it was made under.
     generation: u64,
-    router: EventRouter,
+    router: Arc<EventRouter>,
     /// By kind, and by namespace for those in `confined`.
     kinds: Mutex<HashMap<(Kind, Option<String>), KindWatch>>,
     /// The kinds that may not be watched in all namespaces. Lock this after `kinds`.
@@ -67,12 +83,11 @@ pub struct Cluster {
 struct KindWatch {
     watch: Watch,
     /// The names of the Deliveries that need it.
-    deliveries: Vec<String>,
+    deliveries: Vec<Arc<str>>,
     _subscription: Subscription,
 }
 
 /// Requeues the Deliveries that a watch event in one member concerns.
-#[derive(Clone)]
 struct EventRouter {
     hub_name: String,
     member: Key,
@@ -85,27 +100,53 @@ impl Sessions {
     }
 
     /// Joins the session with the task's member. A new one is opened if there is none for this kubeconfig.
-    pub fn join(&self, task: MemberTask, kubeconfig: &KubeconfigRef) -> Arc<WatchedSession> {
+    pub fn join(&self, task: MemberTask, kubeconfig: &KubeconfigRef, is_urgent: bool) -> Arc<WatchedSession> {
         let mut open = self.open.lock();
         let existing = open.get(task.member()).filter(|watched| watched.session.kubeconfig() == kubeconfig).cloned();
         let watched = existing.unwrap_or_else(|| {
             let session = self.hub.context.pool.session(kubeconfig, &self.queue);
-            let router = EventRouter {
+            let router = Arc::new(EventRouter {
                 hub_name: self.hub.name().into(),
                 member: task.member().clone(),
                 users: session.users().clone(),
-            };
+            });
             let watched = Arc::new(WatchedSession {
                 session,
                 relocation_lock: tokio::sync::Mutex::default(),
+                status_held_since: Mutex::default(),
+                last_permit: Instant::now().into(),
                 router,
                 cluster: Mutex::default(),
             });
             open.insert(task.member().clone(), watched.clone());
             watched
         });
-        watched.session.join(task);
+        if is_urgent {
+            watched.session.join_urgently(task)
+        } else {
+            watched.session.join(task)
+        }
         watched
+    }
+
+    /// Stops the reconcile if the member is busy. The task is then requeued when it is not.
+    pub fn acquire(&self, watched: &WatchedSession, task: &MemberTask) -> Result<Permit<MemberTask>, Stop> {
+        let mut last_permit = watched.last_permit.lock();
+        let is_alone = last_permit.elapsed() < ALONE_FOR && self.queue.running() >= CROWD;
+        let permit = watched.session.acquire(task, if is_alone { 1 } else { RECONCILES_PER_MEMBER });
+        let permit = permit.ok_or(if is_alone { Stop::Busy(ALONE_FOR) } else { Stop::AwaitEvent })?;
+        *last_permit = Instant::now();
+        Ok(permit)
+    }
+
+    /// Whether a Member's status should wait for the reconciles that are under way there, so that one write reports all.
+    pub fn holds_back_status(&self, member: &Key) -> bool {
+        let Some(watched) = self.open.lock().get(member).cloned() else { return false };
+        let mut since = watched.status_held_since.lock();
+        let longest = STATUS_HOLD[usize::from(self.queue.running() >= CROWD)];
+        let holds = watched.session.load() != (0, 0) && since.get_or_insert_with(Instant::now).elapsed() < longest;
+        since.take_if(|_| !holds);
+        holds
     }
 
     /// Ends the watches that only this task needed, and the session with its last task.
@@ -123,11 +164,6 @@ impl Sessions {
 }
 
 impl WatchedSession {
-    /// `None` if the member is busy. The task is then requeued when it is not.
-    pub fn acquire(&self, task: &MemberTask) -> Option<Permit<MemberTask>> {
-        self.session.acquire(task, RECONCILES_PER_MEMBER)
-    }
-
     /// `None` while the session is connecting. It requeues its users when that changes.
     pub fn cluster(&self, inventory_namespace: &str) -> Result<Option<Arc<Cluster>>, Unreachable> {
         let mut current = self.cluster.lock();
@@ -141,7 +177,7 @@ impl WatchedSession {
         };
         if current
             .as_ref()
-            .is_none_or(|it| it.generation != generation || it.inventory_namespace != inventory_namespace)
+            .is_none_or(|it| it.generation != generation || it.inventories.namespace != inventory_namespace)
         {
             *current = Some(Arc::new(Cluster::new(connected, inventory_namespace, generation, self.router.clone())));
         }
@@ -150,22 +186,29 @@ impl WatchedSession {
 }
 
 impl Cluster {
-    fn new(connected: Connected, inventory_namespace: &str, generation: u64, router: EventRouter) -> Self {
-        let inventories = connected.client.watch(inventory::all(inventory_namespace));
-        let all = inventories.clone();
-        let subscription = router.subscribe(&inventories, move |router, change| {
+    fn new(connected: Connected, inventory_namespace: &str, generation: u64, router: Arc<EventRouter>) -> Self {
+        let inventories = Arc::new(Inventories::watch(&connected.client, inventory_namespace));
+        let own_writes = Arc::<OwnWrites>::default();
+        let (all, writes) = (inventories.clone(), own_writes.clone());
+        let subscription = router.subscribe(&inventories.watch, move |router, change| {
             // While two Deliveries want the same object, a change to any inventory may free it, so all are requeued.
-            if change.states().chain(&all.all()).any(|secret| has_claims(secret)) {
+            if all.record(change) {
                 return router.users.requeue_all();
             }
-            let secrets = change.states().flat_map(|secret| secret.decode::<InventorySecret>());
-            secrets.for_each(|secret| router.requeue_owner(&secret.owner));
+            if !writes.hold_back(change) {
+                let secrets = change.states().flat_map(|secret| secret.decode::<InventorySecret>());
+                secrets.for_each(|secret| router.requeue_owner(&secret.owner));
+            }
         });
+        // The watch may be shared with the `Cluster` that this one replaces.
+        for secret in inventories.watch.all() {
+            inventories.record(&Change { key: secret.key(), old: None, new: Some(secret) });
+        }
         Self {
             client: connected.client,
             identity: connected.identity,
-            inventory_namespace: inventory_namespace.into(),
             inventories,
+            own_writes,
             apis: Arc::default(),
             ownership_lock: tokio::sync::Mutex::default(),
             generation,
@@ -175,6 +218,17 @@ impl Cluster {
             crds: Mutex::default(),
             _subscription: subscription,
         }
+    }
+
+    /// Holds back the requeues that changes of a Delivery's inventory cause, for as long as its reconcile runs.
+    pub fn expect_writes(&self, owner: &Owner, task: MemberTask) -> Expected<'_> {
+        self.own_writes.expect(owner.inventory_key(&self.inventories.namespace).name, &self.router.users, task)
+    }
+
+    /// Whether a watch that this Delivery has asked for is at its first list. Its end requeues the Delivery.
+    pub fn is_listing_for(&self, delivery: &str) -> bool {
+        let is_listing = |it: &KindWatch| !it.watch.is_listed() && it.watch.error().is_none();
+        self.kinds.lock().values().any(|it| is_listing(it) && it.deliveries.iter().any(|user| **user == *delivery))
     }
 
     /// Makes `kinds` the ones that are watched for this Delivery, and returns their watches. Each comes with a namespace
@@ -190,11 +244,12 @@ impl Cluster {
             (kind, namespace)
         };
         let kinds: HashSet<_> = kinds.into_iter().map(narrow).collect();
-        watched.values_mut().for_each(|kind| kind.deliveries.retain(|user| user != delivery));
+        watched.values_mut().for_each(|kind| kind.deliveries.retain(|user| **user != *delivery));
+        let name = Arc::<str>::from(delivery);
         let join = |key| {
             let shared =
                 watched.entry(key).or_insert_with_key(|(kind, within)| self.start_watch(kind, within.as_deref()));
-            shared.deliveries.push(delivery.into());
+            shared.deliveries.push(name.clone());
             shared.watch.clone()
         };
         let watches = kinds.into_iter().map(join).collect();
@@ -205,7 +260,7 @@ impl Cluster {
     /// Says whether this Delivery needs to be requeued when a CRD changes.
     pub fn watch_crds(&self, delivery: &str, is_needed: bool) {
         let mut crds = self.crds.lock();
-        crds.iter_mut().for_each(|crds| crds.deliveries.retain(|user| user != delivery));
+        crds.iter_mut().for_each(|crds| crds.deliveries.retain(|user| **user != *delivery));
         if is_needed {
             let start = || {
                 let watch = self.client.watch(WatchSpec::all(Kind::of::<CustomResourceDefinition>()).metadata_only());
@@ -229,6 +284,9 @@ impl Cluster {
     fn start_watch(&self, kind: &Kind, namespace: Option<&str>) -> KindWatch {
         let watch = self.client.watch(live::delivered(kind, &self.router.hub_name).within(namespace));
         let subscription = self.router.subscribe(&watch, |router, change| {
+            if live::is_echo(change) {
+                return;
+            }
             let owners = change.states().filter_map(|object| object.decode::<Marks>().ok()?.owner);
             owners.for_each(|owner| router.requeue_owner(&owner));
         });
@@ -238,7 +296,11 @@ impl Cluster {
 
 impl EventRouter {
     /// Calls `on_change` for each changed object. A new list or a failure of the watch requeues every Delivery.
-    fn subscribe(&self, watch: &Watch, on_change: impl Fn(&Self, &Change) + Send + Sync + 'static) -> Subscription {
+    fn subscribe(
+        self: &Arc<Self>,
+        watch: &Watch,
+        on_change: impl Fn(&Self, &Change) + Send + Sync + 'static,
+    ) -> Subscription {
         let router = self.clone();
         watch.on_event(move |event| match event {
             WatchEvent::Changed(change) => on_change(&router, change),

@@ -4,7 +4,11 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 
-use super::{event_budget::EventBudget, memory::Memory, session::Sessions};
+use super::{
+    event_budget::EventBudget,
+    memory::{Memory, Stored},
+    session::Sessions,
+};
 use crate::{
     api::{
         Key,
@@ -30,7 +34,7 @@ pub struct MemberHalf {
     pub(super) repair_events: EventBudget,
     /// What each reconcile leaves for the next, kept only while it has a report. Lock this after the reports, never
     /// before.
-    memories: Mutex<HashMap<DeliveryInMember, Memory>>,
+    memories: Mutex<HashMap<DeliveryInMember, Stored>>,
 }
 
 impl MemberHalf {
@@ -56,7 +60,7 @@ impl MemberHalf {
         for member in self.hub.members_in_reach_of(&delivery.namespace) {
             if let Some(status) = member.member.status.deliveries.get(&delivery.name_from(member.namespace())) {
                 let may_have_inventory = status.state == State::Withdrawing;
-                let status = Some(Arc::new(status.clone()));
+                let status = Some(status.clone());
                 reports.insert(
                     member.name_from(&delivery.namespace).into(),
                     Report { status, may_have_inventory, ..Report::default() },
@@ -79,14 +83,33 @@ impl MemberHalf {
 
     /// Requeues every Delivery that may select a Member that has changed.
     pub fn requeue_all_in(&self, member: &Key) {
-        let reports = self.exchange.reports.read();
-        if reports.unscanned.contains_key(member) {
+        if self.exchange.reports.read().unscanned.contains_key(member) {
             self.exchange.queues.member.add(MemberTask::ScanInventories(member.clone()));
         }
-        let namespaces = self.hub.platform().reaching(&member.namespace);
-        for (delivery, _) in namespaces.flat_map(|namespace| Key::range(&reports.by_delivery, namespace)) {
-            self.exchange.queues.member.add(MemberTask::reconcile(delivery, member.clone()));
+        self.pairs_in(member).into_iter().for_each(|pair| self.exchange.queues.member.add(MemberTask::Reconcile(pair)));
+    }
+
+    /// Requeues the Deliveries that may care about the spec or the status of a Member's Cluster.
+    pub fn requeue_readers_of_cluster(&self, member: &Key) {
+        for pair in self.pairs_in(member) {
+            if !self.memories.lock().get(&pair).is_some_and(Stored::ignores_cluster) {
+                self.exchange.queues.member.add(MemberTask::Reconcile(pair));
+            }
         }
+    }
+
+    /// Lets the other Deliveries that are due in a member follow at once, so that one write of its status reports them all.
+    pub(super) fn hasten_all_in(&self, member: &Key) {
+        self.pairs_in(member)
+            .into_iter()
+            .for_each(|pair| self.exchange.queues.member.hasten(MemberTask::Reconcile(pair)));
+    }
+
+    fn pairs_in(&self, member: &Key) -> Vec<DeliveryInMember> {
+        let reports = self.exchange.reports.read();
+        let namespaces = self.hub.platform().reaching(&member.namespace);
+        let deliveries = namespaces.flat_map(|namespace| Key::range(&reports.by_delivery, namespace));
+        deliveries.map(|(delivery, _)| DeliveryInMember::new(delivery, member.clone())).collect()
     }
 
     pub fn write_status_soon(&self, member: Key) {
@@ -98,28 +121,33 @@ impl MemberHalf {
     }
 
     pub(super) fn requeue_rollout(&self, delivery: Key) {
-        self.exchange.queues.rollout.add_after(delivery, self.hub.batch_delay());
+        let desired = self.published(&delivery).and_then(|published| published.desired);
+        // Without stages, no member waits for what another reports.
+        let is_staged = desired.is_none_or(|desired| desired.policy.rollout.is_some());
+        let delay = if is_staged { self.hub.batch_delay() } else { self.hub.status_delay() };
+        self.exchange.queues.rollout.add_after(delivery, delay);
     }
 
     pub(super) fn take_memory(&self, pair: &DeliveryInMember) -> Memory {
-        self.memories.lock().remove(pair).unwrap_or_default()
+        self.memories.lock().remove(pair).map(Stored::into_memory).unwrap_or_default()
     }
 
     pub(super) fn keep_memory(&self, pair: &DeliveryInMember, memory: Memory) {
         let reports = self.exchange.reports.read();
         if reports.get(pair).is_some() {
-            self.memories.lock().insert(pair.clone(), memory);
+            self.memories.lock().insert(pair.clone(), Stored::of(memory));
         }
     }
 
     /// Publishes the result of a reconcile, and requeues what depends on it. No `status` means that it is withdrawn.
     pub(super) fn store_report(&self, pair: &DeliveryInMember, epoch: Epoch, status: Option<MemberDelivery>) {
         let is_withdrawn = status.is_none();
+        let status = status.map(|status| self.hub.reports.share(Arc::new(status)));
         let has_changed = self.exchange.reports.write().get_mut(pair).is_some_and(|report| {
             let is_cleared = status.is_none() && std::mem::take(&mut report.may_have_inventory);
-            let differs = report.epoch != Some(epoch) || report.status.as_deref() != status.as_ref();
+            let differs = report.epoch != Some(epoch) || report.status != status;
             report.epoch = Some(epoch);
-            report.status = status.map(Arc::new);
+            report.status = status;
             is_cleared || differs
         });
         if !has_changed {

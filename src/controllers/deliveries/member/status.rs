@@ -13,6 +13,10 @@ use crate::{
 pub async fn write(half: Arc<MemberHalf>, key: Key) -> Result<Outcome, ApiError> {
     let hub = &half.hub;
     let Some(member) = hub.member(&key) else { return Ok(Outcome::Done) };
+    if half.sessions.holds_back_status(&key) {
+        half.write_status_soon(key);
+        return Ok(Outcome::Done);
+    }
     let before = &member.member.status.deliveries;
     let mut after = before.clone();
     // Entries stay as they are if another installation serves their Delivery, or its namespace has lost its grant.
@@ -20,7 +24,7 @@ pub async fn write(half: Arc<MemberHalf>, key: Key) -> Result<Outcome, ApiError>
     for namespace in hub.platform().reaching(&key.namespace) {
         for (delivery, reports) in Key::range(&half.exchange.reports.read().by_delivery, namespace) {
             let name = delivery.name_from(&key.namespace);
-            match reports.get(member.name_from(namespace)).and_then(|report| report.status.as_deref()) {
+            match reports.get(member.name_from(namespace)).and_then(|report| report.status.as_ref()) {
                 Some(status) => after.insert(name, status.clone()),
                 None => after.remove(&name),
             };

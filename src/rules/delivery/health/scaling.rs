@@ -58,6 +58,10 @@ impl Workload {
 }
 
 impl HealthyWorkloads {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// Records a workload's `health`, and returns it with `Scaling` in place of `Pending` if that is all it does.
     pub fn assess(&mut self, uid: &str, now: Workload, health: Health) -> Health {
         let before = self.0.remove(uid);

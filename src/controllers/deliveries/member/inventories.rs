@@ -1,0 +1,125 @@
+//! All inventories in one member. A member may have hundreds, so a reconcile decodes only those that concern it.
+
+use std::{
+    collections::{BTreeSet, HashMap, HashSet},
+    hash::{BuildHasher, RandomState},
+    sync::Arc,
+};
+
+use futures::{StreamExt, TryStreamExt, stream};
+use parking_lot::Mutex;
+
+use crate::{
+    api::{Key, Object},
+    delivery::inventory::{self, Inventory, ObjectId, Owner, has_claims},
+    runtime::{ApiError, Change, Client, Watch, WatchSpec, watch::Detail},
+};
+
+const CONCURRENCY: usize = 8;
+
+pub struct Inventories {
+    pub namespace: String,
+    pub watch: Watch,
+    /// Those that want an object which another Delivery holds.
+    with_claims: Mutex<BTreeSet<Key>>,
+    /// By the hash of a Secret's UID and version: the hashes of the names that it lists.
+    names: Mutex<HashMap<u64, Box<[u64]>>>,
+    hasher: RandomState,
+}
+
+/// Which of the other inventories a decision needs.
+pub enum Concerning<'a> {
+    /// Those that list an object with one of these names. An object keeps its name in every API group.
+    Names(HashSet<&'a str>),
+    All,
+}
+
+impl<'a> Concerning<'a> {
+    pub fn objects(ids: impl Iterator<Item = &'a ObjectId>) -> Self {
+        Self::Names(ids.map(|id| id.name.as_str()).collect())
+    }
+
+    /// Deleting a Namespace or a CRD deletes objects of any name.
+    pub fn deleting(ids: impl Iterator<Item = &'a ObjectId> + Clone) -> Self {
+        if ids.clone().any(ObjectId::holds_other_data) { Self::All } else { Self::objects(ids) }
+    }
+}
+
+impl Inventories {
+    pub fn watch(member: &Client, namespace: &str) -> Self {
+        Self {
+            namespace: namespace.into(),
+            watch: member.watch(inventory::all(namespace)),
+            with_claims: Mutex::default(),
+            names: Mutex::default(),
+            hasher: RandomState::new(),
+        }
+    }
+
+    pub fn of(&self, owner: &Owner) -> Option<Arc<Object>> {
+        self.watch.get(&owner.inventory_key(&self.namespace))
+    }
+
+    /// Call this for each inventory in the watch, and each change. Returns whether any has claims, or had before it.
+    pub fn record(&self, change: &Change) -> bool {
+        let mut with_claims = self.with_claims.lock();
+        let had_any = !with_claims.is_empty();
+        // Two changes can be announced out of order, so the cache is asked.
+        match self.watch.get(&change.key).is_some_and(|secret| has_claims(&secret)) {
+            true => with_claims.insert(change.key.clone()),
+            false => with_claims.remove(&change.key),
+        };
+        had_any || !with_claims.is_empty()
+    }
+
+    pub fn others_with_claims(&self, owner: &Owner) -> Vec<Inventory> {
+        let secrets: Vec<_> = self.with_claims.lock().iter().filter_map(|key| self.watch.get(key)).collect();
+        Inventory::others(&secrets, owner)
+    }
+
+    /// The readable inventories among all of the member's `secrets` that are needed, other than `owner`'s.
+    pub fn others(&self, mut secrets: Vec<Arc<Object>>, owner: &Owner, needed: &Concerning<'_>) -> Vec<Inventory> {
+        if let Concerning::Names(names) = needed {
+            let hash = |name: &str| self.hasher.hash_one(name);
+            let needed: BTreeSet<u64> = names.iter().copied().map(hash).collect();
+            let own = owner.inventory_key(&self.namespace);
+            let mut known = self.names.lock();
+            let mut earlier = std::mem::replace(&mut *known, HashMap::with_capacity(secrets.len()));
+            secrets.retain(|secret| {
+                if secret.metadata.name == own.name {
+                    return false;
+                }
+                let version = self.hasher.hash_one((&secret.metadata.uid, &secret.metadata.resource_version));
+                let decode = || Inventory::decode(secret).unwrap_or_default().names().map(hash).collect();
+                let listed = known.entry(version).or_insert(earlier.remove(&version).unwrap_or_else(decode));
+                listed.iter().any(|name| needed.contains(name))
+            });
+        }
+        Inventory::others(&secrets, owner)
+    }
+
+    /// The Secrets as the API server has them now. Unless all are needed, it lists only their versions, and fetches those
+    /// that the watch does not have.
+    pub async fn list(&self, member: &Client, needed: &Concerning<'_>) -> Result<Vec<Arc<Object>>, ApiError> {
+        let all = inventory::all(&self.namespace);
+        if matches!(needed, Concerning::All) {
+            return Ok(member.list(&all).await?.into_iter().map(Arc::new).collect());
+        }
+        let (mut current, mut missing) = (Vec::new(), Vec::new());
+        for Object { metadata: listed, .. } in
+            member.list(&WatchSpec { detail: Detail::Identity, ..all.clone() }).await?
+        {
+            let key = Key::new(listed.namespace, listed.name);
+            let is_it = |it: &Arc<Object>| {
+                it.metadata.uid == listed.uid && it.metadata.resource_version == listed.resource_version
+            };
+            match self.watch.get(&key).filter(is_it) {
+                Some(cached) => current.push(cached),
+                None => missing.push(WatchSpec { name: Some(key.name), ..all.clone() }),
+            }
+        }
+        let fetching = stream::iter(missing).map(|one| async move { member.list(&one).await }).buffered(CONCURRENCY);
+        current.extend(fetching.try_concat().await?.into_iter().map(Arc::new));
+        Ok(current)
+    }
+}
