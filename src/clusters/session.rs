@@ -168,7 +168,7 @@ impl<K: WorkKey> Users<K> {
 
     fn leave(&self, key: &K) -> bool {
         // The key may have been requeued for a free permit, which it will not take now.
-        self.requeue_waiting(&mut self.0.permits.lock());
+        self.requeue_waiting(self.0.permits.lock().without(key));
         let mut keys = self.0.keys.lock();
         keys.remove(key);
         keys.is_empty()
@@ -193,9 +193,7 @@ impl<K: WorkKey> Users<K> {
         let mut permits = self.0.permits.lock();
         if permits.taken < limit {
             permits.taken += 1;
-            if permits.is_waiting.remove(key) {
-                permits.waiting.retain(|waiting| waiting != key);
-            }
+            permits.without(key);
             return Some(Permit(self.clone()));
         }
         permits.limit = limit;
@@ -203,6 +201,15 @@ impl<K: WorkKey> Users<K> {
             permits.waiting.push_back(key.clone());
         }
         None
+    }
+}
+
+impl<K: WorkKey> Permits<K> {
+    fn without(&mut self, key: &K) -> &mut Self {
+        if self.is_waiting.remove(key) {
+            self.waiting.retain(|waiting| waiting != key);
+        }
+        self
     }
 }
 

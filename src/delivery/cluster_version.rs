@@ -25,7 +25,7 @@ pub enum ConvertError {
 
 /// For a preview: the version that a revision has, or would get if it were stored now. `None` if any version will do.
 pub async fn for_preview(hub: &Client, delivery: &Key, revision: &Revision) -> Result<Option<String>, ApiError> {
-    if !revision.depends_on_cluster_version() {
+    if !revision.reads_cluster_body() {
         return Ok(None);
     }
     let first = hub.get::<Object>(&Secret::kind(), &history::first_secret(delivery, &revision.name)).await?;

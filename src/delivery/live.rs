@@ -122,7 +122,7 @@ impl LiveObject {
     }
 
     /// Whether new content that was planned for this version may be written over a `later` one.
-    pub fn is_marked_as(&self, later: &Self) -> bool {
+    pub fn has_same_standing_as(&self, later: &Self) -> bool {
         fn standing(LiveObject { metadata, marks }: &LiveObject) -> impl PartialEq {
             (&metadata.uid, metadata.is_deleting(), &marks.owner, &marks.inventory_namespace, marks.suspended)
         }

@@ -189,7 +189,7 @@ impl Revision {
     }
 
     /// Whether its templates read more of `cluster` than the metadata, which is the same in every version.
-    pub fn depends_on_cluster_version(&self) -> bool {
+    pub fn reads_cluster_body(&self) -> bool {
         let of_objects = self.parts.iter().filter_map(|part| match part {
             CompiledObject::Template { template, .. } => Some(template),
             CompiledObject::Fixed(_) => None,

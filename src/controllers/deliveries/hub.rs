@@ -165,7 +165,7 @@ impl Hub {
         };
         let version = self.cluster_versions.of(&self.revisions, &history::first_secret(delivery, &revision.name));
         let cluster = match version {
-            Some(version) if version != clusters.kind().version() && revision.depends_on_cluster_version() => {
+            Some(version) if version != clusters.kind().version() && revision.reads_cluster_body() => {
                 self.cluster_versions.read(self.client(), clusters, &cluster, &version).await?
             }
             _ => cluster.to_value(clusters.kind()),

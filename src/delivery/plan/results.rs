@@ -46,8 +46,9 @@ pub fn record_write(plan: &mut ApplyPlan, index: usize, result: WriteResult) {
                 fields: if object.rendered.is_applied_once() { String::new() } else { live.marks.fields.clone() },
                 ignored: object.ignored.clone(),
             });
-            if !object.is_served {
-                // Its CRD exists now, so the next reconcile can start a watch on its kind.
+            let has_lost_marks = found.live.as_ref().is_some_and(|live| live.marks.owner.is_none());
+            // The next reconcile starts a watch on a kind whose CRD exists now, or reports an object that no watch can see.
+            if !object.is_served || (has_lost_marks && plan.objects[index].action == Action::Apply) {
                 plan.findings.requeue_in(Duration::ZERO);
             }
             return;

@@ -6,14 +6,17 @@ use super::*;
 fn an_update_needs_no_read_and_still_respects_what_the_watch_has_not_shown() {
     let (fleet, proxy) = Fleet::behind_a_fault_proxy();
     let names = ["plain", "labelled", "suspended", "deleted"];
-    let at = |value| names.map(|name| map(name, value));
+    let at = |value| {
+        let mut web = deployment("web", "web");
+        web["spec"]["replicas"] = json!(if value == "3" { 2 } else { 1 });
+        names.map(|name| map(name, value)).into_iter().chain([web]).collect::<Vec<_>>()
+    };
     fleet.deliver("app", &at("1"), json!({}));
+    fleet.make_available("web");
     let first = fleet.wait_delivered("app", "");
-    // Events arrive in order, so a repair shows that the watch has them all.
-    fleet.delivered(0).delete("deleted").unwrap();
-    fleet.wait_marker(0, "deleted", "1");
     fleet.put("app", &at("2"));
     let second = fleet.wait_delivered("app", &first);
+    // Events arrive in order, so a repair shows that the watch has them all.
     fleet.edit("labelled", "drift");
     fleet.wait_marker(0, "labelled", "2");
 
@@ -25,12 +28,14 @@ fn an_update_needs_no_read_and_still_respects_what_the_watch_has_not_shown() {
     let calls = || proxy.forwarded(&format!("/api/v1/namespaces/{}/configmaps/plain", fleet.ns));
     let before = calls();
     fleet.put("app", &at("3"));
-    fleet.wait_detail("edge", "app", "NotHealthyYet", &["ConfigMap", "suspended: its update waits on"]);
+    // The other is the Deployment, which the watch still shows in its healthy version.
+    fleet.wait_state("app", "Progressing", &["suspended: its update waits on", "(and 1 more)"]);
     assert_eq!(names.map(|name| fleet.value(0, name)), ["3", "3", "2", "3"]);
     assert_eq!(fleet.delivered(0).get("labelled").unwrap()["metadata"]["labels"]["team"], "a");
     assert_eq!(calls() - before, 1, "one apply, and no read");
 
     proxy.hold_events(false);
+    fleet.make_available("web");
     change("suspended", json!({"annotations": {"hubtender.dev/suspend": null}}));
     fleet.wait_delivered("app", &second);
     assert_eq!(fleet.value(0, "suspended"), "3");

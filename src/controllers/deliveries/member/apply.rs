@@ -106,7 +106,7 @@ async fn write_objects(scope: &Scope<'_>, memory: &mut Memory, plan: &mut ApplyP
             WriteResult::Failed(ApplyError::Api(error @ ApiError::Transport(_))) => outage = Some(error),
             result => {
                 if matches!(result, WriteResult::Applied(_)) {
-                    count_write(scope, memory, &plan.revision.objects[index], plan.objects[index].action);
+                    note_write(scope, memory, &plan.revision.objects[index], plan.objects[index].action);
                 }
                 plan::record_write(plan, index, result);
             }
@@ -158,18 +158,19 @@ async fn write_over_cached(
         applied => return Ok(Some(Written::Applied(applied?))),
     }
     let found = Box::pin(observe::from_server(scope, object)).await?;
-    if !found.live.is_some_and(|live| cached.is_marked_as(&live)) {
+    if !found.live.is_some_and(|live| cached.has_same_standing_as(&live)) {
         return Ok(None);
     }
     Box::pin(writer.write(object, found.needs_adoption)).await.map(Some)
 }
 
-fn count_write(
+fn note_write(
     scope: &Scope<'_>,
     memory: &mut Memory,
     (object, found): &(ResolvedObject, ObservedObject),
     action: Action,
 ) {
+    found.live.iter().for_each(|before| memory.forget_health_of(&before.metadata));
     let is_repair = action == Action::Repair;
     OBJECT_WRITES.get_or_create(&[("action", if is_repair { "repaired" } else { "applied" })]).inc();
     if is_repair {

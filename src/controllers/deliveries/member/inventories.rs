@@ -1,12 +1,12 @@
 //! All inventories in one member. A member may have hundreds, so a reconcile decodes only those that concern it.
 
 use std::{
-    collections::{BTreeSet, HashMap, HashSet},
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     hash::{BuildHasher, RandomState},
     sync::Arc,
 };
 
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::future::try_join_all;
 use parking_lot::Mutex;
 
 use crate::{
@@ -15,7 +15,8 @@ use crate::{
     runtime::{ApiError, Change, Client, Watch, WatchSpec, watch::Detail},
 };
 
-const CONCURRENCY: usize = 8;
+/// The most inventories that are fetched one by one. A watch that lacks more is far behind.
+const FETCH_LIMIT: usize = 8;
 
 pub struct Inventories {
     pub namespace: String,
@@ -37,6 +38,11 @@ pub enum Concerning<'a> {
 impl<'a> Concerning<'a> {
     pub fn objects(ids: impl Iterator<Item = &'a ObjectId>) -> Self {
         Self::Names(ids.map(|id| id.name.as_str()).collect())
+    }
+
+    /// For a caller that only wants to know whether its own inventory is current.
+    pub fn nothing() -> Self {
+        Self::Names(HashSet::new())
     }
 
     /// Deleting a Namespace or a CRD deletes objects of any name.
@@ -102,24 +108,36 @@ impl Inventories {
     /// that the watch does not have.
     pub async fn list(&self, member: &Client, needed: &Concerning<'_>) -> Result<Vec<Arc<Object>>, ApiError> {
         let all = inventory::all(&self.namespace);
-        if matches!(needed, Concerning::All) {
-            return Ok(member.list(&all).await?.into_iter().map(Arc::new).collect());
+        if let Concerning::Names(_) = needed {
+            let versions = member.list(&WatchSpec { detail: Detail::Identity, ..all.clone() }).await?;
+            let (mut current, missing) = self.find_in_watch(versions);
+            if missing.len() <= FETCH_LIMIT {
+                let all = &all;
+                let fetch = |name: String| async move {
+                    let listed = member.list(&WatchSpec { name: Some(name.clone()), ..all.clone() }).await?;
+                    Ok::<_, ApiError>(listed.into_iter().find(|secret| secret.metadata.name == name))
+                };
+                current.extend(try_join_all(missing.into_iter().map(fetch)).await?.into_iter().flatten().map(Arc::new));
+                return Ok(current);
+            }
         }
-        let (mut current, mut missing) = (Vec::new(), Vec::new());
-        for Object { metadata: listed, .. } in
-            member.list(&WatchSpec { detail: Detail::Identity, ..all.clone() }).await?
-        {
-            let key = Key::new(listed.namespace, listed.name);
+        Ok(member.list(&all).await?.into_iter().map(Arc::new).collect())
+    }
+
+    /// The Secrets that the watch has in the `listed` version, and the names of the others. A name counts once, however
+    /// often a member lists it.
+    fn find_in_watch(&self, listed: Vec<Object>) -> (Vec<Arc<Object>>, Vec<String>) {
+        let by_key: BTreeMap<_, _> = listed.into_iter().map(|it| (it.key(), it.metadata)).collect();
+        let (mut found, mut missing) = (Vec::new(), Vec::new());
+        for (key, listed) in by_key {
             let is_it = |it: &Arc<Object>| {
                 it.metadata.uid == listed.uid && it.metadata.resource_version == listed.resource_version
             };
             match self.watch.get(&key).filter(is_it) {
-                Some(cached) => current.push(cached),
-                None => missing.push(WatchSpec { name: Some(key.name), ..all.clone() }),
+                Some(cached) => found.push(cached),
+                None => missing.push(key.name),
             }
         }
-        let fetching = stream::iter(missing).map(|one| async move { member.list(&one).await }).buffered(CONCURRENCY);
-        current.extend(fetching.try_concat().await?.into_iter().map(Arc::new));
-        Ok(current)
+        (found, missing)
     }
 }

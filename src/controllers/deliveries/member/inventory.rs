@@ -1,7 +1,7 @@
 //! Reads and writes one Delivery's inventory during one reconcile. The inventory is a Secret in the member that lists
 //! the objects which the Delivery has applied there. Every update is conditional on its `resourceVersion`.
 
-use std::{collections::HashSet, sync::Arc};
+use std::sync::Arc;
 
 use super::{
     inventories::Concerning,
@@ -77,7 +77,7 @@ impl<'a> InventoryStore<'a> {
     pub async fn save_renders(&self, releases: &[Prepared]) -> Result<(), Stop> {
         // A watch that lags would have the slot that is in use overwritten.
         if self.stored.is_some() && releases.iter().any(|prepared| prepared.unstored.is_some()) {
-            self.list_others(&Concerning::Names(HashSet::new())).await?;
+            self.list_others(&Concerning::nothing()).await?;
         }
         for Prepared { release, unstored, .. } in releases {
             let Some(render) = unstored else { continue };

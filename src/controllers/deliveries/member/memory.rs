@@ -141,6 +141,11 @@ impl Memory {
         (*version == object.resource_version).then(|| health.clone())
     }
 
+    /// Call this after a write. A watch that lags shows the version before it, whose health is not that of the new content.
+    pub fn forget_health_of(&mut self, object: &Metadata) {
+        self.health.remove(&object.uid);
+    }
+
     /// Replaces all that is remembered about health.
     pub fn remember_health<'a>(&mut self, objects: impl Iterator<Item = (&'a Metadata, &'a Health)>) {
         let entry = |(object, health): (&Metadata, &Health)| {

@@ -47,7 +47,7 @@ pub async fn observe_revision(
     let revision = revision.map_err(|error| {
         Stop::Blocked(Findings::of(Reason::RevisionMissing, error.in_member(&stored.name)).retrying())
     })?;
-    memory.ignores_cluster = !revision.depends_on_cluster_version();
+    memory.ignores_cluster = !revision.reads_cluster_body();
     let fixed = revision.fixed();
     let is_templated = fixed.is_none();
     let rendered = match fixed {

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 
 use super::{brakes::Brakes, session::Cluster, state::MemberHalf};
 use crate::{
-    api::delivery::Reason,
+    api::delivery::{Reason, State},
     controllers::deliveries::exchange::{DeliveryInMember, Report},
     delivery::{
         cache::RevisionCache,
@@ -38,11 +38,13 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    /// Whether the member has yet to get a revision that it may take now.
+    /// Whether the member has yet to get a revision that it may take now, and has not failed at that.
     pub fn is_behind(&self) -> bool {
         let present = self.report.revision();
         let allowed = self.desired.allowed_revision(&self.member, present.is_none());
-        allowed.is_some_and(|allowed| Some(&*allowed.name) != present)
+        let failed_at =
+            self.report.status.as_ref().filter(|it| it.state == State::Failed).and_then(|it| it.target.as_deref());
+        allowed.is_some_and(|allowed| ![present, failed_at].contains(&Some(&*allowed.name)))
     }
 }
 

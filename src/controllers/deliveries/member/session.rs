@@ -37,8 +37,9 @@ const RECONCILES_PER_MEMBER: usize = 3;
 const CROWD: usize = 128;
 /// How long a reconcile in a crowd can keep the member to itself.
 const ALONE_FOR: Duration = Duration::from_secs(3);
-/// The longest that a busy member's status waits for more reports, without and in a crowd.
-const STATUS_HOLD: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(15)];
+/// The longest that a busy member's status waits for more reports.
+const STATUS_HOLD: Duration = Duration::from_secs(1);
+const STATUS_HOLD_IN_A_CROWD: Duration = Duration::from_secs(15);
 
 /// The sessions that are in use, by Member.
 pub struct Sessions {
@@ -142,9 +143,11 @@ impl Sessions {
     /// Whether a Member's status should wait for the reconciles that are under way there, so that one write reports all.
     pub fn holds_back_status(&self, member: &Key) -> bool {
         let Some(watched) = self.open.lock().get(member).cloned() else { return false };
+        let (running, waiting) = watched.session.load();
+        let is_busy = running > 0 || (waiting > 0 && watched.last_permit.lock().elapsed() < ALONE_FOR);
+        let longest = if self.queue.running() >= CROWD { STATUS_HOLD_IN_A_CROWD } else { STATUS_HOLD };
         let mut since = watched.status_held_since.lock();
-        let longest = STATUS_HOLD[usize::from(self.queue.running() >= CROWD)];
-        let holds = watched.session.load() != (0, 0) && since.get_or_insert_with(Instant::now).elapsed() < longest;
+        let holds = is_busy && since.get_or_insert_with(Instant::now).elapsed() < longest;
         since.take_if(|_| !holds);
         holds
     }

@@ -122,7 +122,7 @@ impl MemberHalf {
 
     pub(super) fn requeue_rollout(&self, delivery: Key) {
         let desired = self.published(&delivery).and_then(|published| published.desired);
-        // Without stages, no member waits for what another reports.
+        // Without `spec.rollout`, no member waits for what another reports.
         let is_staged = desired.is_none_or(|desired| desired.policy.rollout.is_some());
         let delay = if is_staged { self.hub.batch_delay() } else { self.hub.status_delay() };
         self.exchange.queues.rollout.add_after(delivery, delay);
