@@ -143,7 +143,10 @@ impl Browser {
     /// Clicks an element with the mouse.
     #[track_caller]
     pub fn click(&self, selector: &str) {
+        // The driver would scroll it only to the edge of the page, where a sticky header covers it.
+        let script = "document.querySelector(arguments[0]).scrollIntoView({block: 'center'})";
         retry(&format!("{selector} is clicked"), || {
+            self.post("execute/sync", &json!({"script": script, "args": [selector]}))?;
             self.post(&format!("{}/click", self.element(selector)?), &json!({}))
         });
     }
