@@ -20,6 +20,14 @@ rules:
   - apiGroups: [addons.cluster.x-k8s.io]
     resources: [clusterresourcesets, clusterresourcesetbindings]
     verbs: [get, list, watch]
+  {{- /* `ui` shows Events, and tells from the Lease whether statuses are still being written. */}}
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [get, list, watch]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [{{ .root.Release.Name | quote }}]
+    verbs: [get, list, watch]
 {{- end }}
 
 {{- /* `helm upgrade --reuse-values` from a chart without these values leaves them out. */}}

@@ -99,6 +99,10 @@ fn an_editor_runs_a_rollout_and_a_viewer_can_only_follow_it() {
         user.cli("why member/edge-0").exits(0);
         assert_mentions(&user.cli("status").exits(0).stdout, &["edge-1", "delivery/app", "cannot read childsyncs"]);
         assert_mentions(&user.cli("rollout history app").exits(0).stdout, &["current"]);
+        user.api.objects("v1", "Event").within(&scene.ns).list().unwrap();
+        let leases = format!("/apis/coordination.k8s.io/v1/namespaces/{}/leases", scene.ns);
+        user.api.request("GET", &format!("{leases}?fieldSelector=metadata.name%3D{}", scene.ns), None).unwrap();
+        assert_forbidden(user.api.request("GET", &leases, None), "list", "leases");
         assert_confined(&scene, &user.api);
     }
 
