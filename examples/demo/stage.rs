@@ -37,7 +37,8 @@ impl Stage {
             hub.api().create(&kubeconfig_secret(NAMESPACE, member.name(), &member.kubeconfig(User::Hubtender)))?;
             CAPI.create_cluster(hub.api(), NAMESPACE, member.name(), &json!({"environment": "production"}))?;
         }
-        let service = Service::start(binary, &hub, &[])?;
+        // The pages tell from the Lease that the controller is running.
+        let service = Service::start(binary, &hub, &["--leader-elect=true"])?;
         CAPI.wait_for_admission(hub.api());
         Ok(Self { service, hub, members, registry: Registry::start()? })
     }
