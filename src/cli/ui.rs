@@ -80,8 +80,11 @@ pub async fn run(args: Args) -> Outcome {
 
 fn settings(args: &Args, hub: Hub) -> Settings {
     let flags = InstallationArgs::named(args.name.clone(), args.installation_namespace.clone());
-    let advice = args.hub.advice();
+    let mut advice = args.hub.advice();
     let context = hub.context.as_ref();
+    // A page stays open while its user switches contexts, and a command that is copied from it must not follow.
+    let pin = context.map(|context| format!("--context={}", context.name));
+    advice.hub_flags.extend(pin.filter(|pin| !advice.hub_flags.contains(pin)));
     Settings {
         hub: hub.client.clone(),
         hub_name: context.map_or(&hub.server, |context| &context.name).clone(),

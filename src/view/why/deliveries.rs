@@ -14,6 +14,7 @@ use crate::{
     clusters::Member,
     rules::delivery::Rollback,
     view::{
+        advice::quoted,
         finding::{Finding, Level},
         fleet::{Health, PayloadKind, Resource, State, ViewReason, deliveries},
     },
@@ -91,7 +92,11 @@ fn explain_blocker(context: &WhyContext, blocker: &Health, status: &DeliveryStat
     let Metadata { name, namespace, .. } = &context.object.metadata;
     let step = match blocker.reason_as() {
         Some(ReadyReason::Paused) => return payloads::paused(context),
-        Some(ReadyReason::AwaitingApproval) => rollout_command(context, "approve", None),
+        Some(ReadyReason::AwaitingApproval) => {
+            // It may be run after another revision has come.
+            let pin = status.revision.as_ref().map(|revision| format!(" --revision {}", quoted(revision)));
+            rollout_command(context, "approve", None) + &pin.unwrap_or_default()
+        }
         Some(ReadyReason::Soaking | ReadyReason::AwaitingWindow) => rollout_command(context, "status", None),
         Some(ReadyReason::Halted) if status.history.len() > 1 => {
             format!("mend the sources or that member, or go back: {}", rollout_command(context, "undo", None))

@@ -14,6 +14,7 @@ fn every_action_fails_once_the_revision_that_it_showed_has_changed() {
     wait_for(&scene, "AwaitingApproval");
     let (ui, page, shown) =
         (ui_of(&scene, &["--allow-actions"]), format!("delivery/{}/app", scene.ns), revision(&scene));
+    wait_page(&ui, &format!("why?of={page}"), &["rollout approve", " --context=", &format!(" --revision {shown}<")]);
     let forms = ["action=stage", "action=pause", "action=rollback"].map(|query| confirmation(&ui, &page, query));
     assert_mentions(
         &submit(&ui, &scene, &forms[0].replace("digest=", "digest=0"), 409),
