@@ -23,6 +23,8 @@ pub struct WatchSpec {
     pub namespace: Option<String>,
     pub name: Option<String>,
     pub labels: Selector,
+    /// Only the Events about the object with this UID.
+    pub about: Option<String>,
     pub detail: Detail,
 }
 
@@ -89,7 +91,7 @@ impl std::hash::Hash for Reducer {
 
 impl WatchSpec {
     pub fn all(kind: Kind) -> Self {
-        Self { kind, namespace: None, name: None, labels: Selector::default(), detail: Detail::Whole }
+        Self { kind, namespace: None, name: None, labels: Selector::default(), about: None, detail: Detail::Whole }
     }
 
     /// One object. The field selector also satisfies RBAC rules with `resourceNames`.
@@ -144,6 +146,8 @@ impl WatchSpec {
         let mut path = collection_path(&self.kind, self.namespace.as_deref())? + "?";
         if let Some(name) = &self.name {
             let _ = write!(path, "fieldSelector=metadata.name%3D{}&", escape(name));
+        } else if let Some(uid) = &self.about {
+            let _ = write!(path, "fieldSelector=involvedObject.uid%3D{}&", escape(uid));
         }
         if !self.labels.is_empty() {
             let _ = write!(path, "labelSelector={}&", escape(&self.labels.to_query()));

@@ -3,13 +3,13 @@
 use std::cmp::Reverse;
 
 use jiff::Timestamp;
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use k8s_openapi::api::core::v1;
 use serde::Deserialize;
 
 use super::error::Error;
 use crate::{
-    api::{Metadata, non_empty, object::null_as_default},
-    runtime::Client,
+    api::{Kind, Metadata, Object, non_empty},
+    runtime::{Watch, WatchSpec},
 };
 
 #[derive(Default, Deserialize)]
@@ -19,6 +19,7 @@ pub struct Event {
     pub reason: String,
     pub message: String,
     last_timestamp: Option<Timestamp>,
+    #[serde(skip)]
     metadata: Metadata,
 }
 
@@ -32,22 +33,19 @@ impl Event {
     }
 }
 
-/// Newest first.
-pub async fn about(hub: &Client, objects: impl IntoIterator<Item = &Metadata>) -> Result<Vec<Event>, Error> {
-    #[derive(Deserialize)]
-    struct List {
-        #[serde(deserialize_with = "null_as_default")]
-        items: Vec<Event>,
+/// Selects the Events about an object. Those of a cluster-scoped one are in `default`.
+pub fn about(object: &Metadata) -> WatchSpec {
+    let all = WatchSpec::all(Kind::of::<v1::Event>()).in_namespace(non_empty(&object.namespace).unwrap_or("default"));
+    WatchSpec { about: Some(object.uid.clone()), ..all }
+}
+
+/// Newest first. A watch that is failing gives its error, since it may lack the latest.
+pub fn read(watches: &[Watch]) -> Result<Vec<Event>, Error> {
+    if let Some(source) = watches.iter().find_map(Watch::error) {
+        return Err(Error::List { what: "Events".into(), source });
     }
-    let mut events = Vec::new();
-    for object in objects {
-        let namespace = non_empty(&object.namespace).unwrap_or("default");
-        let [namespace, uid] = [namespace, &object.uid].map(|it| utf8_percent_encode(it, NON_ALPHANUMERIC));
-        let list =
-            hub.get_path(format!("/api/v1/namespaces/{namespace}/events?fieldSelector=involvedObject.uid%3D{uid}"));
-        let List { items } = list.await.map_err(|source| Error::List { what: "Events".into(), source })?;
-        events.extend(items);
-    }
+    let event = |object: &Object| Some(Event { metadata: object.metadata.clone(), ..object.decode().ok()? });
+    let mut events: Vec<_> = watches.iter().flat_map(Watch::all).filter_map(|object| event(&object)).collect();
     // Times are in whole seconds.
     events.sort_by_key(|event| Reverse((event.time(), event.metadata.resource_version.parse::<u64>().ok())));
     Ok(events)

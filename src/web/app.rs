@@ -8,7 +8,7 @@ use http::request::Parts;
 use jiff::Timestamp;
 use tokio::{runtime::Handle, sync::watch::Receiver, time::timeout};
 
-use super::{settings::Settings, shown::Shown};
+use super::{event_watches::EventWatches, settings::Settings, shown::Shown};
 use crate::runtime::blocking::BlockingPool;
 
 /// How long a request waits for the hub to be read for the first time, before it gets a page that says so.
@@ -20,6 +20,7 @@ pub struct App {
     /// The path that every address starts with.
     pub base: String,
     pub shown: Receiver<Shown>,
+    pub events: EventWatches,
     pub pool: BlockingPool,
 }
 

@@ -13,6 +13,7 @@ use tokio::{
 };
 
 use super::{
+    event_watches::EventWatches,
     settings::Settings,
     shown::{Board, Leader, Shown},
     viewer::Viewer,
@@ -38,6 +39,7 @@ const DISCOVERY_INTERVAL: Duration = Duration::from_secs(10);
 
 pub struct Feed<'a> {
     pub settings: &'a Settings,
+    pub events: &'a EventWatches,
     pub shown: Sender<Shown>,
 }
 
@@ -55,6 +57,20 @@ impl Feed<'_> {
         tokio::select! {
             never = follow => never,
             never = self.probe() => never,
+            never = self.announce_events() => never,
+        }
+    }
+
+    async fn announce_events(&self) -> Infallible {
+        loop {
+            if timeout(TICK, self.events.changed.notified()).await.is_ok() {
+                self.update(|shown| {
+                    shown.event_changes += 1;
+                    true
+                });
+                sleep(TICK / 4).await;
+            }
+            self.events.end_unused();
         }
     }
 
@@ -89,6 +105,7 @@ impl Feed<'_> {
     /// Returns when the watches must begin again.
     async fn follow(&self) -> Result<(), Error> {
         let outages = self.shown.borrow().outages;
+        self.events.end_all();
         let viewer = Viewer::read(self.settings).await?;
         let queries = self.discover(&viewer).await?;
         let watches = queries.watch(&self.settings.hub);

@@ -9,7 +9,6 @@ use crate::{
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
-/// It is short, since the map has one for each member.
 pub fn member(key: &Key) -> String {
     below("m", key)
 }

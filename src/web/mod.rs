@@ -4,6 +4,7 @@
 //! *part* that the page loads afterwards. One script follows a stream of versions, and loads the page again for each.
 
 mod app;
+mod event_watches;
 mod feed;
 mod guard;
 mod links;

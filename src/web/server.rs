@@ -17,6 +17,7 @@ use tokio::{net::TcpListener, sync::watch, time::timeout};
 
 use super::{
     app::App,
+    event_watches::EventWatches,
     feed::Feed,
     guard::{self, Guard},
     pages,
@@ -67,8 +68,8 @@ impl Server {
     pub async fn serve(self) -> io::Result<()> {
         let Self { listener, guard, settings } = self;
         let (sender, shown) = watch::channel(Shown::default());
-        let app =
-            Arc::new(App { settings, base: guard.base.clone(), shown, pool: BlockingPool::new(CONCURRENT_READS) });
+        let (events, pool) = (EventWatches::default(), BlockingPool::new(CONCURRENT_READS));
+        let app = Arc::new(App { settings, base: guard.base.clone(), shown, events, pool });
         let mut routes = pages::routes().route("/changes", get(changes));
         for (path, content_type, content) in ASSETS {
             routes = routes.route(path, get(move || async move { ([(CONTENT_TYPE, content_type)], content) }));
@@ -77,7 +78,7 @@ impl Server {
         let guarded = Router::new().fallback_service(routes.with_state(app.clone()));
         let guarded = guarded.layer(from_fn_with_state(Arc::new(guard), guard::check));
         let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
-        let feed = Feed { settings: &app.settings, shown: sender };
+        let feed = Feed { settings: &app.settings, events: &app.events, shown: sender };
         tokio::select! {
             outcome = axum::serve(listener, guarded) => outcome,
             never = feed.run() => match never {},

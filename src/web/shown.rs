@@ -21,6 +21,8 @@ pub struct Shown {
     pub version: u64,
     /// `None` until the hub has been read once.
     pub board: Option<Arc<Board>>,
+    /// Rises with each change of the Events that are watched.
+    pub event_changes: u64,
     pub viewer: Viewer,
     pub leader: Leader,
     /// Why the hub does not answer.

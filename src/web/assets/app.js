@@ -209,11 +209,16 @@ function cellOf({ target }) {
   return target instanceof HTMLAnchorElement && target.matches(".cells a") ? target : undefined;
 }
 
-/** @param {Event} event */
-function nameCell(event) {
+/**
+ * In a large fleet, most cells come without their member's name.
+ * @param {Event} event
+ */
+async function nameCell(event) {
   const cell = cellOf(event);
-  cell?.setAttribute("aria-label", decodeURIComponent(cell.pathname.split("/").slice(-2).join("/")));
   cell?.toggleAttribute("data-flip", cell.getBoundingClientRect().left > root.clientWidth / 2);
+  if (!cell || cell.hasAttribute("aria-label")) return;
+  const response = await fetch(`${cell.href}/name`, { signal: AbortSignal.timeout(SILENCE) }).catch(() => {});
+  if (response?.ok) cell.setAttribute("aria-label", await response.text());
 }
 
 /**

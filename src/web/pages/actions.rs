@@ -9,25 +9,27 @@ use axum::{
 };
 use futures::FutureExt;
 use http::StatusCode;
+use jiff::Timestamp;
 use maud::{Markup, html};
 use serde::Deserialize;
 
 use super::{
-    approvals::holders,
-    layout::{Page, with_board},
-    widgets::part,
+    approvals::extent,
+    layout::Page,
+    widgets::{number, part},
 };
 use crate::{
-    api::Key,
+    api::{Key, delivery::DeliveryStatus},
     view::{
         Error,
         fleet::PayloadKind,
+        held::Held,
         rollout::{
             DeliveryHandle,
             requests::{Action, Proposal},
         },
     },
-    web::{app::Visit, links, shown::Board},
+    web::{app::Visit, links},
 };
 
 #[derive(Clone, Deserialize)]
@@ -76,7 +78,7 @@ pub async fn confirm(
         Proposal::read(&DeliveryHandle::new(visit.settings().hub.clone(), about).await?, &what, shown.as_deref()).await
     };
     match visit.read(|visit| work(visit).map(|it| it.map_err(|error| error.to_string())).boxed_local()).await {
-        Ok(proposal) => with_board(&visit, |board| confirmation(&visit, board, &key, &action, &asked, &proposal)),
+        Ok(proposal) => confirmation(&visit, &key, &action, &asked, &proposal).respond(&visit),
         Err(cause) => refused(&visit, &key, StatusCode::CONFLICT, &cause),
     }
 }
@@ -99,7 +101,9 @@ pub async fn act(
     };
     let outcome: Result<(), Error> = visit.run(|visit| work(visit).boxed_local()).await;
     match outcome {
-        Ok(()) => Redirect::to(&format!("{}{back}", visit.app.base)).into_response(),
+        Ok(()) => {
+            Redirect::to(&format!("{}{back}&at={}", visit.app.base, Timestamp::now().as_second())).into_response()
+        }
         Err(error) => refused(&visit, &key, StatusCode::CONFLICT, &error.to_string()),
     }
 }
@@ -131,17 +135,9 @@ fn wording(action: &Action) -> (String, &'static str) {
     }
 }
 
-fn confirmation(
-    visit: &Visit,
-    board: &Board,
-    key: &Key,
-    action: &Action,
-    asked: &Parameters,
-    proposal: &Proposal,
-) -> Page {
+fn confirmation(visit: &Visit, key: &Key, action: &Action, asked: &Parameters, proposal: &Proposal) -> Page {
     let (label, effect) = wording(action);
     let status = &proposal.holds.status;
-    let version = status.revision.as_ref().and_then(|it| status.entry(it)?.versions.summary());
     let fields = [
         ("action", Some(&asked.action)),
         ("target", asked.target.as_ref()),
@@ -154,18 +150,17 @@ fn confirmation(
             div { dt { "Delivery" } dd { (key) } }
             div {
                 dt { "Revision" }
-                dd { code { (status.revision.as_deref().unwrap_or("none")) } " " (version.unwrap_or_default()) }
+                dd { (with_version(status, status.revision.as_deref().unwrap_or("none"))) }
+            }
+            @if let Action::ApproveStage(name) = action {
+                @if let Some(stage) = status.stages.iter().find(|it| it.name == *name) {
+                    div { dt { "Members in the stage" } dd { (stage.members) } }
+                }
             }
         }
         p { (effect) " It fails if the revision has changed by then." }
         @if let Some(warning) = &proposal.request.warning { p.callout.attention { (warning) } }
-        @for held in &proposal.deletes {
-            div.callout.failed {
-                (holders(board, key, held)) ul.objects {
-                    @for object in held.listed_objects() { li { code { (object) } } }
-                }
-            }
-        }
+        @for held in &proposal.deletes { (deletes(held)) }
         (preview(key, action, proposal))
         form.buttons method="post" action=(links::below("act", key)) {
             @for (name, value) in fields {
@@ -176,6 +171,32 @@ fn confirmation(
         }
     };
     Page::note(StatusCode::OK, &format!("{label}?"), body).frozen()
+}
+
+fn with_version(status: &DeliveryStatus, revision: &str) -> Markup {
+    let version = status.entry(revision).and_then(|entry| entry.versions.summary());
+    html! { code { (revision) } @if let Some(version) = version { " " (version) } }
+}
+
+/// Every member and object that is known, and how many are not.
+pub fn deletes(held: &Held) -> Markup {
+    let [members, objects] = [(held.member_count, &held.members), (held.count, &held.objects)]
+        .map(|(count, named)| count.saturating_sub(named.len()));
+    html! {
+        div.callout.failed {
+            (extent(held))
+            p.holders tabindex="0" {
+                (held.members.join(", ")) @if members > 0 { " and " (number(members)) " more" }
+            }
+            ul.objects { @for object in &held.objects { li { code { (object) } } } }
+            @if objects > 0 {
+                p {
+                    strong { "This also deletes " (number(objects)) " more, whose names are not reported." }
+                    " Those that hold data come first in the list."
+                }
+            }
+        }
+    }
 }
 
 /// What would change in the members that an approval or a rollback reaches.
@@ -192,7 +213,8 @@ fn preview(key: &Key, action: &Action, proposal: &Proposal) -> Markup {
     let href = links::with_query(&links::below("diff", key), &[("from", from), ("to", to)]);
     html! {
         @if let (Some(from), Some(to)) = (from, to) {
-            h2 { "From " code { (from) } " to " code { (to) } } (part("diff", &href, (), 3600))
+            h2 { "From " (with_version(status, from)) " to " (with_version(status, to)) }
+            (part("diff", &href, (), 3600))
         }
     }
 }

@@ -61,16 +61,19 @@ pub fn approval(visit: &Visit, board: &Board, delivery: &RolloutSummary, approva
     }
 }
 
-/// How many objects would be deleted, where, and why.
-pub fn holders(board: &Board, delivery: &Key, held: &Held) -> Markup {
-    let of = links::payload(PayloadKind::Delivery, delivery);
-    let all = links::with_query("members", &[("of", Some(&of)), ("reason", Some("PruneHeld"))]);
-    let keys = held.members.iter().map(|name| Key::named_from(&delivery.namespace, name));
+/// How many objects would be deleted, in how many members, and why.
+pub fn extent(held: &Held) -> Markup {
     html! {
         p {
             strong { (counted(held.count, "object")) }
             " would be deleted in " (widgets::members(held.member_count)) ", because " (held.because()) "."
         }
-        p { (names(board, keys, held.member_count, &all)) }
     }
+}
+
+fn holders(board: &Board, delivery: &Key, held: &Held) -> Markup {
+    let of = links::payload(PayloadKind::Delivery, delivery);
+    let all = links::with_query("members", &[("of", Some(&of)), ("reason", Some("PruneHeld"))]);
+    let keys = held.members.iter().map(|name| Key::named_from(&delivery.namespace, name));
+    html! { (extent(held)) p { (names(board, keys, held.member_count, &all)) } }
 }

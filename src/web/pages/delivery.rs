@@ -4,6 +4,7 @@ use axum::{
     extract::{Path, Query},
     response::Response,
 };
+use jiff::{SignedDuration, Timestamp};
 use maud::{Markup, html};
 use serde::Deserialize;
 
@@ -30,6 +31,7 @@ use crate::{
 
 const APPROVALS_SHOWN: usize = 20;
 const VERSIONS_SHOWN: usize = 20;
+const OUTCOME_SHOWN: SignedDuration = SignedDuration::from_mins(1);
 /// A stored revision never changes, so this many seconds pass before a diff that failed is tried again.
 const REREAD_DIFF: u32 = 60;
 
@@ -40,6 +42,8 @@ pub struct Parameters {
     to: Option<String>,
     /// The action that has just been taken.
     done: Option<String>,
+    /// When it was taken, in seconds since 1970.
+    at: Option<String>,
 }
 
 pub async fn get(
@@ -64,8 +68,8 @@ pub fn page(visit: &Visit, board: &Board, key: &Key, parameters: &Parameters) ->
     };
     let waiting: Vec<_> = approvals(delivery).take(APPROVALS_SHOWN).collect();
     let body = html! {
-        @if let Some(done) = parameters.done.as_deref().and_then(outcome) {
-            p #done .callout.ready role="status" { (done) }
+        @if let Some((done, at)) = outcome(parameters, visit.now) {
+            p #done .callout.ready role="status" { (done) " at " (widgets::clock(at)) "." }
         }
         (heading(&subject, delivery.health.state, buttons(visit, delivery, object, &status)))
         (callout(&delivery.health, until))
@@ -82,20 +86,23 @@ pub fn page(visit: &Visit, board: &Board, key: &Key, parameters: &Parameters) ->
         }
         @if !history.is_empty() { (panel("history", "History", revisions(visit, delivery, &history))) }
         @if history.len() > 1 { (panel("changes", "Changes", changes(key, &history, parameters))) }
-        (events(board, &subject))
+        (events(visit, &subject))
     };
     Page::new(&key.name, Some(Section::Rollouts), body)
 }
 
-fn outcome(action: &str) -> Option<&'static str> {
-    Some(match action {
-        "stage" => "You approved the stage.",
-        "prune" => "You approved the deletes.",
-        "pause" => "You paused it.",
-        "resume" => "You resumed it.",
-        "rollback" => "You asked for another revision.",
+/// What has just been done, and when. A tab stays open, and must not seem to speak of a later approval or pause.
+fn outcome(parameters: &Parameters, now: Timestamp) -> Option<(&'static str, Timestamp)> {
+    let at = Timestamp::from_second(parameters.at.as_ref()?.parse().ok()?).ok()?;
+    let done = match parameters.done.as_deref()? {
+        "stage" => "You approved the stage",
+        "prune" => "You approved the deletes",
+        "pause" => "You paused it",
+        "resume" => "You resumed it",
+        "rollback" => "You asked for another revision",
         _ => return None,
-    })
+    };
+    (now.duration_since(at).abs() < OUTCOME_SHOWN).then_some((done, at))
 }
 
 fn buttons(visit: &Visit, delivery: &RolloutSummary, object: &Object, status: &DeliveryStatus) -> Markup {

@@ -148,6 +148,9 @@ fn identity(visit: &Visit) -> Markup {
                     }
                 }
             }
+            @if shown.leader == Leader::Unknown && shown.board.is_some() {
+                div { dt { "Controller" } dd title="its Lease cannot be read, so states may be old" { "Unknown" } }
+            }
             div.pulse {
                 dt.unseen { "Data" }
                 dd { span.live { "Live" } span.old { "Stale" } span.still { "As of " (widgets::clock(visit.now)) } }

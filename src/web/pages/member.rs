@@ -35,7 +35,7 @@ pub fn page(visit: &Visit, board: &Board, key: &Key) -> Page {
         (facts(visit, member, status.as_ref()))
         (why(board, &subject, member))
         (panel("payloads", "Sets and Deliveries", payloads(board, member, &status.unwrap_or_default())))
-        (events(board, &subject))
+        (events(visit, &subject))
     };
     Page::new(&key.name, Some(Section::Members), body)
 }

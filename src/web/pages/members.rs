@@ -20,6 +20,8 @@ use crate::{
 const ROWS: usize = 50;
 /// With more sets and Deliveries than this, the worst get a column and the rest are counted.
 const COLUMNS: usize = 14;
+/// A hub can have a namespace and a set for each member. Beyond this many, a namespace is typed, and the worst are offered.
+const CHOICES: usize = 100;
 
 /// A form sends an empty value for a filter that is not set.
 #[derive(Default, Deserialize)]
@@ -104,13 +106,13 @@ pub fn page(board: &Board, parameters: &Parameters) -> Page {
 }
 
 fn form(board: &Board, parameters: &Parameters) -> Markup {
-    let namespaces = board.namespaces.iter().map(|name| (name.clone(), name.clone())).collect();
+    let namespaces = || board.namespaces.iter().map(|name| (name.clone(), name.clone())).collect();
     let states = State::ALL.map(|state| (class(state).into(), word(state))).into();
     let of = |(kind, key): (PayloadKind, Key)| {
         (links::payload(kind, &key), format!("{} {}", kind_name(kind), board.name(&key)))
     };
     let payloads: BTreeSet<_> =
-        board.fleet.rollouts_worst_first().into_iter().map(|(kind, it)| (kind, it.key())).collect();
+        board.fleet.rollouts_worst_first().into_iter().take(CHOICES).map(|(kind, it)| (kind, it.key())).collect();
     let from_links =
         [("Reason", "reason", &parameters.reason), ("Version of revision", "revision", &parameters.revision)];
     html! {
@@ -125,7 +127,15 @@ fn form(board: &Board, parameters: &Parameters) -> Markup {
                 input name="label" value=(parameters.label) placeholder="region=eu,ring!=0" autocomplete="off"
                     autocapitalize="off" spellcheck="false";
             }
-            label { "Namespace" (select("namespace", &parameters.namespace, namespaces)) }
+            label {
+                "Namespace"
+                @if board.namespaces.len() <= CHOICES {
+                    (select("namespace", &parameters.namespace, namespaces()))
+                } @else {
+                    input name="namespace" value=(parameters.namespace) placeholder="Any" autocomplete="off"
+                        autocapitalize="off" spellcheck="false";
+                }
+            }
             label { "Set or Delivery" (select("of", &parameters.of, payloads.into_iter().map(of).collect())) }
             label { "State" (select("state", &parameters.state, states)) }
             @for (label, name, value) in from_links {

@@ -29,6 +29,8 @@ pub fn routes() -> Router<Arc<App>> {
         .route("/members", get(members::get))
         .route("/rollouts", get(rollouts::get))
         .route("/hub", get(hub::get))
+        .route("/c/{cell}", get(map::open))
+        .route("/c/{cell}/name", get(map::name))
         .route("/m/{namespace}/{name}", get(member::get))
         .route("/delivery/{namespace}/{name}", get(delivery::get))
         .route("/set/{namespace}/{name}", get(objects::set))

@@ -15,7 +15,7 @@ use crate::{
     web::{app::Visit, links, shown::Board},
 };
 
-/// How often, in seconds, `why` and the Events are read while the object's summary stays the same.
+/// How often, in seconds, `why` and the Events are loaded while nothing that they follow changes.
 const REREAD: u32 = 5;
 
 pub async fn set(visit: Visit, Path((namespace, name)): Path<(String, String)>) -> Response {
@@ -27,7 +27,7 @@ pub async fn set(visit: Visit, Path((namespace, name)): Path<(String, String)>) 
             (heading(&subject, set.health.state, html! {}))
             (callout(&set.health, html! {}))
             div.columns { (why(board, &subject, set)) (member_states(board, PayloadKind::Set, &key)) }
-            (events(board, &subject))
+            (events(&visit, &subject))
         };
         Page::new(&key.name, Some(Section::Rollouts), body)
     })
@@ -44,7 +44,7 @@ pub async fn sync(visit: Visit, Path(name): Path<String>) -> Response {
             (callout(&sync.health, html! {}))
             dl #facts .panel.facts { @for (label, count) in counts { div { dt { (label) } dd { (count) } } } }
             (why(board, &subject, sync))
-            (events(board, &subject))
+            (events(&visit, &subject))
         };
         Page::new(&name, Some(Section::Rollouts), body)
     })
@@ -61,19 +61,16 @@ pub fn callout(health: &Health, more: Markup) -> Markup {
     }
 }
 
-fn resource_versions<'a>(board: &'a Board, subject: &'a Subject) -> Vec<&'a String> {
-    subject.objects(&board.snapshot).map(|(_, object)| &object.metadata.resource_version).collect()
-}
-
 /// `summary` is what the fleet says of the subject. The explanation is made again when that changes.
 pub fn why(board: &Board, subject: &Subject, summary: &impl Debug) -> Markup {
     let href = links::with_query("why", &[("of", Some(&links::subject(subject)))]);
-    panel("why", "Why", part("why", &href, (resource_versions(board, subject), format!("{summary:?}")), REREAD))
+    let versions: Vec<_> = subject.objects(&board.snapshot).map(|(_, it)| &it.metadata.resource_version).collect();
+    panel("why", "Why", part("why", &href, (versions, format!("{summary:?}")), REREAD))
 }
 
-pub fn events(board: &Board, subject: &Subject) -> Markup {
+pub fn events(visit: &Visit, subject: &Subject) -> Markup {
     let href = links::with_query("events", &[("of", Some(&links::subject(subject)))]);
-    panel("events", "Events", part("events", &href, resource_versions(board, subject), REREAD))
+    panel("events", "Events", part("events", &href, (visit.shown.event_changes, visit.shown.watched_since), REREAD))
 }
 
 /// The members of a set or Delivery, by their state in it.

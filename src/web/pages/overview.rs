@@ -45,7 +45,7 @@ pub fn page(visit: &Visit, board: &Board) -> Page {
                     }
                     a.skip href="./#attention" { "Skip the map" }
                 }
-                (map(board))
+                (map(visit, board))
             }
         }
         @if !is_empty || !rollouts.is_empty() || !fleet.syncs.is_empty() || !fleet.cleanups.is_empty() {

@@ -17,7 +17,7 @@ use super::{
     widgets::{self, brief, command, labelled, tree, when},
 };
 use crate::{
-    api::{Key, non_empty},
+    api::{Key, condition::shortened, non_empty},
     clusters::Connector,
     view::{
         Error,
@@ -30,6 +30,7 @@ use crate::{
 };
 
 const EVENTS_SHOWN: usize = 25;
+const EVENT_MESSAGE_SHOWN: usize = 2000;
 const CHANGES_SHOWN: usize = 300;
 /// About how many bytes of a page the lines of a diff may take.
 const DIFF_BUDGET: usize = 120_000;
@@ -83,8 +84,14 @@ pub async fn why(visit: Visit, Query(about): Query<About>) -> Response {
 pub async fn events(visit: Visit, Query(about): Query<About>) -> Response {
     let work = |visit: Visit| async move {
         let (board, subject) = find(&visit, &about)?;
-        let objects = subject.objects(&board.snapshot).map(|(_, object)| &object.metadata);
-        let events = events::about(&visit.settings().hub, objects).await.map_err(|error| error.to_string())?;
+        let mut watches = Vec::new();
+        for (_, object) in subject.objects(&board.snapshot) {
+            watches.push(visit.app.events.about(&visit.settings().hub, &object.metadata).await);
+        }
+        if watches.is_empty() {
+            return Err(GONE.into());
+        }
+        let events = events::read(&watches).map_err(|error| error.to_string())?;
         Ok(event_table(&events, visit.now))
     };
     respond(&visit, "Events", visit.read(|visit| work(visit).boxed_local()).await)
@@ -125,7 +132,7 @@ fn event_table(events: &[Event], now: Timestamp) -> Markup {
                     }
                 }
                 td.muted { (when(event.time(), now)) }
-                td.message { (event.message) }
+                td.message { (shortened(&event.message, EVENT_MESSAGE_SHOWN)) }
             }
         }
     };

@@ -20,7 +20,9 @@ use crate::{
 };
 
 const MESSAGE_SHOWN: usize = 400;
-pub const NAMES_SHOWN: usize = 8;
+const NAMES_SHOWN: usize = 8;
+/// Long names are fewer: a list of them takes about this many bytes.
+const NAMES_LENGTH: usize = 400;
 const CAUSES_SHOWN: usize = 8;
 /// How many more causes a finding has behind a disclosure.
 const CAUSES_FOLDED: usize = 30;
@@ -95,7 +97,12 @@ pub fn subject_link(board: &Board, subject: &Subject) -> Markup {
 
 /// The first few of `count` members, and a link to `all` of them.
 pub fn names(board: &Board, keys: impl IntoIterator<Item = Key>, count: usize, all: &str) -> Markup {
-    let keys: Vec<_> = keys.into_iter().take(NAMES_SHOWN).collect();
+    let mut length = 0;
+    let fits = |key: &Key| {
+        length += key.namespace.len() + key.name.len();
+        length <= NAMES_LENGTH
+    };
+    let keys: Vec<_> = keys.into_iter().take(NAMES_SHOWN).take_while(fits).collect();
     html! {
         span.names {
             @for key in &keys { a href=(links::member(key)) { (board.name(key)) } " " }

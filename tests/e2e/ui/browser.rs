@@ -3,7 +3,7 @@
 use serde_json::json;
 use testbed::{Browser, PooledPlane, Ui, User, in_parallel};
 
-use super::helpers::{add_member, annotation, members, report, revision, ui_of};
+use super::helpers::{add_event, add_member, annotation, report, revision, ui_of};
 use crate::cli::delivery_helpers::{markers, rolled_out};
 use crate::cli::rollout::{staged, unstaged};
 use crate::cli::status_helpers::OURS;
@@ -46,9 +46,11 @@ fn a_change_keeps_scroll_focus_typed_text_and_selection_and_filters_live_in_the_
     assert_eq!(browser.evaluate("getSelection().toString().trim()"), "it is down");
 
     browser.open(&ui.url(""));
+    // As in a large fleet, whose cells come without names.
+    browser.evaluate("document.querySelector('.cells a + a').removeAttribute('aria-label')");
     browser.press(".cells a", RIGHT);
     let focused = "document.activeElement.getAttribute('aria-label') ?? document.activeElement.textContent";
-    assert_eq!(browser.evaluate(focused), "default/edge-02");
+    browser.wait_true(&format!("({focused}) == 'default/edge-02'"));
     report(&hub, "edge-02", Some("and this"));
     browser.wait_text("#band-unreachable", &["edge-02"]);
     assert_eq!(browser.evaluate(focused), "edge-02");
@@ -92,15 +94,7 @@ fn text_from_clusters_stays_text_and_the_pages_work_on_a_phone_and_without_the_s
     let (hub, ui, browser) = fleet(2);
     let text = format!("</p><img src=x onerror=alert(1)><script>alert(2)</script>{}", "x".repeat(200));
     report(&hub, "edge-00", Some(&text));
-    let about = json!({
-        "kind": "Member", "namespace": "default", "uid": members(&hub).get("edge-00").unwrap()["metadata"]["uid"]
-    });
-    let metadata = json!({"name": "odd", "namespace": "default"});
-    let event = json!({
-        "apiVersion": "v1", "kind": "Event", "metadata": metadata, "involvedObject": about, "reason": "<b>",
-        "message": text
-    });
-    hub.api().create(&event).unwrap();
+    add_event(&hub, "edge-00", "<b>", &text);
     browser.resize(375, 700).unwrap();
     for (page, places) in
         [("", &["#attention"][..]), ("members", &["#results"]), ("m/default/edge-00", &["#cause", "#why", "#events"])]

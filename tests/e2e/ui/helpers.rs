@@ -47,6 +47,16 @@ pub fn report(hub: &ControlPlane, name: &str, failure: Option<&str>) {
     members(hub).patch_status(name, &json!({"conditions": [ready]})).unwrap();
 }
 
+/// Records an Event about a Member of `default`.
+pub fn add_event(hub: &ControlPlane, member: &str, reason: &str, message: &str) {
+    let uid = members(hub).get(member).unwrap()["metadata"]["uid"].take();
+    let event = json!({
+        "apiVersion": "v1", "kind": "Event", "metadata": {"generateName": "event-", "namespace": "default"},
+        "involvedObject": {"kind": "Member", "namespace": "default", "uid": uid}, "reason": reason, "message": message
+    });
+    hub.api().create(&event).unwrap();
+}
+
 pub fn annotation(scene: &Scene, name: &str) -> Value {
     scene.on_hub(OURS, "Delivery").get("app").unwrap()["metadata"]["annotations"][format!("hubtender.dev/{name}")]
         .take()

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use testbed::{Ui, User, retry};
 
-use super::helpers::{confirmation, revision, submit, ui_of, wait_page};
+use super::helpers::{add_event, add_member, confirmation, revision, submit, ui_of, wait_page, wait_until};
 use crate::cli::delivery_helpers::{delivery, rolled_out, two_members};
 use crate::cli::rollout::wait_for;
 use crate::cli::status_helpers::OURS;
@@ -50,6 +50,8 @@ fn each_kind_has_a_page_that_says_what_the_commands_say() {
         ("members?label=a+in", 400, "selector is not valid"),
         ("members?state=x", 400, "no state x"),
         ("m/a/b", 404, "no Member a/b"),
+        ("c/0", 404, "no member for this cell"),
+        ("events?of=m/a/b", 502, "not among the objects"),
     ] {
         let response = ui.get(page).unwrap();
         assert_eq!(response.status(), status);
@@ -86,6 +88,24 @@ fn a_child_sync_has_a_page_and_a_cleanup_is_shown_with_its_deadline() {
     wait_page(&ui, "sync/copies", &["Failed", "<dd>41</dd>", "why?of=sync/copies"]);
     wait_page(&ui, "why?of=sync/copies", &["ChildSync copies is not ready", "a/b: it is refused"]);
     wait_page(&ui, "hub", &["ConfigMap edge", "leavers", "in 3h", &deadline]);
+}
+
+#[test]
+fn an_event_alone_makes_the_open_page_of_its_object_load_its_events_again() {
+    let hub = full_hub();
+    ["edge-0", "edge-1"].iter().for_each(|name| add_member(&hub, name, &json!({})));
+    let ui = Ui::start(HUBTENDER, &hub.kubeconfig(User::Admin), &[]).unwrap();
+    let (page, part) = ("m/default/edge-0", "events?of=m/default/edge-0");
+    let stamp = |html: &str| html.split_once("id=\"events-part\"").unwrap().1.split_once('>').unwrap().0.to_owned();
+    let mut last = stamp(&wait_page(&ui, page, &["events-part"]));
+    wait_page(&ui, part, &["no Events"]);
+    add_event(&hub, "edge-1", "Noted", "about the other");
+    // The first new stamp may only be for the start of the watch.
+    for message in ["first", "about this one"] {
+        add_event(&hub, "edge-0", "Noted", message);
+        last = stamp(&wait_until(&ui, page, "has a new stamp", |html| stamp(html) != last));
+    }
+    assert!(!wait_page(&ui, part, &["about this one"]).contains("about the other"));
 }
 
 #[test]
@@ -149,7 +169,7 @@ fn a_user_of_one_namespace_gets_that_namespace_and_cannot_do_more_than_kubectl_w
     let html = wait_page(
         &ui,
         "",
-        &["1 member", &format!("m/{ns}/mine"), &user, "you may not list them", "cannot read Leases"],
+        &["1 member", &format!("m/{ns}/mine"), &user, "you may not list them", "cannot read Leases", ">Unknown<"],
     );
     assert!(!html.contains("banner stale") && !html.contains("theirs"), "{html}");
     wait_page(&ui, &format!("events?of=m/{ns}/mine"), &["could not be read", "forbidden"]);
