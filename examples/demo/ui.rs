@@ -11,8 +11,7 @@ use crate::stage::{Stage, hubtender};
 /// Prints the page's URL, and serves it until Ctrl-C, which reaches both processes.
 pub fn serve(stage: &Stage) -> Result<()> {
     let kubeconfig = stage.hub.kubeconfig_path(User::Admin);
-    let args = ["ui", "--no-open", "--allow-actions", "--service-user", User::Hubtender.name()];
-    let mut ui = command(&hubtender()?, Some(&kubeconfig), &args);
+    let mut ui = command(&hubtender()?, Some(&kubeconfig), &["ui", "--no-open", "--allow-actions"]);
     let mut ui = ui.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::inherit()).spawn()?;
     let mut lines = BufReader::new(ui.stdout.take().context("no stdout")?).lines();
     let first = lines.next().context("hubtender ui ended without a URL")??;
