@@ -69,7 +69,7 @@ pub fn page(visit: &Visit, board: &Board, key: &Key, parameters: &Parameters) ->
     let waiting: Vec<_> = approvals(delivery).take(APPROVALS_SHOWN).collect();
     let body = html! {
         @if let Some((done, at)) = outcome(parameters, visit.now) {
-            p #done .callout.ready role="status" { (done) " at " (widgets::clock(at)) "." }
+            div #done .callout.ready role="status" { p { (done) " at " (widgets::clock(at)) "." } }
         }
         (heading(&subject, delivery.health.state, buttons(visit, delivery, object, &status)))
         (callout(&delivery.health, until))

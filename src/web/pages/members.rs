@@ -20,7 +20,7 @@ use crate::{
 const ROWS: usize = 50;
 /// With more sets and Deliveries than this, the worst get a column and the rest are counted.
 const COLUMNS: usize = 14;
-/// A hub can have a namespace and a set for each member. Beyond this many, a namespace is typed, and the worst are offered.
+/// A hub can have a namespace and a set for each member. Above this, a namespace is typed and the worst are listed.
 const CHOICES: usize = 100;
 
 /// A form sends an empty value for a filter that is not set.
