@@ -8,6 +8,7 @@ pub mod condition;
 pub mod customization;
 pub mod delivery;
 pub mod fleet;
+pub mod head;
 pub mod kind;
 pub mod marks;
 pub mod member;

@@ -16,9 +16,8 @@ pub fn class<'a>(group: &str, kind: &'a str) -> (u8, Option<&'a str>) {
 }
 
 fn rank(group: &str, kind: &str) -> u8 {
-    let is_built_in = !group.contains('.') || BUILT_IN_GROUPS.contains(&group);
     match kind {
-        _ if !is_built_in => CUSTOM_RESOURCE_RANK,
+        _ if !is_built_in(group) => CUSTOM_RESOURCE_RANK,
         "Namespace" | "CustomResourceDefinition" => 0,
         "ServiceAccount" | "Role" | "ClusterRole" | "ConfigMap" | "LimitRange" | "ResourceQuota"
         | "PersistentVolume" | "StorageClass" | "PriorityClass" | "RuntimeClass" | "IngressClass" | "CSIDriver" => 1,
@@ -28,6 +27,11 @@ fn rank(group: &str, kind: &str) -> u8 {
         _ if matches!(group, "admissionregistration.k8s.io" | "apiregistration.k8s.io") => CUSTOM_RESOURCE_RANK + 1,
         _ => 3,
     }
+}
+
+/// Whether Kubernetes certainly serves the group itself. A CRD's group must have a dot.
+pub fn is_built_in(group: &str) -> bool {
+    !group.contains('.') || BUILT_IN_GROUPS.contains(&group)
 }
 
 const BUILT_IN_GROUPS: [&str; 8] = [

@@ -1,12 +1,11 @@
 //! Reads `managedFields`, which is the record of what each writer's manifest named last time.
 
-use std::borrow::Cow;
-
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 pub use super::field_set::Fields;
 use super::field_set::add;
+use crate::api::head::ManagedFields;
 
 /// One item of `metadata.managedFields`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -47,16 +46,11 @@ pub enum Writers {
     Others,
 }
 
-fn entries_of(live: &Value) -> &[Value] {
-    live["metadata"]["managedFields"].as_array().map_or(&[], Vec::as_slice)
-}
-
 impl Writers {
-    pub fn of(live: &Value, manager: &str) -> Self {
-        let all = entries_of(live);
-        let mut of_object = all.iter().filter(|entry| entry["subresource"] != "status");
+    pub fn of(all: &[ManagedFields<'_>], manager: &str) -> Self {
+        let mut of_object = all.iter().filter(|entry| entry.subresource != "status");
         let is_our_apply =
-            |it: &Value| it["manager"] == manager && it["operation"] == "Apply" && it["subresource"].is_null();
+            |it: &ManagedFields| it.manager == manager && it.operation == "Apply" && it.subresource.is_empty();
         match (of_object.next().is_some_and(is_our_apply) && of_object.next().is_none(), all.len()) {
             (false, _) => Self::Others,
             (true, 1) => Self::Us,
@@ -65,13 +59,12 @@ impl Writers {
     }
 }
 
-/// As [`Ownership::ours`], with no copy in the usual case of one entry.
-pub fn fields_of<'a>(live: &'a Value, manager: &str) -> Cow<'a, Fields> {
-    let is_ours =
-        |entry: &&Value| entry["manager"] == manager && entry["subresource"].as_str().is_none_or(str::is_empty);
-    let mut own = entries_of(live).iter().filter(is_ours).filter_map(|entry| entry["fieldsV1"].as_object());
-    let mut union = own.next().map(Cow::Borrowed).unwrap_or_default();
-    own.for_each(|more| add(union.to_mut(), more));
+/// As [`Ownership::ours`], without reading the fields of others.
+pub fn fields_of(all: &[ManagedFields<'_>], manager: &str) -> Fields {
+    let own = all.iter().filter(|entry| entry.manager == manager && entry.subresource.is_empty());
+    let mut own = own.filter_map(|entry| serde_json::from_str::<Fields>(entry.fields_v1?.get()).ok());
+    let mut union = own.next().unwrap_or_default();
+    own.for_each(|more| add(&mut union, &more));
     union
 }
 

@@ -66,9 +66,9 @@ pub async fn of_write(
     Ok(paths)
 }
 
-/// Whether a CRD could define the kind. Its group must then have a dot.
+/// Whether a CRD could define the kind.
 pub fn may_be_custom(kind: &Kind) -> bool {
-    kind.group().contains('.')
+    !super::order::is_built_in(kind.group())
 }
 
 /// Built-in kinds do not store empty values, so with `omits_empty` their absence means nothing.

@@ -9,14 +9,16 @@ use std::{collections::HashMap, fmt, sync::Arc};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::{json, value::RawValue};
 
 use super::{release::Release, unknown::Unknown};
 use crate::{
     api::{
         Key, Kind, Metadata, Object,
         delivery::{CLAIMS, INVENTORY_OF, INVENTORY_TYPE, OWNER},
+        head::Head,
         marks,
+        object::null_as_default,
         secret::Secret,
     },
     apply::{Desired, recreate},
@@ -50,6 +52,11 @@ pub struct Owner(String);
 impl Owner {
     pub fn new(hub: &str, delivery: &Key) -> Self {
         Self(format!("{hub}/{delivery}"))
+    }
+
+    /// As an annotation gives it, which anyone may have written.
+    pub fn from_mark(text: &str) -> Self {
+        Self(text.into())
     }
 
     pub fn hub(&self) -> &str {
@@ -267,14 +274,21 @@ static INVENTORY_SECRET: Reducer = Reducer {
     needs_body: true,
     is_packed: true,
     reduce: |secret| {
-        let annotations = &secret["metadata"]["annotations"];
-        let data =
-            secret["data"][DATA_KEY].as_str().filter(|_| FORMATS.iter().any(|it| annotations[marks::FORMAT] == *it));
-        serde_json::to_string(&InventorySecret {
-            owner: Owner(annotations[OWNER].as_str().unwrap_or_default().into()),
-            has_claims: annotations[CLAIMS] == "true",
-            data: data.unwrap_or_default().into(),
-        })
+        #[derive(Deserialize)]
+        struct Body<'a> {
+            #[serde(borrow)]
+            metadata: Head<'a>,
+            #[serde(default, deserialize_with = "null_as_default")]
+            data: HashMap<String, String>,
+        }
+        let Body { metadata: head, mut data } = serde_json::from_str(secret.get()).ok()?;
+        let is_known = head.annotation(marks::FORMAT).is_some_and(|format| FORMATS.contains(&format));
+        let reduced = InventorySecret {
+            owner: Owner::from_mark(head.annotation(OWNER).unwrap_or_default()),
+            has_claims: head.annotation(CLAIMS) == Some("true"),
+            data: data.remove(DATA_KEY).filter(|_| is_known).unwrap_or_default(),
+        };
+        Some(Object::reduced(head.into_metadata(), &reduced))
     },
 };
 
@@ -373,7 +387,7 @@ impl Inventory {
             "type": INVENTORY_TYPE,
             "data": {DATA_KEY: BASE64_STANDARD.encode(pack_quickly(&serde_json::to_vec(self).unwrap_or_default()))},
         });
-        let written: Value = match seen {
+        let written: Box<RawValue> = match seen {
             None => member.create_with_namespace(&kind, namespace, &secret).await?,
             Some(seen) => {
                 secret["metadata"]["resourceVersion"] = seen.metadata.resource_version.as_str().into();

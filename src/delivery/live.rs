@@ -1,14 +1,19 @@
 //! The label and annotation that mark a delivered object, and the few fields that a watch caches to detect drift.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::{
+    Value, json,
+    value::{RawValue, to_raw_value},
+};
 
 use super::inventory::Owner;
 use crate::{
     api::{
         Key, Kind, Metadata, Object,
         delivery::{DELIVERED_BY, INVENTORY_IN, KEEP, OWNER, SUSPEND},
-        object::Identity,
+        head::Head,
     },
     apply::{drift::owned_fields_digest, ownership::Writers},
     rules::{helm, selector::Selector},
@@ -26,8 +31,12 @@ pub fn field_manager(hub: &str) -> String {
 
 /// Adds our marks to a manifest: the label that names the hub, and the annotation that names the Delivery.
 pub fn mark(body: &mut Value, owner: &Owner) {
-    let marks = json!({"metadata": {"labels": {DELIVERED_BY: owner.hub()}, "annotations": {OWNER: owner}}});
-    json_patch::merge(body, &marks);
+    for (map, key, value) in [("labels", DELIVERED_BY, owner.hub().into()), ("annotations", OWNER, json!(owner))] {
+        match body.get_mut("metadata").and_then(|metadata| metadata.get_mut(map)).and_then(Value::as_object_mut) {
+            Some(entries) => _ = entries.insert(key.into(), value),
+            None => json_patch::merge(body, &json!({"metadata": {map: {key: value}}})),
+        }
+    }
 }
 
 /// A hub's delivered objects of one kind, for a watch. [`LiveObject::of_reduced`] reads them.
@@ -40,7 +49,7 @@ static MARKS: Reducer = Reducer {
     name: "marks",
     needs_body: false,
     is_packed: true,
-    reduce: |object| serde_json::to_string(&Marks::of(object)),
+    reduce: |object| LiveObject::of_text(object).ok().map(|it| Object::reduced(it.metadata, &it.marks)),
 };
 
 /// Whether a change in a watch of [`delivered`] can only be our own apply, whose reply has told us all that it does.
@@ -80,20 +89,18 @@ pub struct Marks {
 }
 
 impl Marks {
-    fn of(object: &Value) -> Self {
-        let labels = &object["metadata"]["labels"];
-        let annotations = &object["metadata"]["annotations"];
-        let hub = labels[DELIVERED_BY].as_str().unwrap_or_default();
+    fn of(object: &Head<'_>) -> Self {
+        let hub = object.label(DELIVERED_BY).unwrap_or_default();
         let manager = field_manager(hub);
         Self {
-            owner: Owner::deserialize(&annotations[OWNER]).ok().filter(|owner| owner.hub() == hub),
-            inventory_namespace: annotations[INVENTORY_IN].as_str().map(Into::into),
-            fields: owned_fields_digest(object, &manager),
-            writers: Writers::of(object, &manager),
+            owner: object.annotation(OWNER).map(Owner::from_mark).filter(|owner| owner.hub() == hub),
+            inventory_namespace: object.annotation(INVENTORY_IN).map(Into::into),
+            fields: owned_fields_digest(&object.managed_fields, &manager),
+            writers: Writers::of(&object.managed_fields, &manager),
             has_lost_nothing: false,
-            suspended: annotations[SUSPEND] == "true",
-            keep: annotations[KEEP] == "true",
-            helm_keep: helm::is_kept(annotations),
+            suspended: object.annotation(SUSPEND) == Some("true"),
+            keep: object.annotation(KEEP) == Some("true"),
+            helm_keep: object.annotation(helm::RESOURCE_POLICY).is_some_and(helm::is_keep),
         }
     }
 }
@@ -108,8 +115,13 @@ pub struct LiveObject {
 
 impl LiveObject {
     pub fn of(object: &Value) -> Result<Self, ApiError> {
-        let identity = Identity::deserialize(&object["metadata"]).map_err(|_| ApiError::Undecodable)?;
-        Ok(Self { metadata: identity.into(), marks: Marks::of(object) })
+        let metadata = BTreeMap::from([("metadata", &object["metadata"])]);
+        Self::of_text(&to_raw_value(&metadata).map_err(|_| ApiError::Undecodable)?)
+    }
+
+    pub fn of_text(object: &RawValue) -> Result<Self, ApiError> {
+        let head = Head::of(object).ok_or(ApiError::Undecodable)?;
+        Ok(Self { marks: Marks::of(&head), metadata: head.into_metadata() })
     }
 
     pub fn of_reduced(object: &Object) -> Self {
@@ -118,7 +130,7 @@ impl LiveObject {
 
     /// `None` means that the server knows the kind and has no such object.
     pub async fn read(member: &Client, kind: &Kind, key: &Key) -> Result<Option<Self>, ApiError> {
-        member.get::<Value>(kind, key).await?.as_ref().map(Self::of).transpose()
+        member.get::<Box<RawValue>>(kind, key).await?.as_deref().map(Self::of_text).transpose()
     }
 
     /// Whether new content that was planned for this version may be written over a `later` one.
@@ -127,6 +139,11 @@ impl LiveObject {
             (&metadata.uid, metadata.is_deleting(), &marks.owner, &marks.inventory_namespace, marks.suspended)
         }
         standing(self) == standing(later)
+    }
+
+    /// Whether this hub's Deliveries have written all of it but the status, so that there are no fields to take over.
+    pub fn is_written_only_by(&self, hub: &str) -> bool {
+        self.marks.writers != Writers::Others && self.marks.owner.as_ref().is_some_and(|owner| owner.hub() == hub)
     }
 
     pub fn is_marked_by_another(&self, owner: &Owner) -> bool {

@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     apply::ignored,
-    apply::{EarlierWriter, drift, ownership::Writers},
+    apply::{EarlierWriter, drift},
     rules::delivery::health::Health,
     rules::delivery::ignore::FieldPath,
     runtime::ApiError,
@@ -153,9 +153,8 @@ impl ObservedObject {
     /// Reads a whole object. Its health is left for the caller to assess, since that can block.
     pub fn of(object: &Value, hub: &str) -> Result<Self, ApiError> {
         let live = LiveObject::of(object)?;
-        let is_ours_alone =
-            live.marks.writers != Writers::Others && live.marks.owner.as_ref().is_some_and(|it| it.hub() == hub);
-        let needs_adoption = !is_ours_alone && EarlierWriter::Anyone.may_hold_fields(object, &live::field_manager(hub));
+        let needs_adoption =
+            !live.is_written_only_by(hub) && EarlierWriter::Anyone.may_hold_fields(object, &live::field_manager(hub));
         Ok(Self { live: Some(live), needs_adoption, ..Self::ABSENT })
     }
 

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use serde_json::Value;
+use serde_json::{Value, value::RawValue};
 
 use super::{inventory::Owner, live::LiveObject, resolve::ResolvedObject};
 use crate::{
@@ -74,7 +74,11 @@ impl Writer<'_> {
 
     /// Applies an object that [is simply outdated](super::plan::is_simply_outdated), unless it has changed or gone since
     /// it was `seen`.
-    pub async fn write_if_unchanged(&self, object: &ResolvedObject, seen: &Metadata) -> Result<Value, ApiError> {
+    pub async fn write_if_unchanged(
+        &self,
+        object: &ResolvedObject,
+        seen: &Metadata,
+    ) -> Result<Box<RawValue>, ApiError> {
         let mut body = object.body(self.owner);
         if let Cow::Owned(without_placeholders) = filled::for_create(&body) {
             body = without_placeholders;

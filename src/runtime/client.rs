@@ -15,6 +15,7 @@ use super::{
     connections::Lane,
     discovery::{self, AllKinds, KindCache},
     error::ApiError,
+    limits::Reservation,
     paths::{collection_path, escape, object_path},
     rest::{Call, ClusterType, JSON, RestClient},
     transport::{self, TokenSource, TransportError},
@@ -22,7 +23,7 @@ use super::{
     watch::{SharedWatches, Watch},
     watch_spec::WatchSpec,
 };
-use crate::api::{Key, Kind, Metadata, Object, non_empty};
+use crate::api::{Key, Kind, Metadata, Object, non_empty, object::Identity};
 
 const CONCURRENT_ACCESS_REVIEWS: usize = 8;
 
@@ -134,16 +135,27 @@ impl Client {
 
     /// A live list. It returns every object or an error, and never a part.
     pub async fn list(&self, spec: &WatchSpec) -> Result<Vec<Object>, ApiError> {
-        let mut objects = Vec::new();
-        let mut size = 0;
-        let mut reservation = self.rest.limits().reservation();
-        let keep = |object: Object| {
-            size += object.footprint();
-            objects.push(object);
-            reservation.grow_to(size)
+        let mut list = BoundedList::new(&self.rest);
+        self.rest.list_each(spec, |object| list.push(object)).await?;
+        Ok(list.objects)
+    }
+
+    /// A live list of only the objects' identities, of which those that are `wanted` are kept.
+    pub async fn list_identities(
+        &self,
+        spec: WatchSpec,
+        mut wanted: impl FnMut(&Identity) -> bool,
+    ) -> Result<Vec<Object>, ApiError> {
+        #[derive(serde::Deserialize)]
+        struct Item {
+            metadata: Identity,
+        }
+        let mut list = BoundedList::new(&self.rest);
+        let keep = |Item { metadata }| {
+            if wanted(&metadata) { list.push(Object::from_parts(metadata.into(), "{}")) } else { Ok(()) }
         };
-        self.rest.list_each(spec, keep).await?;
-        Ok(objects)
+        self.rest.list_items(&spec.metadata_only(), keep).await?;
+        Ok(list.objects)
     }
 
     /// Creates an object. `namespace` is its `metadata.namespace`, which is empty for a cluster-scoped kind.
@@ -271,6 +283,25 @@ impl Client {
                 body: serde_json::to_vec(body).unwrap_or_default().into(),
             })
             .await
+    }
+}
+
+/// The objects of a list, which count against the cluster's limit while it is read.
+struct BoundedList {
+    objects: Vec<Object>,
+    size: usize,
+    reservation: Reservation,
+}
+
+impl BoundedList {
+    fn new(rest: &RestClient) -> Self {
+        Self { objects: Vec::new(), size: 0, reservation: rest.limits().reservation() }
+    }
+
+    fn push(&mut self, object: Object) -> Result<(), ApiError> {
+        self.size += object.footprint();
+        self.objects.push(object);
+        self.reservation.grow_to(self.size)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use crate::api::{Key, Object, non_empty, object::Identity};
+use crate::api::{Key, Metadata, Object, non_empty, object::Identity};
 
 /// Objects in the order of their keys.
 pub(super) enum Objects {
@@ -15,8 +15,10 @@ pub(super) enum Objects {
 /// the memory.
 pub(super) struct Packed(Box<str>);
 
+const BODY: usize = 5;
+
 /// No API server allows a slash in these fields.
-pub(super) fn can_pack(it: &Identity) -> bool {
+pub(super) fn can_pack(it: &Metadata) -> bool {
     [&it.namespace, &it.name, &it.uid, &it.resource_version].iter().all(|part| !part.contains('/'))
 }
 
@@ -28,8 +30,14 @@ impl Packed {
     }
 
     fn parts<const N: usize>(&self) -> [&str; N] {
-        let mut parts = self.0.splitn(6, '/');
-        std::array::from_fn(|_| parts.next().unwrap_or_default())
+        let mut rest = &*self.0;
+        std::array::from_fn(|index| {
+            // The parts are too short for `split` to pay for its set-up.
+            let Some(end) = rest.bytes().position(|byte| byte == b'/').filter(|_| index < BODY) else { return rest };
+            let part = &rest[..end];
+            rest = &rest[end + 1..];
+            part
+        })
     }
 
     fn unpack(&self) -> Arc<Object> {
@@ -103,7 +111,7 @@ mod tests {
 
     use super::*;
 
-    fn contents(objects: impl IntoIterator<Item = Arc<Object>>) -> Vec<(crate::api::Metadata, String)> {
+    fn contents(objects: impl IntoIterator<Item = Arc<Object>>) -> Vec<(Metadata, String)> {
         objects.into_iter().map(|it| (it.metadata.clone(), it.body().into())).collect()
     }
 

@@ -98,10 +98,11 @@ impl Deadline {
 }
 
 #[derive(Deserialize)]
-struct Page {
+#[serde(bound = "T: Deserialize<'de>")]
+struct Page<T = Box<RawValue>> {
     metadata: PageMetadata,
     #[serde(deserialize_with = "null_as_default")]
-    items: Vec<Box<RawValue>>,
+    items: Vec<T>,
 }
 
 #[derive(Default, Deserialize)]
@@ -144,11 +145,24 @@ impl RestClient {
         self.call(Call::get(path, JSON)).await
     }
 
-    /// Lists page by page, with smaller pages if one is too large. Returns the resource version to watch from.
+    /// Returns the resource version to watch from.
     pub async fn list_each(
         &self,
         spec: &WatchSpec,
         mut each: impl FnMut(Object) -> Result<(), ApiError>,
+    ) -> Result<String, ApiError> {
+        let decode = |item: Box<RawValue>| {
+            let object = spec.decode(&item)?;
+            if spec.should_store(&object.metadata) { each(object) } else { Ok(()) }
+        };
+        self.list_items(spec, decode).await
+    }
+
+    /// Lists page by page, with smaller pages if one is too large.
+    pub async fn list_items<T: DeserializeOwned>(
+        &self,
+        spec: &WatchSpec,
+        mut each: impl FnMut(T) -> Result<(), ApiError>,
     ) -> Result<String, ApiError> {
         let mut size = PAGE_SIZE;
         let mut token = String::new();
@@ -157,19 +171,14 @@ impl RestClient {
             pages += 1;
             self.limits().check_pages(pages)?;
             let path = format!("{}limit={size}&continue={}", spec.path()?, escape(&token));
-            let page = match self.call::<Page>(Call::get(path, spec.accept_for_list())).await {
+            let page = match self.call::<Page<T>>(Call::get(path, spec.accept_for_list())).await {
                 Err(ApiError::TooLarge(_) | ApiError::TooLargeParsed(_)) if size > 1 => {
                     size = size.div_ceil(8);
                     continue;
                 }
                 page => page?,
             };
-            for item in page.items {
-                let object = spec.decode(&item)?;
-                if spec.should_store(&object.metadata) {
-                    each(object)?;
-                }
-            }
+            page.items.into_iter().try_for_each(&mut each)?;
             token = page.metadata.r#continue;
             if token.is_empty() {
                 return Ok(page.metadata.resource_version);

@@ -2,7 +2,6 @@
 
 use std::fmt::Write;
 
-use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 
 use super::{
@@ -11,7 +10,7 @@ use super::{
     paths::{collection_path, escape},
 };
 use crate::{
-    api::{CustomKind, Key, Kind, Metadata, Object, non_empty, object::Identity},
+    api::{CustomKind, Key, Kind, Metadata, Object, non_empty},
     rules::selector::Selector,
 };
 
@@ -33,8 +32,6 @@ pub struct WatchSpec {
 pub enum Detail {
     Whole,
     Metadata,
-    /// Only its [`Identity`].
-    Identity,
     /// The metadata without its maps and lists, and the status of this one condition.
     Condition(&'static str),
     /// Announces every change, but stores only the metadata of objects that have an owner of this kind.
@@ -50,20 +47,15 @@ pub struct Reducer {
     pub name: &'static str,
     /// Whether it reads more than `metadata`.
     pub needs_body: bool,
-    /// Whether only the [`Identity`] is kept of the metadata. A cache then packs its objects, and copies them on each read.
+    /// A cache then keeps only the [`Identity`](crate::api::object::Identity) of the metadata, packs its objects, and copies them on each read.
     pub is_packed: bool,
-    /// Returns JSON.
-    pub reduce: fn(&Value) -> serde_json::Result<String>,
+    /// `None` if the object is malformed.
+    pub reduce: fn(&RawValue) -> Option<Object>,
 }
 
 impl Reducer {
-    pub fn object(&self, whole: &Value) -> Result<Object, ApiError> {
-        let metadata = match self.is_packed {
-            true => Identity::deserialize(&whole["metadata"]).ok().filter(can_pack).map(Metadata::from),
-            false => Metadata::deserialize(&whole["metadata"]).ok().map(Metadata::without_collections),
-        };
-        let parts = metadata.zip((self.reduce)(whole).ok());
-        parts.map(|(metadata, body)| Object::from_parts(metadata, &body)).ok_or(ApiError::Undecodable)
+    pub fn object(&self, raw: &RawValue) -> Result<Object, ApiError> {
+        (self.reduce)(raw).filter(|it| !self.is_packed || can_pack(&it.metadata)).ok_or(ApiError::Undecodable)
     }
 }
 
@@ -119,15 +111,7 @@ impl WatchSpec {
 
     pub(super) fn decode(&self, raw: &RawValue) -> Result<Object, ApiError> {
         match self.detail {
-            Detail::Reduced(reducer) => reducer.object(&parse_object(raw)?),
-            Detail::Identity => {
-                #[derive(Deserialize)]
-                struct Head {
-                    metadata: Identity,
-                }
-                let head: Head = serde_json::from_str(raw.get()).map_err(|_| ApiError::Undecodable)?;
-                Ok(Object::from_parts(head.metadata.into(), "{}"))
-            }
+            Detail::Reduced(reducer) => reducer.object(raw),
             _ => serde_json::from_str(raw.get()).map_err(|_| ApiError::Undecodable),
         }
     }
@@ -135,7 +119,7 @@ impl WatchSpec {
     /// Drops what the watch does not store of an object that arrived whole.
     pub(super) fn trim(&self, object: Object) -> Object {
         match self.detail {
-            Detail::Whole | Detail::Identity | Detail::OwnedBy(_) | Detail::Reduced(_) => object,
+            Detail::Whole | Detail::OwnedBy(_) | Detail::Reduced(_) => object,
             Detail::Metadata => object.without_body(),
             Detail::Condition(r#type) => object.with_only_condition(r#type),
         }

@@ -16,7 +16,10 @@ use super::{
     filled,
     ownership::{Fields, Ownership, fields_of},
 };
-use crate::{api::kind::group_of, rules::hash::sha256_hex};
+use crate::{
+    api::{head::ManagedFields, kind::group_of},
+    rules::hash::sha256_hex,
+};
 
 /// How many fields a message names.
 const NAMED_FIELDS: usize = 3;
@@ -32,8 +35,8 @@ const STRING_MAPS: [&str; 7] =
     ["annotations", "labels", "data", "binaryData", "nodeSelector", "matchLabels", "selector"];
 
 /// A digest of the fields that `manager` owns. Inventories store it, so it is a stored format.
-pub fn owned_fields_digest(object: &Value, manager: &str) -> String {
-    sha256_hex([serde_json::to_vec(&fields_of(object, manager)).unwrap_or_default()])[..16].into()
+pub fn owned_fields_digest(all: &[ManagedFields<'_>], manager: &str) -> String {
+    sha256_hex([serde_json::to_vec(&fields_of(all, manager)).unwrap_or_default()])[..16].into()
 }
 
 /// The fields that `manager` owns, for [`lost_fields`]. A node without children is a value that it owns whole.

@@ -3,7 +3,7 @@
 //! An ordinary watch drops `managedFields`, from which drift is detected.
 
 use serde::Deserialize;
-use serde_json::{Value, json, value::RawValue};
+use serde_json::{json, value::RawValue};
 
 use crate::{
     api::{Kind, Metadata, Object, child_sync::ClusterRef},
@@ -18,12 +18,7 @@ use crate::{
 /// Parents have another field manager, so that applying a child that is also a parent keeps its finalizer and status.
 pub const CHILD_FIELD_MANAGER: &str = "hubtender-child";
 
-static REDUCER: Reducer = Reducer {
-    name: "child",
-    needs_body: true,
-    is_packed: false,
-    reduce: |child| serde_json::to_string(&reduce(child)),
-};
+static REDUCER: Reducer = Reducer { name: "child", needs_body: true, is_packed: false, reduce };
 
 #[derive(Deserialize)]
 struct Entry {
@@ -31,14 +26,13 @@ struct Entry {
     owned: Fields,
 }
 
-fn reduce(whole: &Value) -> Value {
-    let mut object = whole.clone();
+fn reduce(raw: &RawValue) -> Option<Object> {
+    let mut object = parse_object(raw).ok()?;
+    let owned = owned_fields(&object, CHILD_FIELD_MANAGER);
     // Decoding the metadata drops `managedFields` and kubectl's last-applied copy.
-    let metadata = json!(Metadata::deserialize(&whole["metadata"]).unwrap_or_default());
-    if let Some(fields) = object.as_object_mut() {
-        fields.insert("metadata".into(), metadata);
-    }
-    json!({"object": object, "owned": owned_fields(whole, CHILD_FIELD_MANAGER)})
+    let metadata = Metadata::deserialize(&object["metadata"]).ok()?;
+    object.as_object_mut()?.insert("metadata".into(), json!(metadata));
+    Some(Object::reduced(metadata, &json!({"object": object, "owned": owned})))
 }
 
 /// Lists or watches the objects of the child kind that have these labels. [`decode`] reads the results.
@@ -75,7 +69,7 @@ mod tests {
         let text =
             format!(r#"{{"metadata": {{"name": "deep", "uid": "1", "labels": {{"a": "b"}}}}, "spec": {nested}}}"#);
         let reply = RawValue::from_string(text).unwrap();
-        let watched = REDUCER.object(&parse_object(&reply).unwrap()).unwrap();
+        let watched = REDUCER.object(&reply).unwrap();
         for child in [from_reply(&ClusterRef::Hub, &reply).unwrap(), decode(&ClusterRef::Hub, &watched).unwrap()] {
             assert_eq!(child.metadata().uid, "1");
             assert_eq!(child.metadata().label("a"), Some("b"));

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::apply::{filled, ownership::Writers};
+use crate::apply::filled;
 use crate::delivery::{
     inventory::{Entry, EntryState, Inventory, ObjectId, Owner},
     live::LiveObject,
@@ -61,7 +61,7 @@ pub fn is_simply_outdated(owner: &Owner, object: &ResolvedObject, entry: &Entry,
         && entry.state == EntryState::Owned
         && entry.applied.as_ref().is_some_and(|applied| applied.uid == live.metadata.uid)
         && live.is_marked_by(owner)
-        && live.marks.writers != Writers::Others
+        && live.is_written_only_by(owner.hub())
         && object.ignored.is_empty()
         && !filled::depends_on_live(object.rendered.desired.body())
 }

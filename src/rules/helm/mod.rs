@@ -14,5 +14,9 @@ pub const RESOURCE_POLICY: &str = "helm.sh/resource-policy";
 
 /// Whether these annotations have Helm's `keep`.
 pub fn is_kept(annotations: &serde_json::Value) -> bool {
-    annotations[RESOURCE_POLICY].as_str().is_some_and(|policy| policy.trim().eq_ignore_ascii_case("keep"))
+    annotations[RESOURCE_POLICY].as_str().is_some_and(is_keep)
+}
+
+pub fn is_keep(resource_policy: &str) -> bool {
+    resource_policy.trim().eq_ignore_ascii_case("keep")
 }

@@ -130,38 +130,41 @@ async fn write_object(
     let warnings = Warnings::default();
     let writer = Writer { member: &writer.member.noting(&warnings), ..writer };
     let written = match found.live.as_ref().filter(|_| found.is_cached) {
-        Some(cached) => write_over_cached(scope, &writer, object, cached).await?,
         None => Some(Box::pin(writer.write(object, adopts)).await?),
+        Some(cached) => match writer.write_if_unchanged(object, &cached.metadata).await {
+            Ok(reply) => match observe::from_metadata(scope, object, &reply) {
+                Some(found) => return Ok(Some((WriteResult::Applied(found.into()), Some(warnings.unknown_fields())))),
+                None => Some(Written::Applied(serde_json::from_str(reply.get()).map_err(|_| ApiError::Undecodable)?)),
+            },
+            Err(error) if error.status().is_some() => Box::pin(read_and_write(scope, &writer, object, cached)).await?,
+            Err(error) => return Err(error),
+        },
     };
     Ok(Some(match written {
         None => return Ok(None),
         Some(Written::Applied(body)) => {
             let (address, manifest) = ((&*object.kind, &object.id.key()), object.rendered.desired.body());
             let dropped = apply::unknown_fields::of_write(&scope.client, address, manifest, &body, &warnings).await?;
-            (WriteResult::Applied(Box::new(observe::from_body(scope, object, body).await?)), Some(dropped))
+            (WriteResult::Applied(Box::new(Box::pin(observe::from_body(scope, object, body)).await?)), Some(dropped))
         }
         Some(Written::Blocked(blocked)) => (WriteResult::Blocked(blocked), None),
         Some(Written::Terminating) => (WriteResult::Terminating, None),
     }))
 }
 
-/// Writes an object that was planned for from a watch. If the plain apply is refused, the object is read after all. It is
-/// written at once if the plan still holds, as after a change of its status, so that later waves can rely on it.
-async fn write_over_cached(
+/// For an object that was planned for from a watch, and whose plain apply was refused. It is written at once if the plan
+/// still holds, as after a change of its status, so that later waves can rely on it.
+async fn read_and_write(
     scope: &Scope<'_>,
     writer: &Writer<'_>,
     object: &ResolvedObject,
     cached: &LiveObject,
 ) -> Result<Option<Written>, ApiError> {
-    match writer.write_if_unchanged(object, &cached.metadata).await {
-        Err(error) if error.status().is_some() => {}
-        applied => return Ok(Some(Written::Applied(applied?))),
-    }
-    let found = Box::pin(observe::from_server(scope, object)).await?;
+    let found = observe::from_server(scope, object).await?;
     if !found.live.is_some_and(|live| cached.has_same_standing_as(&live)) {
         return Ok(None);
     }
-    Box::pin(writer.write(object, found.needs_adoption)).await.map(Some)
+    writer.write(object, found.needs_adoption).await.map(Some)
 }
 
 fn note_write(

@@ -10,20 +10,22 @@ use futures::future::try_join_all;
 use parking_lot::Mutex;
 
 use crate::{
-    api::{Key, Object},
+    api::{Key, Object, object::Identity},
     delivery::inventory::{self, Inventory, ObjectId, Owner, has_claims},
-    runtime::{ApiError, Change, Client, Watch, WatchSpec, watch::Detail},
+    runtime::{ApiError, Change, Client, Watch, WatchSpec},
 };
 
 /// The most inventories that are fetched one by one. A watch that lacks more is far behind.
 const FETCH_LIMIT: usize = 8;
+const NAMES_LIMIT: usize = 4096;
 
 pub struct Inventories {
     pub namespace: String,
     pub watch: Watch,
     /// Those that want an object which another Delivery holds.
     with_claims: Mutex<BTreeSet<Key>>,
-    /// By the hash of a Secret's UID and version: the hashes of the names that it lists.
+    /// For the Secrets in the watch that have been decoded, by the hash of their UID and version: the hashes of the names
+    /// that each lists.
     names: Mutex<HashMap<u64, Box<[u64]>>>,
     hasher: RandomState,
 }
@@ -68,6 +70,9 @@ impl Inventories {
 
     /// Call this for each inventory in the watch, and each change. Returns whether any has claims, or had before it.
     pub fn record(&self, change: &Change) -> bool {
+        if let Some(Object { metadata: old, .. }) = change.old.as_deref() {
+            self.names.lock().remove(&self.hasher.hash_one((&old.uid, &old.resource_version)));
+        }
         let mut with_claims = self.with_claims.lock();
         let had_any = !with_claims.is_empty();
         // Two changes can be announced out of order, so the cache is asked.
@@ -83,45 +88,61 @@ impl Inventories {
         Inventory::others(&secrets, owner)
     }
 
-    /// The readable inventories among all of the member's `secrets` that are needed, other than `owner`'s.
-    pub fn others(&self, mut secrets: Vec<Arc<Object>>, owner: &Owner, needed: &Concerning<'_>) -> Vec<Inventory> {
-        if let Concerning::Names(names) = needed {
-            let hash = |name: &str| self.hasher.hash_one(name);
-            let needed: BTreeSet<u64> = names.iter().copied().map(hash).collect();
-            let own = owner.inventory_key(&self.namespace);
-            let mut known = self.names.lock();
-            let mut earlier = std::mem::replace(&mut *known, HashMap::with_capacity(secrets.len()));
-            secrets.retain(|secret| {
-                if secret.metadata.name == own.name {
-                    return false;
-                }
-                let version = self.hasher.hash_one((&secret.metadata.uid, &secret.metadata.resource_version));
-                let decode = || Inventory::decode(secret).unwrap_or_default().names().map(hash).collect();
-                let listed = known.entry(version).or_insert(earlier.remove(&version).unwrap_or_else(decode));
-                listed.iter().any(|name| needed.contains(name))
-            });
-        }
-        Inventory::others(&secrets, owner)
+    /// The Secrets in the watch that are `needed`. It may lag.
+    pub fn cached(&self, needed: &Concerning<'_>) -> Vec<Arc<Object>> {
+        self.select(self.watch.all(), needed)
     }
 
-    /// The Secrets as the API server has them now. Unless all are needed, it lists only their versions, and fetches those
-    /// that the watch does not have.
-    pub async fn list(&self, member: &Client, needed: &Concerning<'_>) -> Result<Vec<Arc<Object>>, ApiError> {
-        let all = inventory::all(&self.namespace);
-        if let Concerning::Names(_) = needed {
-            let versions = member.list(&WatchSpec { detail: Detail::Identity, ..all.clone() }).await?;
-            let (mut current, missing) = self.find_in_watch(versions);
+    fn select(&self, mut cached: Vec<Arc<Object>>, needed: &Concerning<'_>) -> Vec<Arc<Object>> {
+        let Concerning::Names(names) = needed else { return cached };
+        let needed = self.hashes(names);
+        let mut known = self.names.lock();
+        // A deletion that the watch announces late can leave an entry behind.
+        if known.len() > NAMES_LIMIT {
+            known.clear();
+        }
+        cached.retain(|secret| {
+            let version = self.hasher.hash_one((&secret.metadata.uid, &secret.metadata.resource_version));
+            let decode =
+                || Inventory::decode(secret).unwrap_or_default().names().map(|it| self.hasher.hash_one(it)).collect();
+            known.entry(version).or_insert_with(decode).iter().any(|name| needed.contains(name))
+        });
+        cached
+    }
+
+    fn hashes(&self, names: &HashSet<&str>) -> BTreeSet<u64> {
+        names.iter().map(|name| self.hasher.hash_one(name)).collect()
+    }
+
+    /// The Secrets that are `needed`, and that of `owner`, as the API server has them now. Unless all are needed, it lists
+    /// only their versions, and fetches those that the watch does not have.
+    pub async fn live(
+        &self,
+        member: &Client,
+        owner: &Owner,
+        needed: &Concerning<'_>,
+    ) -> Result<Vec<Arc<Object>>, ApiError> {
+        let all = &inventory::all(&self.namespace);
+        if let Concerning::Names(names) = needed {
+            let (own, hashes) = (owner.inventory_key(&self.namespace).name, self.hashes(names));
+            let may_be_needed = |it: &Identity| {
+                let version = self.hasher.hash_one((&it.uid, &it.resource_version));
+                it.name == own
+                    || self.names.lock().get(&version).is_none_or(|listed| listed.iter().any(|it| hashes.contains(it)))
+            };
+            let (found, missing) = self.find_in_watch(member.list_identities(all.clone(), may_be_needed).await?);
             if missing.len() <= FETCH_LIMIT {
-                let all = &all;
                 let fetch = |name: String| async move {
                     let listed = member.list(&WatchSpec { name: Some(name.clone()), ..all.clone() }).await?;
-                    Ok::<_, ApiError>(listed.into_iter().find(|secret| secret.metadata.name == name))
+                    Ok::<_, ApiError>(listed.into_iter().find(|secret| secret.metadata.name == name).map(Arc::new))
                 };
-                current.extend(try_join_all(missing.into_iter().map(fetch)).await?.into_iter().flatten().map(Arc::new));
-                return Ok(current);
+                let (mut secrets, others): (Vec<_>, _) = found.into_iter().partition(|it| it.metadata.name == own);
+                secrets.extend(self.select(others, needed));
+                secrets.extend(try_join_all(missing.into_iter().map(fetch)).await?.into_iter().flatten());
+                return Ok(secrets);
             }
         }
-        Ok(member.list(&all).await?.into_iter().map(Arc::new).collect())
+        Ok(member.list(all).await?.into_iter().map(Arc::new).collect())
     }
 
     /// The Secrets that the watch has in the `listed` version, and the names of the others. A name counts once, however

@@ -115,14 +115,15 @@ impl<'a> InventoryStore<'a> {
     /// shows that this Delivery's own has changed since it was read.
     pub async fn list_others(&self, needed: &Concerning<'_>) -> Result<Vec<Inventory>, Stop> {
         let (owner, cluster) = (&self.scope.desired.owner, self.scope.cluster);
-        let all =
-            Box::pin(cluster.inventories.list(&cluster.client, needed)).await.map_err(|error| self.stop_for(error))?;
+        let all = Box::pin(cluster.inventories.live(&cluster.client, owner, needed))
+            .await
+            .map_err(|error| self.stop_for(error))?;
         let own = owner.inventory_key(self.namespace());
         let listed = all.iter().find(|secret| secret.metadata.name == own.name);
         if listed.map(|secret| &*secret.metadata.resource_version) != self.version() {
             return Err(Stop::Stale);
         }
-        Ok(cluster.inventories.others(all, owner, needed))
+        Ok(Inventory::others(&all, owner))
     }
 
     /// The `resourceVersion` of the Secret as last read or written.

@@ -6,7 +6,7 @@
 use std::{sync::Arc, time::Duration};
 
 use futures::{StreamExt, stream};
-use serde_json::Value;
+use serde_json::{Value, value::RawValue};
 use tokio::time::Instant;
 
 use super::{
@@ -16,6 +16,7 @@ use super::{
 };
 use crate::{
     api::{Kind, delivery::Reason, source::SourceInMember},
+    apply::unknown_fields::may_be_custom,
     delivery::{
         cluster_version::ConvertError,
         findings::{Findings, POLL_INTERVAL},
@@ -207,6 +208,16 @@ pub async fn from_server(scope: &Scope<'_>, object: &ResolvedObject) -> Result<O
     let mut found = ObservedObject::of(&body, hub)?;
     found.compare(&object.body(&scope.desired.owner), &object.ignored, &body, hub);
     Ok(ObservedObject { health: health::assess(scope, object, body).await, ..found })
+}
+
+/// Reads the reply to a write, unless more than its metadata is needed: for its health, for dropped fields, or for the
+/// fields of other writers.
+pub fn from_metadata(scope: &Scope<'_>, object: &ResolvedObject, reply: &RawValue) -> Option<ObservedObject> {
+    if scope.desired.policy.checks.covers(&object.id.group, &object.id.kind) || may_be_custom(&object.kind) {
+        return None;
+    }
+    let live = LiveObject::of_text(reply).ok().filter(|live| live.is_written_only_by(scope.half.hub.name()))?;
+    Some(ObservedObject { live: Some(live), ..ObservedObject::ABSENT })
 }
 
 /// Reads the whole object that a write has returned, and assesses its health.

@@ -237,8 +237,8 @@ async fn plan_and_act(
                 observed.now = Timestamp::now();
             }
             Plan::Read(Read::CachedInventories) => {
-                let all = &scope.cluster.inventories;
-                let others = all.others(all.watch.all(), &scope.desired.owner, &objects_of(&observed));
+                let others =
+                    Inventory::others(&scope.cluster.inventories.cached(&objects_of(&observed)), &scope.desired.owner);
                 observed.other_inventories = OtherInventories::Cached(others);
             }
             Plan::Read(Read::LiveInventories) => {
