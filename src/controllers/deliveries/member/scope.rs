@@ -7,7 +7,11 @@ use std::{
 
 use parking_lot::Mutex;
 
-use super::{brakes::Brakes, session::Cluster, state::MemberHalf};
+use super::{
+    brakes::Brakes,
+    session::{Cluster, MemberIsBusy},
+    state::MemberHalf,
+};
 use crate::{
     api::delivery::{Reason, State},
     controllers::deliveries::exchange::{DeliveryInMember, Report},
@@ -96,6 +100,12 @@ pub enum Stop {
     Outage(ApiError),
     /// The reconcile cannot go on, for these reasons.
     Blocked(Findings),
+}
+
+impl From<MemberIsBusy> for Stop {
+    fn from(busy: MemberIsBusy) -> Self {
+        busy.ask_again_in.map_or(Self::AwaitEvent, Self::Busy)
+    }
 }
 
 impl Stop {

@@ -16,7 +16,6 @@ use tokio::time::Instant;
 use super::{
     inventories::Inventories,
     own_writes::{Expected, OwnWrites},
-    scope::Stop,
 };
 use crate::{
     api::{Key, Kind, Object},
@@ -81,6 +80,11 @@ pub struct Cluster {
     _subscription: Subscription,
 }
 
+pub struct MemberIsBusy {
+    /// When the task may run beside the one that has the member to itself.
+    pub ask_again_in: Option<Duration>,
+}
+
 struct KindWatch {
     watch: Watch,
     /// The names of the Deliveries that need it.
@@ -130,12 +134,12 @@ impl Sessions {
         watched
     }
 
-    /// Stops the reconcile if the member is busy. The task is then requeued when it is not.
-    pub fn acquire(&self, watched: &WatchedSession, task: &MemberTask) -> Result<Permit<MemberTask>, Stop> {
+    /// Fails if the member is busy. The task is then requeued when it is not.
+    pub fn acquire(&self, watched: &WatchedSession, task: &MemberTask) -> Result<Permit<MemberTask>, MemberIsBusy> {
         let mut last_permit = watched.last_permit.lock();
         let is_alone = last_permit.elapsed() < ALONE_FOR && self.queue.running() >= CROWD;
         let permit = watched.session.acquire(task, if is_alone { 1 } else { RECONCILES_PER_MEMBER });
-        let permit = permit.ok_or(if is_alone { Stop::Busy(ALONE_FOR) } else { Stop::AwaitEvent })?;
+        let permit = permit.ok_or(MemberIsBusy { ask_again_in: is_alone.then_some(ALONE_FOR) })?;
         *last_permit = Instant::now();
         Ok(permit)
     }
