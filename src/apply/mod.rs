@@ -28,4 +28,4 @@ pub use desired::Desired;
 #[cfg(test)]
 pub use desired::tests::desired;
 pub use engine::{ApplyError, Mode, apply_all, in_waves};
-pub use takeover::EarlierWriter;
+pub use takeover::{EarlierWriter, may_drop_service_account};

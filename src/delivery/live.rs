@@ -141,7 +141,7 @@ impl LiveObject {
         standing(self) == standing(later)
     }
 
-    /// Whether this hub's Deliveries have written all of it but the status, so that there are no fields to take over.
+    /// Whether this hub's Deliveries have written all of it but the status.
     pub fn is_written_only_by(&self, hub: &str) -> bool {
         self.marks.writers != Writers::Others && self.marks.owner.as_ref().is_some_and(|owner| owner.hub() == hub)
     }

@@ -153,8 +153,7 @@ impl ObservedObject {
     /// Reads a whole object. Its health is left for the caller to assess, since that can block.
     pub fn of(object: &Value, hub: &str) -> Result<Self, ApiError> {
         let live = LiveObject::of(object)?;
-        let needs_adoption =
-            !live.is_written_only_by(hub) && EarlierWriter::Anyone.may_hold_fields(object, &live::field_manager(hub));
+        let needs_adoption = EarlierWriter::Anyone.may_hold_fields(object, &live::field_manager(hub));
         Ok(Self { live: Some(live), needs_adoption, ..Self::ABSENT })
     }
 

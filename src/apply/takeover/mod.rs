@@ -158,12 +158,24 @@ fn version_of(taken: &Fields, entry: &Entry, live: &Value) -> String {
 fn claim_service_account(ours: &mut Fields, manifest: &Value) {
     for pod in POD_SPECS {
         let [name, alias] = ["serviceAccountName", "serviceAccount"].map(|field| [pod, &[field]].concat());
-        let is_named = name.iter().fold(manifest, |value, step| &value[step]).as_str().is_some_and(|it| !it.is_empty());
-        if !is_named && (contains(ours, &name) || contains(ours, &alias)) {
+        if !names_account(at(manifest, pod)) && (contains(ours, &name) || contains(ours, &alias)) {
             add(ours, &only(&name));
             add(ours, &only(&alias));
         }
     }
+}
+
+/// Whether an apply of `manifest` may need a takeover although nobody else has written to the object.
+pub fn may_drop_service_account(manifest: &Value) -> bool {
+    POD_SPECS.iter().map(|pod| at(manifest, pod)).any(|pod| pod.is_object() && !names_account(pod))
+}
+
+fn at<'a>(manifest: &'a Value, path: &[&str]) -> &'a Value {
+    path.iter().fold(manifest, |value, step| &value[step])
+}
+
+fn names_account(pod: &Value) -> bool {
+    pod["serviceAccountName"].as_str().is_some_and(|it| !it.is_empty())
 }
 
 #[cfg(test)]

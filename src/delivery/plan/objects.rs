@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::apply::filled;
+use crate::apply::{filled, may_drop_service_account};
 use crate::delivery::{
     inventory::{Entry, EntryState, Inventory, ObjectId, Owner},
     live::LiveObject,
@@ -63,6 +63,7 @@ pub fn is_simply_outdated(owner: &Owner, object: &ResolvedObject, entry: &Entry,
         && live.is_marked_by(owner)
         && live.is_written_only_by(owner.hub())
         && object.ignored.is_empty()
+        && !may_drop_service_account(object.rendered.desired.body())
         && !filled::depends_on_live(object.rendered.desired.body())
 }
 

@@ -8,6 +8,7 @@ fn an_update_needs_no_read_and_still_respects_what_the_watch_has_not_shown() {
     let names = ["plain", "labelled", "suspended", "deleted"];
     let at = |value| {
         let mut web = deployment("web", "web");
+        web["spec"]["template"]["spec"]["serviceAccountName"] = json!("web");
         web["spec"]["replicas"] = json!(if value == "3" { 2 } else { 1 });
         names.map(|name| map(name, value)).into_iter().chain([web]).collect::<Vec<_>>()
     };
@@ -29,7 +30,7 @@ fn an_update_needs_no_read_and_still_respects_what_the_watch_has_not_shown() {
     let before = calls();
     fleet.put("app", &at("3"));
     // The other is the Deployment, which the watch still shows in its healthy version.
-    fleet.wait_state("app", "Progressing", &["suspended: its update waits on", "(and 1 more)"]);
+    fleet.wait_state("app", "RollingOut", &["suspended: its update waits on", "(and 1 more)"]);
     assert_eq!(names.map(|name| fleet.value(0, name)), ["3", "3", "2", "3"]);
     assert_eq!(fleet.delivered(0).get("labelled").unwrap()["metadata"]["labels"]["team"], "a");
     assert_eq!(calls() - before, 1, "one apply, and no read");
