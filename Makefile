@@ -34,9 +34,12 @@ CAPI_TESTS := resource_sets:: nested_readiness:: admission::fixtures:: admission
 test-capi:
 	TESTBED_CAPI=capi-v1.7 $(MAKE) e2e ONLY="$(CAPI_TESTS) --skip resource_sets::connections::"
 
-# The fault run of `make test`, at length; `make soak LENGTH=2h SEED=7` changes it. See docs/faults.md.
+# The fault run of `make test`, at length and on a release build; `make soak LENGTH=2h SEED=7` changes it. See
+# docs/faults.md.
 soak:
-	FAULTS_LENGTH=$(or $(LENGTH),30m) FAULTS_SEED=$(or $(SEED),$(FAULTS_SEED)) \
+	$(CARGO) build --locked --release --bin hubtender
+	FAULTS_BINARY=$(abspath $(TARGET))/release/hubtender \
+		FAULTS_LENGTH=$(or $(LENGTH),30m) FAULTS_SEED=$(or $(SEED),$(FAULTS_SEED)) \
 		$(CARGO) test --locked --workspace --test e2e -- faults::a_fleet --nocapture
 
 # Builds the image and installs it on a real node, in namespaces of its own. Needs root, and installs Debian packages.

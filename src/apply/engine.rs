@@ -2,6 +2,7 @@
 
 use std::{
     collections::{HashMap, hash_map::Entry},
+    sync::Arc,
     time::Duration,
 };
 
@@ -60,7 +61,7 @@ pub async fn apply_all(
     mode: Mode,
     earlier: EarlierWriter,
 ) -> Vec<Result<Vec<String>, ApplyError>> {
-    let write = |index: usize, kind: Kind| async move {
+    let write = |index: usize, kind: Arc<Kind>| async move {
         let object = objects[index];
         if kind.namespaced && object.key.namespace.is_empty() {
             return Ok(Err(ApplyError::NoNamespace));
@@ -91,7 +92,7 @@ pub async fn apply_all(
 pub async fn in_waves<T, F>(
     client: &Client,
     objects: &[&Desired],
-    write: impl Fn(usize, Kind) -> F,
+    write: impl Fn(usize, Arc<Kind>) -> F,
 ) -> Vec<Result<T, ApplyError>>
 where
     F: Future<Output = Result<T, ApiError>>,
@@ -128,7 +129,7 @@ where
     results.into_iter().flatten().collect()
 }
 
-type Kinds<'a> = HashMap<(&'a str, &'a str), Result<Kind, ApiError>>;
+type Kinds<'a> = HashMap<(&'a str, &'a str), Result<Arc<Kind>, ApiError>>;
 
 impl<'a> Batch<'a> {
     async fn discover(&self, objects: Vec<&'a Desired>) -> Kinds<'a> {
@@ -136,7 +137,7 @@ impl<'a> Batch<'a> {
         for object in objects {
             let name = (object.api_version.as_str(), object.kind.as_str());
             if let Entry::Vacant(unknown) = kinds.entry(name) {
-                unknown.insert(self.once_served(object, || self.client.discover(name.0, name.1)).await);
+                unknown.insert(self.once_served(object, || self.client.discover_shared(name.0, name.1)).await);
             }
         }
         kinds
@@ -159,7 +160,12 @@ impl<'a> Batch<'a> {
         }
     }
 
-    async fn apply<T, F>(&self, object: &Desired, kinds: &Kinds<'_>, write: impl Fn(Kind) -> F) -> Result<T, ApplyError>
+    async fn apply<T, F>(
+        &self,
+        object: &Desired,
+        kinds: &Kinds<'_>,
+        write: impl Fn(Arc<Kind>) -> F,
+    ) -> Result<T, ApplyError>
     where
         F: Future<Output = Result<T, ApiError>>,
     {

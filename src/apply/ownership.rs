@@ -59,15 +59,6 @@ impl Writers {
     }
 }
 
-/// As [`Ownership::ours`], without reading the fields of others.
-pub fn fields_of(all: &[ManagedFields<'_>], manager: &str) -> Fields {
-    let own = all.iter().filter(|entry| entry.manager == manager && entry.subresource.is_empty());
-    let mut own = own.filter_map(|entry| serde_json::from_str::<Fields>(entry.fields_v1?.get()).ok());
-    let mut union = own.next().unwrap_or_default();
-    own.for_each(|more| add(&mut union, &more));
-    union
-}
-
 /// An object's `managedFields`, and the field manager that counts as ours.
 pub struct Ownership<'a> {
     entries: Vec<Entry>,

@@ -22,7 +22,7 @@ use super::{
     reference::KubeconfigRef,
 };
 use crate::{
-    rules::access::expiry::Expiry,
+    rules::{access::expiry::Expiry, hash::sha256_hex},
     runtime::{
         Brake, Client, Watch,
         listeners::{Listeners, Subscription},
@@ -168,6 +168,13 @@ impl Connection {
     }
 }
 
+/// Tells whether a [`Content`] has changed, in far less memory.
+type Fingerprint = Result<String, Unreachable>;
+
+fn fingerprint(content: &Content) -> Fingerprint {
+    content.as_ref().map(|bytes| sha256_hex([bytes])).map_err(Clone::clone)
+}
+
 /// The whole second before `at`. Waking the process costs more than a probe, so a fleet's probes go in batches.
 fn on_a_tick(at: Instant) -> Instant {
     static START: LazyLock<Instant> = LazyLock::new(Instant::now);
@@ -198,8 +205,9 @@ impl Shared {
             let login =
                 content.as_ref().map_err(Clone::clone).and_then(|bytes| connector.login(&self.kubeconfig, bytes));
             self.set_expiry(login.as_ref().ok().and_then(|login| login.expiry));
+            let present = fingerprint(&std::mem::replace(&mut content, Ok(Vec::new())));
             content = tokio::select! {
-                next = self.swap_tokens(hub, connector, content, login.as_ref().ok()) => next,
+                next = self.swap_tokens(hub, connector, present, login.as_ref().ok()) => next,
                 never = self.follow_plugin(login.as_ref().ok()) => match never {},
                 never = self.use_login(&login, hub.brake()) => match never {},
             };
@@ -211,16 +219,17 @@ impl Shared {
         &self,
         hub: &Client,
         connector: &Connector,
-        mut content: Content,
+        mut present: Fingerprint,
         login: Option<&Login>,
     ) -> Content {
         loop {
-            content = self.next_content(hub, &content).await;
+            let content = self.next_content(hub, &present).await;
             let next = content.as_ref().ok().and_then(|bytes| connector.login(&self.kubeconfig, bytes).ok());
             match login.zip(next) {
                 Some((login, next)) if login.take_token_of(&next) => self.set_expiry(next.expiry),
                 _ => return content,
             }
+            present = fingerprint(&content);
             self.probe_requested.notify_one();
         }
     }
@@ -239,17 +248,17 @@ impl Shared {
     }
 
     /// Waits until the Secret holds something else. A failed read keeps the present connection.
-    async fn next_content(&self, hub: &Client, present: &Content) -> Content {
-        let is_unread = |content: &Result<_, _>| matches!(content, Err(Unreachable::SecretUnreadable(..)));
-        let mut must_retry = is_unread(present);
+    async fn next_content(&self, hub: &Client, present: &Fingerprint) -> Content {
+        let is_unread = |cause: Option<&Unreachable>| matches!(cause, Some(Unreachable::SecretUnreadable(..)));
+        let mut must_retry = is_unread(present.as_ref().err());
         loop {
             tokio::select! {
                 () = self.secret_changed.notified() => {}
                 () = sleep(PROBE_WHILE_DOWN), if must_retry => {}
             }
             let next = Box::pin(login::read_in_turn(hub, &self.kubeconfig, std::future::pending())).await;
-            must_retry = is_unread(&next);
-            if !must_retry && next != *present {
+            must_retry = is_unread(next.as_ref().err());
+            if !must_retry && fingerprint(&next) != *present {
                 return next;
             }
         }

@@ -84,13 +84,13 @@ impl<K: WorkKey> Session<K> {
 
     /// Requeues `key` on every change of [`Self::state`], until it leaves.
     pub fn join(&self, key: K) {
-        self.users.0.keys.lock().insert(key, false);
+        self.users.join(key, false);
     }
 
     /// As [`Self::join`], for a key that has something to write. It is requeued ahead of the others, and so is a
     /// connection that still waits for its kubeconfig.
     pub fn join_urgently(&self, key: K) {
-        self.users.0.keys.lock().insert(key, true);
+        self.users.join(key, true);
         self.connection.hurry();
     }
 
@@ -164,6 +164,13 @@ impl<K: WorkKey> Users<K> {
 
     fn add(&self, key: K, is_urgent: bool) {
         if is_urgent { self.0.queue.add_first(key) } else { self.0.queue.add(key) }
+    }
+
+    fn join(&self, key: K, is_urgent: bool) {
+        let mut keys = self.0.keys.lock();
+        // An insert alone would keep the earlier copy of the key, which nothing else may share.
+        keys.remove(&key);
+        keys.insert(key, is_urgent);
     }
 
     fn leave(&self, key: &K) -> bool {

@@ -59,6 +59,10 @@ impl Owner {
         Self(text.into())
     }
 
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
     pub fn hub(&self) -> &str {
         self.0.split('/').next().unwrap_or_default()
     }

@@ -54,11 +54,15 @@ static MARKS: Reducer = Reducer {
 
 /// Whether a change in a watch of [`delivered`] can only be our own apply, whose reply has told us all that it does.
 pub fn is_echo(change: &Change) -> bool {
+    #[derive(Deserialize)]
+    struct OnlyWriters {
+        w: Writers,
+    }
     let Some((old, new)) = change.old.as_ref().zip(change.new.as_ref()) else { return false };
     old.body() == new.body()
         && old.metadata.uid == new.metadata.uid
         && !new.metadata.is_deleting()
-        && new.decode::<Marks>().is_ok_and(|marks| marks.writers == Writers::Us)
+        && new.decode().is_ok_and(|OnlyWriters { w }| w == Writers::Us)
 }
 
 /// What is cached of a delivered object, besides its identity.

@@ -63,14 +63,14 @@ pub async fn resolve(
     crds: &[Arc<RenderedObject>],
     default_namespace: Option<&str>,
 ) -> Result<Resolved, ApiError> {
-    let mut all = Resolved::default();
+    let mut all = Resolved { objects: Vec::with_capacity(items.len()), faults: Vec::new() };
     let mut kinds = HashMap::new();
     for item in items {
         let object = &item.desired;
         let name = (object.api_version.as_str(), object.kind.as_str());
         if let Entry::Vacant(unknown) = kinds.entry(name) {
-            let found = match member.discover(name.0, name.1).await {
-                Ok(kind) => Ok((Arc::new(kind), true)),
+            let found = match member.discover_shared(name.0, name.1).await {
+                Ok(kind) => Ok((kind, true)),
                 Err(error) if error.suggests_outage() => return Err(error),
                 Err(error) if error.is_unknown_kind() => defined_in(items, item)
                     .or_else(|| defined_in(crds, item))
@@ -104,10 +104,12 @@ pub async fn resolve(
             }
         }
     }
-    let mut seen = HashSet::new();
-    all.objects.reverse();
-    all.objects.retain(|resolved| seen.insert(resolved.id.clone()));
-    all.objects.reverse();
+    let last: HashMap<_, _> = all.objects.iter().enumerate().map(|(index, it)| (&it.id, index)).collect();
+    if last.len() < all.objects.len() {
+        let counting: HashSet<usize> = last.into_values().collect();
+        let objects = all.objects.into_iter().enumerate();
+        all.objects = objects.filter_map(|(index, it)| counting.contains(&index).then_some(it)).collect();
+    }
     Ok(all)
 }
 

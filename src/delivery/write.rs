@@ -1,7 +1,5 @@
 //! Writes one of a Delivery's objects to a member, and recreates it if an immutable field changed and that is allowed.
 
-use std::borrow::Cow;
-
 use serde_json::{Value, value::RawValue};
 
 use super::{inventory::Owner, live::LiveObject, resolve::ResolvedObject};
@@ -13,7 +11,8 @@ use crate::{
         converge, converge_ignoring, filled,
         recreate::{self, Deletion, Obstacle, Refusal},
     },
-    runtime::{ApiError, Client},
+    runtime::{ApiError, Client, ConditionalApply},
+    sources::PreparedUpdate,
 };
 
 /// The result of a write that did not fail.
@@ -79,15 +78,22 @@ impl Writer<'_> {
         object: &ResolvedObject,
         seen: &Metadata,
     ) -> Result<Box<RawValue>, ApiError> {
-        let mut body = object.body(self.owner);
-        if let Cow::Owned(without_placeholders) = filled::for_create(&body) {
-            body = without_placeholders;
-        }
-        body["metadata"]["uid"] = seen.uid.as_str().into();
-        body["metadata"]["resourceVersion"] = seen.resource_version.as_str().into();
-        let applying = self.member.apply(&object.kind, &object.id.key(), &body);
-        // A fleet has thousands of these under way, and the text is far smaller.
-        drop(body);
+        let prepare = || {
+            Box::new(PreparedUpdate {
+                owner: self.owner.as_str().into(),
+                namespace: object.id.namespace.clone(),
+                inventory_namespace: object.inventory_namespace.clone(),
+                apply: ConditionalApply::of(filled::for_create(&object.body(self.owner)).into_owned()),
+            })
+        };
+        let send = |update: &PreparedUpdate| {
+            self.member.apply_if_unchanged(&object.kind, &object.id.key(), &update.apply, seen)
+        };
+        let first = object.rendered.update.get_or_init(prepare);
+        let fits = first.owner == self.owner.as_str()
+            && first.namespace == object.id.namespace
+            && first.inventory_namespace == object.inventory_namespace;
+        let applying = if fits { send(first) } else { send(&prepare()) };
         applying.await
     }
 

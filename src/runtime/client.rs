@@ -1,6 +1,6 @@
 //! The client for one cluster: reads, writes, watches, discovery and access checks.
 
-use std::{fmt::Write, sync::Arc};
+use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use http::Method;
@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use super::{
     access::{Right, User},
     api_set::{self, GroupVersion},
+    apply_body::{ConditionalApply, json_that_is_yaml},
     brake::Brake,
     connections::Lane,
     discovery::{self, AllKinds, KindCache},
@@ -111,8 +112,11 @@ impl Client {
         self.is_dry_run
     }
 
-    fn write_options(&self) -> String {
-        format!("fieldManager={}{}", escape(&self.field_manager), if self.is_dry_run { "&dryRun=All" } else { "" })
+    /// `path` ends in `?` or `&`.
+    fn with_write_options(&self, mut path: String) -> String {
+        path.push_str("fieldManager=");
+        path.extend(escape(&self.field_manager));
+        path + if self.is_dry_run { "&dryRun=All" } else { "" }
     }
 
     pub fn field_manager(&self) -> &str {
@@ -206,9 +210,29 @@ impl Client {
         key: &Key,
         body: &Value,
     ) -> impl Future<Output = Result<T, ApiError>> + use<'a, T> {
-        let path = object_path(kind, key).map(|path| format!("{path}?force=true&{}", self.write_options()));
+        self.apply_text(kind, key, json_that_is_yaml(body))
+    }
+
+    /// As [`Client::apply`], with a conflict if the object has changed, or gone, since it was `seen`.
+    pub fn apply_if_unchanged<'a, T: DeserializeOwned>(
+        &'a self,
+        kind: &Kind,
+        key: &Key,
+        body: &ConditionalApply,
+        seen: &Metadata,
+    ) -> impl Future<Output = Result<T, ApiError>> + use<'a, T> {
+        self.apply_text(kind, key, body.text_for(seen))
+    }
+
+    fn apply_text<'a, T: DeserializeOwned>(
+        &'a self,
+        kind: &Kind,
+        key: &Key,
+        text: String,
+    ) -> impl Future<Output = Result<T, ApiError>> + use<'a, T> {
+        let path = object_path(kind, key).map(|path| self.with_write_options(path + "?force=true&"));
         let content_type = "application/apply-patch+yaml";
-        let body = json_that_is_yaml(body).into();
+        let body = text.into();
         async move { self.rest.call(Call { method: Method::PATCH, path: path?, accept: JSON, content_type, body }).await }
     }
 
@@ -232,6 +256,11 @@ impl Client {
 
     /// Looks up how the cluster addresses a kind.
     pub async fn discover(&self, api_version: &str, kind: &str) -> Result<Kind, ApiError> {
+        self.discover_shared(api_version, kind).await.map(Arc::unwrap_or_clone)
+    }
+
+    /// As [`Client::discover`], for work that is repeated for each object in each member.
+    pub async fn discover_shared(&self, api_version: &str, kind: &str) -> Result<Arc<Kind>, ApiError> {
         self.caches.kinds.discover(&self.rest, api_version, kind).await
     }
 
@@ -273,7 +302,7 @@ impl Client {
         content_type: &'static str,
         body: &Value,
     ) -> Result<T, ApiError> {
-        let path = format!("{path}?{}", self.write_options());
+        let path = self.with_write_options(path + "?");
         self.rest
             .call(Call {
                 method,
@@ -310,34 +339,5 @@ pub fn unless_absent<T>(result: Result<T, ApiError>, name: &str) -> Result<Optio
     match result {
         Err(error) if error.is_absent(name) => Ok(None),
         result => result.map(Some),
-    }
-}
-
-/// JSON for a reader of YAML, such as an API server in an apply. YAML rejects or folds some characters that JSON leaves
-/// unescaped.
-pub fn json_that_is_yaml(value: &Value) -> String {
-    let text = serde_json::to_string(value).unwrap_or_default();
-    let is_special =
-        |c| matches!(c, '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}');
-    if text.bytes().fold(0, u8::max) < 0x7f || !text.contains(is_special) {
-        return text;
-    }
-    text.chars().fold(String::new(), |mut escaped, c| {
-        if is_special(c) {
-            let _ = write!(escaped, "\\u{:04x}", u32::from(c));
-        } else {
-            escaped.push(c);
-        }
-        escaped
-    })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn characters_that_yaml_would_change_are_escaped() {
-        assert_eq!(json_that_is_yaml(&json!("é\u{85}\u{2028}\u{7f}")), r#""é\u0085\u2028\u007f""#);
     }
 }

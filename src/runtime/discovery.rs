@@ -2,7 +2,7 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    sync::LazyLock,
+    sync::{Arc, LazyLock},
 };
 
 use futures::{StreamExt, stream};
@@ -20,8 +20,8 @@ use crate::api::{Kind, object::null_as_default};
 const CONCURRENT_GROUP_VERSIONS: usize = 16;
 
 /// Stable built-in kinds that most payloads use. Knowing them saves a request for each group and cluster.
-static COMMON: LazyLock<Vec<Kind>> = LazyLock::new(|| {
-    vec![
+static COMMON: LazyLock<Vec<Arc<Kind>>> = LazyLock::new(|| {
+    let kinds = [
         Kind::of::<core::v1::ConfigMap>(),
         Kind::of::<core::v1::Namespace>(),
         Kind::of::<core::v1::Secret>(),
@@ -39,12 +39,13 @@ static COMMON: LazyLock<Vec<Kind>> = LazyLock::new(|| {
         Kind::of::<rbac::v1::RoleBinding>(),
         Kind::of::<scheduling::v1::PriorityClass>(),
         Kind::of::<storage::v1::StorageClass>(),
-    ]
+    ];
+    kinds.map(Arc::new).into()
 });
 
 /// The kinds that have been discovered, by `apiVersion` and `kind`.
 #[derive(Default)]
-pub(super) struct KindCache(Mutex<HashMap<(String, String), Kind>>);
+pub(super) struct KindCache(Mutex<HashMap<(String, String), Arc<Kind>>>);
 
 #[derive(Deserialize)]
 struct ResourceList {
@@ -138,7 +139,7 @@ async fn resources_in(rest: &RestClient, api_version: &str) -> Result<Vec<Resour
 
 impl KindCache {
     /// Looks up a kind. A miss is not cached, because its CRD may be about to be installed.
-    pub async fn discover(&self, rest: &RestClient, api_version: &str, kind: &str) -> Result<Kind, ApiError> {
+    pub async fn discover(&self, rest: &RestClient, api_version: &str, kind: &str) -> Result<Arc<Kind>, ApiError> {
         if let Some(common) = COMMON.iter().find(|common| common.kind == kind && common.api_version == api_version) {
             return Ok(common.clone());
         }
@@ -146,7 +147,7 @@ impl KindCache {
         if let Some(known) = self.0.lock().get(&name) {
             return Ok(known.clone());
         }
-        let resources = match resources_in(rest, api_version).await {
+        let resources = match Box::pin(resources_in(rest, api_version)).await {
             Err(error) if error.code() == Some(404) => Vec::new(),
             resources => resources?,
         };
@@ -154,7 +155,7 @@ impl KindCache {
         let Some(resource) = resources.into_iter().find(|resource| resource.kind == kind) else {
             return Err(ApiError::UnknownKind { api_version, kind });
         };
-        let found = Kind { api_version, kind, plural: resource.name, namespaced: resource.namespaced };
+        let found = Arc::new(Kind { api_version, kind, plural: resource.name, namespaced: resource.namespaced });
         self.0.lock().insert(name, found.clone());
         Ok(found)
     }
@@ -172,7 +173,7 @@ impl KindCache {
         for version in versions {
             match self.discover(rest, &version.group_version, kind).await {
                 Err(ApiError::UnknownKind { .. }) => {}
-                found => return found.map(Some),
+                found => return found.map(Arc::unwrap_or_clone).map(Some),
             }
         }
         Ok(None)

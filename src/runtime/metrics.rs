@@ -1,13 +1,13 @@
 //! Prometheus metrics. Each is registered on first use, and label values come from small closed sets.
 
 use std::{
-    borrow::Cow,
     collections::BTreeMap,
     sync::{Arc, LazyLock, Weak},
 };
 
 use parking_lot::Mutex;
 use prometheus_client::{
+    encoding::EncodeLabelSet,
     metrics::{
         counter::Counter,
         family::Family,
@@ -31,9 +31,16 @@ pub(super) static RECONCILE_SECONDS: Timings =
 static QUEUE_DEPTH: Gauges<1> = LazyLock::new(|| register("queue_depth", "Keys that are due and wait for a pass"));
 pub(super) static WATCH_FAILURES: Counters<1, String> =
     LazyLock::new(|| register("watch_failures", "Lists and watches that failed"));
-static API_CALLS: Counters<3, Cow<'static, str>> =
+static API_CALLS: LazyLock<Family<ApiCall, Counter>> =
     LazyLock::new(|| register("api_requests", "Requests to API servers; code 0 is no answer"));
 static TASKS: LazyLock<Gauge> = LazyLock::new(|| register("tasks", "Async tasks that are alive"));
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
+struct ApiCall {
+    cluster: &'static str,
+    method: &'static str,
+    code: u16,
+}
 
 type Depth = dyn Fn() -> usize + Send + Sync;
 
@@ -58,13 +65,9 @@ fn measure_queues() {
 }
 
 pub(super) fn count_api_call(cluster: &'static str, method: &http::Method, code: u16) {
-    API_CALLS
-        .get_or_create(&[
-            ("cluster", cluster.into()),
-            ("method", method.as_str().to_owned().into()),
-            ("code", code.to_string().into()),
-        ])
-        .inc();
+    let method =
+        ["GET", "PATCH", "PUT", "POST", "DELETE"].into_iter().find(|it| method.as_str() == *it).unwrap_or("other");
+    API_CALLS.get_or_create(&ApiCall { cluster, method, code }).inc();
 }
 
 /// Adds a metric under the `hubtender_` prefix. A counter's name gets `_total` appended.

@@ -4,6 +4,7 @@
 
 pub mod access;
 pub mod api_set;
+mod apply_body;
 pub mod blocking;
 mod brake;
 pub mod catalog;
@@ -37,6 +38,7 @@ pub mod watch;
 mod watch_spec;
 mod workers;
 
+pub use apply_body::{ConditionalApply, json_that_is_yaml};
 pub use brake::Brake;
 pub use catalog::{Catalog, Served};
 pub use client::Client;

@@ -1,7 +1,11 @@
 //! How a watch's cache holds its objects: shared with its readers, or packed where a fleet has millions of them.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, LazyLock},
+};
 
+use super::interner::Interner;
 use crate::api::{Key, Metadata, Object, non_empty, object::Identity};
 
 /// Objects in the order of their keys.
@@ -11,11 +15,15 @@ pub(super) enum Objects {
     Packed(Vec<Packed>),
 }
 
-/// An object's namespace, name, UID, version, deletion time and body, with slashes between them. That takes a quarter of
-/// the memory.
-pub(super) struct Packed(Box<str>);
+/// It takes a fifth of an object's memory.
+pub(super) struct Packed {
+    /// The namespace, name, UID, version and deletion time, with slashes between them.
+    identity: Box<str>,
+    body: Arc<String>,
+}
 
-const BODY: usize = 5;
+/// A body up to this size holds only marks, which an object has in common with its copies in the other members.
+const SHARED_BODY_LIMIT: usize = 256;
 
 /// No API server allows a slash in these fields.
 pub(super) fn can_pack(it: &Metadata) -> bool {
@@ -23,17 +31,23 @@ pub(super) fn can_pack(it: &Metadata) -> bool {
 }
 
 impl Packed {
-    fn of(object: &Object) -> Self {
+    fn of(object: &Object, replaced: Option<&Self>) -> Self {
+        static BODIES: LazyLock<Interner<String>> = LazyLock::new(Interner::default);
         let it = &object.metadata;
         let deletion = it.deletion_timestamp.map(|at| at.to_string()).unwrap_or_default();
-        Self([&*it.namespace, &it.name, &it.uid, &it.resource_version, &deletion, object.body()].join("/").into())
+        let body = match (replaced, object.body()) {
+            (Some(replaced), body) if *replaced.body == body => replaced.body.clone(),
+            (_, body) if body.len() <= SHARED_BODY_LIMIT => BODIES.share(Arc::new(body.into())),
+            (_, body) => Arc::new(body.into()),
+        };
+        Self { identity: [&*it.namespace, &it.name, &it.uid, &it.resource_version, &deletion].join("/").into(), body }
     }
 
     fn parts<const N: usize>(&self) -> [&str; N] {
-        let mut rest = &*self.0;
-        std::array::from_fn(|index| {
+        let mut rest = &*self.identity;
+        std::array::from_fn(|_| {
             // The parts are too short for `split` to pay for its set-up.
-            let Some(end) = rest.bytes().position(|byte| byte == b'/').filter(|_| index < BODY) else { return rest };
+            let Some(end) = rest.bytes().position(|byte| byte == b'/') else { return rest };
             let part = &rest[..end];
             rest = &rest[end + 1..];
             part
@@ -41,11 +55,11 @@ impl Packed {
     }
 
     fn unpack(&self) -> Arc<Object> {
-        let [namespace, name, uid, version, deletion, body] = self.parts();
+        let [namespace, name, uid, version, deletion] = self.parts();
         let [namespace, name, uid, resource_version] = [namespace, name, uid, version].map(Into::into);
         let deletion_timestamp = non_empty(deletion).and_then(|at| at.parse().ok());
         let identity = Identity { name, namespace, uid, resource_version, deletion_timestamp };
-        Arc::new(Object::from_parts(identity.into(), body))
+        Arc::new(Object::from_parts(identity.into(), &self.body))
     }
 }
 
@@ -58,6 +72,17 @@ impl Objects {
         match self {
             Self::Shared(all) => all.get(key).cloned(),
             Self::Packed(all) => Some(all[find(all, key).ok()?].unpack()),
+        }
+    }
+
+    /// The object's resource version, without the cost of a copy.
+    pub fn version_of(&self, key: &Key) -> Option<&str> {
+        match self {
+            Self::Shared(all) => Some(&all.get(key)?.metadata.resource_version),
+            Self::Packed(all) => {
+                let [_namespace, _name, _uid, version] = all[find(all, key).ok()?].parts();
+                Some(version)
+            }
         }
     }
 
@@ -77,12 +102,15 @@ impl Objects {
         match self {
             Self::Shared(all) => all.insert(key.clone(), object.clone()),
             Self::Packed(all) => match find(all, key) {
-                Ok(index) => Some(std::mem::replace(&mut all[index], Packed::of(object)).unpack()),
+                Ok(index) => {
+                    let new = Packed::of(object, Some(&all[index]));
+                    Some(std::mem::replace(&mut all[index], new).unpack())
+                }
                 Err(index) => {
                     if all.len() == all.capacity() {
                         all.reserve_exact(all.len() / 4 + 2);
                     }
-                    all.insert(index, Packed::of(object));
+                    all.insert(index, Packed::of(object, None));
                     None
                 }
             },
@@ -99,7 +127,7 @@ impl Objects {
     pub fn replace(&mut self, listed: BTreeMap<Key, Arc<Object>>) {
         match self {
             Self::Shared(all) => *all = listed,
-            Self::Packed(all) => *all = listed.values().map(|object| Packed::of(object)).collect(),
+            Self::Packed(all) => *all = listed.values().map(|object| Packed::of(object, None)).collect(),
         }
     }
 }
@@ -132,6 +160,7 @@ mod tests {
                     [contents(old), contents(all.get(&key)), contents(all.run_from(&key, |_| true))]
                 });
                 prop_assert_eq!(found, expected);
+                prop_assert_eq!(packed.version_of(&key), shared.version_of(&key));
             }
         }
     }

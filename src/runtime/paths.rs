@@ -1,46 +1,57 @@
 //! The URL paths of kinds and objects.
 
-use std::fmt::Display;
-
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, PercentEncode, utf8_percent_encode};
 
 use super::error::ApiError;
 use crate::api::{Key, Kind};
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
+const USUAL_LENGTH: usize = 192;
 
-pub(super) fn escape(text: &str) -> impl Display {
+pub(super) fn escape(text: &str) -> PercentEncode<'_> {
     utf8_percent_encode(text, ESCAPED)
 }
 
 /// Escapes one segment of a path. Names come from users' payloads, so a name must not be able to address another
 /// object.
-fn segment(name: &str) -> Result<impl Display, ApiError> {
+fn segment(name: &str) -> Result<PercentEncode<'_>, ApiError> {
     if matches!(name, "" | "." | "..") || name.contains(['/', '%']) {
         return Err(ApiError::BadName(name.into()));
     }
     Ok(escape(name))
 }
 
+/// Joins segments, and leaves room for a query.
+fn path_of<'a>(segments: impl IntoIterator<Item = &'a str>) -> Result<String, ApiError> {
+    let mut path = String::with_capacity(USUAL_LENGTH);
+    for name in segments {
+        path.push('/');
+        path.extend(segment(name)?);
+    }
+    Ok(path)
+}
+
+fn version_segments(api_version: &str) -> impl Iterator<Item = &str> {
+    let root = if api_version.contains('/') { "apis" } else { "api" };
+    [root].into_iter().chain(api_version.splitn(2, '/'))
+}
+
+fn collection_segments<'a>(kind: &'a Kind, namespace: Option<&'a str>) -> impl Iterator<Item = &'a str> {
+    let within = namespace.filter(|_| kind.namespaced).into_iter().flat_map(|namespace| ["namespaces", namespace]);
+    version_segments(&kind.api_version).chain(within).chain([&*kind.plural])
+}
+
 pub(super) fn version_path(api_version: &str) -> Result<String, ApiError> {
-    Ok(match api_version.split_once('/') {
-        Some((group, version)) => format!("/apis/{}/{}", segment(group)?, segment(version)?),
-        None => format!("/api/{}", segment(api_version)?),
-    })
+    path_of(version_segments(api_version))
 }
 
 /// With no namespace, the path covers all of them.
 pub(super) fn collection_path(kind: &Kind, namespace: Option<&str>) -> Result<String, ApiError> {
-    let version = version_path(&kind.api_version)?;
-    let plural = segment(&kind.plural)?;
-    if let Some(namespace) = namespace.filter(|_| kind.namespaced) {
-        return Ok(format!("{version}/namespaces/{}/{plural}", segment(namespace)?));
-    }
-    Ok(format!("{version}/{plural}"))
+    path_of(collection_segments(kind, namespace))
 }
 
 pub(super) fn object_path(kind: &Kind, key: &Key) -> Result<String, ApiError> {
-    Ok(format!("{}/{}", collection_path(kind, Some(&key.namespace))?, segment(&key.name)?))
+    path_of(collection_segments(kind, Some(&key.namespace)).chain([&*key.name]))
 }
 
 #[cfg(test)]

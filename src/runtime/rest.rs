@@ -26,6 +26,7 @@ use super::{
 use crate::api::{Object, object::null_as_default};
 
 pub(super) const JSON: &str = "application/json";
+const USER_AGENT: &str = concat!("hubtender/", env!("CARGO_PKG_VERSION"));
 const PAGE_SIZE: usize = 250;
 /// An API server puts this header on every reply.
 const AUDIT_ID: &str = "audit-id";
@@ -297,7 +298,10 @@ impl RestClient {
     }
 
     fn request(&self, call: &Call, token: Option<HeaderValue>) -> Result<http::Request<Body>, ApiError> {
-        let mut request = http::Request::builder().extension(self.lane);
+        let mut request = http::Request::builder();
+        if self.lane != Lane::default() {
+            request = request.extension(self.lane);
+        }
         if let Some(mut token) = token {
             token.set_sensitive(true);
             request = request.header(header::AUTHORIZATION, token);
@@ -311,9 +315,9 @@ impl RestClient {
         request
             .method(&call.method)
             .uri(&call.path)
-            .header(header::ACCEPT, call.accept)
-            .header(header::CONTENT_TYPE, call.content_type)
-            .header(header::USER_AGENT, concat!("hubtender/", env!("CARGO_PKG_VERSION")))
+            .header(header::ACCEPT, HeaderValue::from_static(call.accept))
+            .header(header::CONTENT_TYPE, HeaderValue::from_static(call.content_type))
+            .header(header::USER_AGENT, const { HeaderValue::from_static(USER_AGENT) })
             .body(Body::from(call.body.clone()))
             .map_err(|error| transport_error(&error))
     }

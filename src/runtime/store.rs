@@ -55,17 +55,18 @@ impl Store {
 
     /// Applies an ADDED or MODIFIED event. With `keep` false, the change is reported and the object is not stored.
     pub(super) fn apply(&mut self, object: Object, keep: bool) -> Option<Change> {
-        if self.advance(&object, |cached, arriving| cached >= arriving) {
+        let key = object.key();
+        if self.advance(&key, &object, |cached, arriving| cached >= arriving) {
             return None;
         }
-        Some(self.put(object, keep))
+        Some(self.put(key, object, keep))
     }
 
     pub(super) fn remove(&mut self, object: Object) -> Option<Change> {
-        if self.advance(&object, |cached, arriving| cached > arriving) {
+        let key = object.key();
+        if self.advance(&key, &object, |cached, arriving| cached > arriving) {
             return None;
         }
-        let key = object.key();
         self.deletion_count += 1;
         self.footprint -= self.objects.remove(&key).map_or(0, |old| old.footprint());
         Some(Change { key, old: Some(Arc::new(object)), new: None })
@@ -73,10 +74,9 @@ impl Store {
 
     /// Stores the reply to a write, unless the watch is already past that version and may have seen the object deleted.
     pub(super) fn record_write(&mut self, object: Object, keep: bool) -> Option<Change> {
-        let newest_known = self
-            .resource_version?
-            .max(self.objects.get(&object.key()).and_then(|cached| version(&cached)).unwrap_or(0));
-        (version(&object)? > newest_known).then(|| self.put(object, keep))
+        let key = object.key();
+        let newest_known = self.resource_version?.max(self.cached_version(&key).unwrap_or(0));
+        (version(&object)? > newest_known).then(|| self.put(key, object, keep))
     }
 
     /// Replaces the content with a complete list, and returns the changes that the watch missed.
@@ -99,14 +99,16 @@ impl Store {
     }
 
     /// Records an event's version, and returns whether the cache holds a newer object from one of our own writes.
-    fn advance(&mut self, event: &Object, is_newer: fn(u64, u64) -> bool) -> bool {
+    fn advance(&mut self, key: &Key, event: &Object, is_newer: fn(u64, u64) -> bool) -> bool {
         self.resource_version = version(event);
-        let cached = self.objects.get(&event.key()).and_then(|cached| version(&cached));
-        cached.zip(self.resource_version).is_some_and(|(cached, arriving)| is_newer(cached, arriving))
+        self.cached_version(key).zip(self.resource_version).is_some_and(|(cached, arriving)| is_newer(cached, arriving))
     }
 
-    fn put(&mut self, object: Object, keep: bool) -> Change {
-        let key = object.key();
+    fn cached_version(&self, key: &Key) -> Option<u64> {
+        self.objects.version_of(key)?.parse().ok()
+    }
+
+    fn put(&mut self, key: Key, object: Object, keep: bool) -> Change {
         let new = Arc::new(object);
         let old = if keep { self.objects.insert(&key, &new) } else { self.objects.remove(&key) };
         self.footprint += if keep { new.footprint() } else { 0 };

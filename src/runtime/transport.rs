@@ -1,13 +1,19 @@
 //! What carries a [`Client`](super::Client)'s requests: its TLS settings, credentials and connections.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use bytes::Bytes;
 use futures::{FutureExt, TryFutureExt, future::BoxFuture};
-use http::{HeaderValue, Request, Response};
+use http::{HeaderValue, Request, Response, Uri};
 use http_body_util::BodyExt;
 use kube::client::{Body, ConfigExt};
-use rustls::{ClientConfig, client::Resumption, crypto::CryptoProvider, pki_types::ServerName, sign::SingleCertAndKey};
+use rustls::{
+    ClientConfig,
+    client::Resumption,
+    crypto::{CryptoProvider, ring::kx_group},
+    pki_types::ServerName,
+    sign::SingleCertAndKey,
+};
 use tower::{BoxError, Service, ServiceBuilder, ServiceExt};
 
 use super::{
@@ -40,10 +46,17 @@ pub trait TokenSource: Send + Sync {
     fn rejected(&self, token: HeaderValue) -> BoxFuture<'_, bool>;
 }
 
-/// The TLS cryptography for the whole process.
+/// The TLS cryptography for the whole process. The first call also makes it the default, which kube's code uses.
 #[expect(deprecated, reason = "ring lacks only post-quantum key exchange, and builds without cmake")]
 pub fn crypto_provider() -> Arc<CryptoProvider> {
-    Arc::new(rustls::crypto::ring::default_provider())
+    static PROVIDER: LazyLock<Arc<CryptoProvider>> = LazyLock::new(|| {
+        // Go's order. rustls starts with P-384, which takes far more CPU in each handshake.
+        let kx_groups = vec![kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1];
+        let provider = CryptoProvider { kx_groups, ..rustls::crypto::ring::default_provider() };
+        let _ = provider.clone().install_default();
+        provider.into()
+    });
+    PROVIDER.clone()
 }
 
 type Sending = BoxFuture<'static, Result<Response<ReplyBody>, BoxError>>;
@@ -83,14 +96,30 @@ pub(super) fn connect(mut config: kube::Config) -> Result<Transport, TransportEr
     let route = config.proxy_url.as_ref().map_or(Some(Route::Direct), Route::through).ok_or(TransportError::Proxy)?;
     let tls = if config.cluster_url.scheme_str() == Some("http") { None } else { Some(tls(&mut config)?) };
     let connections = Arc::new(Connections::new(Dialer { server: config.cluster_url.clone(), route, tls }));
+    let server = Arc::new(config.cluster_url.clone());
     let http = tower::service_fn(move |request| connections.clone().send(request).err_into::<BoxError>().boxed());
     let service = ServiceBuilder::new()
-        .layer(config.base_uri_layer())
         .option_layer(config.auth_layer()?)
         .layer(config.extra_headers_layer()?)
         .map_err(BoxError::from)
         .service(http);
-    Ok(Transport::of(service))
+    Ok(Transport(Box::new(move |mut request| match url_on(&server, request.uri()) {
+        Ok(url) => {
+            *request.uri_mut() = url;
+            service.clone().oneshot(request).boxed()
+        }
+        Err(error) => std::future::ready(Err(error.into())).boxed(),
+    })))
+}
+
+/// kube's layer for this parses the whole URL again for each request, and panics if that is too long.
+fn url_on(server: &Uri, path: &Uri) -> Result<Uri, http::Error> {
+    let mut parts = server.clone().into_parts();
+    parts.path_and_query = match server.path().trim_end_matches('/') {
+        "" => path.path_and_query().cloned(),
+        prefix => Some(format!("{prefix}{path}").try_into()?),
+    };
+    Ok(Uri::from_parts(parts)?)
 }
 
 fn tls(config: &mut kube::Config) -> Result<(Arc<ClientConfig>, ServerName<'static>), TransportError> {
@@ -105,4 +134,16 @@ fn tls(config: &mut kube::Config) -> Result<(Arc<ClientConfig>, ServerName<'stat
     tls.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
     let name = config.tls_server_name.as_deref().unwrap_or(dial::host(&config.cluster_url));
     Ok((tls.into(), name.to_owned().try_into().map_err(|_| TransportError::ServerName)?))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_path_goes_under_that_of_the_server() {
+        let on = |server: &str| url_on(&server.parse().unwrap(), &"/api?a=b".parse().unwrap()).unwrap().to_string();
+        assert_eq!(on("https://[::1]:6443"), "https://[::1]:6443/api?a=b");
+        assert_eq!(on("https://rancher/k8s/clusters/c-1/"), "https://rancher/k8s/clusters/c-1/api?a=b");
+    }
 }

@@ -58,6 +58,11 @@ impl Watch {
         &self.0.cache.spec.kind
     }
 
+    /// `None` if it covers all namespaces.
+    pub fn namespace(&self) -> Option<&str> {
+        self.0.cache.spec.namespace.as_deref()
+    }
+
     /// Waits for the first complete list. Until then the cache is empty, whatever the cluster holds.
     pub async fn listed(&self) {
         let listed = self.0.cache.first_listed.notified();

@@ -26,4 +26,4 @@ pub use large::parse_source;
 pub use load::{Inputs, fetch_all, load_all, load_customization};
 pub use parsed::{ParsedSource, Provenance, SIZE_LIMIT, SourcesError, too_large};
 pub use reader::Reader;
-pub use render::{CompiledObject, Origin, RenderedObject, Role, Values};
+pub use render::{CompiledObject, Origin, PreparedUpdate, RenderedObject, Role, Values};

@@ -1,6 +1,10 @@
 //! Compiles a source's objects once, and renders them for each member. No I/O, but it can block.
 
-use std::{collections::BTreeMap, fmt, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    fmt,
+    sync::{Arc, OnceLock},
+};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -20,6 +24,7 @@ use crate::{
         helm,
         manifest::Manifest,
     },
+    runtime::ConditionalApply,
 };
 
 const QUOTED_LIMIT: usize = 256;
@@ -94,6 +99,16 @@ pub struct RenderedObject {
     pub origin: Origin,
     /// Changes with the object's content.
     pub digest: String,
+    /// The first update that was made of it. The other members that share the object mostly need the same.
+    pub update: OnceLock<Box<PreparedUpdate>>,
+}
+
+/// An apply, and all that its text depends on besides the manifest.
+pub struct PreparedUpdate {
+    pub owner: String,
+    pub namespace: String,
+    pub inventory_namespace: Option<String>,
+    pub apply: ConditionalApply,
 }
 
 impl RenderedObject {
@@ -101,7 +116,7 @@ impl RenderedObject {
         let manifest = Manifest::of(object, &origin.key, origin.line)?;
         let desired = Desired::new(manifest, origin.is_confidential());
         let digest = sha256_hex([desired.body().to_string()])[..16].into();
-        Ok(Arc::new(Self { desired, origin: origin.clone(), digest }))
+        Ok(Arc::new(Self { desired, origin: origin.clone(), digest, update: OnceLock::new() }))
     }
 
     fn has_annotation(&self, annotation: &str) -> bool {

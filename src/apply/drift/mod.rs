@@ -6,20 +6,20 @@
 //! Our own write can leave some fields lost, such as those that the server drops. A Delivery tells these from drift by
 //! the digest in its inventory. A ChildSync has no inventory, and remembers a [`Baseline`].
 
+mod digest;
+
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use json_patch::jsonptr::{PointerBuf, Token};
 use serde_json::{Value, json};
 
+pub use self::digest::owned_fields_digest;
 use super::{
     field_set::{has_key, item_key},
     filled,
-    ownership::{Fields, Ownership, fields_of},
+    ownership::{Fields, Ownership},
 };
-use crate::{
-    api::{head::ManagedFields, kind::group_of},
-    rules::hash::sha256_hex,
-};
+use crate::api::kind::group_of;
 
 /// How many fields a message names.
 const NAMED_FIELDS: usize = 3;
@@ -33,11 +33,6 @@ const OMITTED_IF_EMPTY: &str = "annotations labels data nodeSelector limits requ
 /// Maps whose keys are the user's. They do store an empty value.
 const STRING_MAPS: [&str; 7] =
     ["annotations", "labels", "data", "binaryData", "nodeSelector", "matchLabels", "selector"];
-
-/// A digest of the fields that `manager` owns. Inventories store it, so it is a stored format.
-pub fn owned_fields_digest(all: &[ManagedFields<'_>], manager: &str) -> String {
-    sha256_hex([serde_json::to_vec(&fields_of(all, manager)).unwrap_or_default()])[..16].into()
-}
 
 /// The fields that `manager` owns, for [`lost_fields`]. A node without children is a value that it owns whole.
 pub fn owned_fields(object: &Value, manager: &str) -> Fields {

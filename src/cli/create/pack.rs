@@ -10,7 +10,7 @@ use crate::{
         manifest::{Manifest, parse_file},
         source::SECRET_TYPE,
     },
-    runtime::client::json_that_is_yaml,
+    runtime::json_that_is_yaml,
 };
 
 /// `kubectl apply` copies an object into an annotation of 256 KiB at most, as base64 or escaped.

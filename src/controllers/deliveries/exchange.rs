@@ -89,11 +89,11 @@ impl Report {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum MemberTask {
     /// Find out which Deliveries this Member has inventories of.
-    ScanInventories(Key),
-    Reconcile(DeliveryInMember),
+    ScanInventories(Arc<Key>),
+    Reconcile(Arc<DeliveryInMember>),
 }
 
-/// A Delivery, and a Member that it may select.
+/// A Delivery, and a Member that it may select. The queue, the session and the memory of a reconcile share one copy.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct DeliveryInMember {
     pub member: Key,
@@ -108,14 +108,15 @@ impl MemberTask {
 
     pub fn member(&self) -> &Key {
         match self {
-            Self::ScanInventories(member) | Self::Reconcile(DeliveryInMember { member, .. }) => member,
+            Self::ScanInventories(member) => member,
+            Self::Reconcile(pair) => &pair.member,
         }
     }
 }
 
 impl DeliveryInMember {
-    pub fn new(delivery: &Key, member: Key) -> Self {
-        Self { delivery: delivery.name_from(&member.namespace), member }
+    pub fn new(delivery: &Key, member: Key) -> Arc<Self> {
+        Arc::new(Self { delivery: delivery.name_from(&member.namespace), member })
     }
 
     pub fn delivery_key(&self) -> Key {
@@ -127,7 +128,7 @@ impl DeliveryInMember {
         self.member.name_from(&self.delivery_key().namespace)
     }
 
-    pub fn task(&self) -> MemberTask {
+    pub fn task(self: &Arc<Self>) -> MemberTask {
         MemberTask::Reconcile(self.clone())
     }
 }
@@ -136,7 +137,7 @@ impl fmt::Display for MemberTask {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::ScanInventories(member) => write!(f, "inventory scan of {member}"),
-            Self::Reconcile(DeliveryInMember { member, delivery }) => write!(f, "{delivery} in {member}"),
+            Self::Reconcile(pair) => write!(f, "{} in {}", pair.delivery, pair.member),
         }
     }
 }

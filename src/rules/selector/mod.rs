@@ -8,7 +8,10 @@ mod parse;
 
 use std::collections::BTreeMap;
 
-use super::cause::Cause;
+use super::{
+    cause::Cause,
+    names::{check_label_key, check_label_value},
+};
 pub use crate::api::selector::{Requirement, Selector};
 use labels::{key_cause, shorten, value_cause};
 
@@ -43,8 +46,10 @@ impl Selector {
         causes
     }
 
+    /// Each match asks this, so it builds no message.
     pub fn is_valid(&self) -> bool {
-        self.validate("selector").is_empty()
+        self.match_labels.iter().all(|(key, value)| check_label_key(key).and(check_label_value(value)).is_ok())
+            && self.match_expressions.iter().all(Requirement::is_valid)
     }
 
     /// Whether an object with these labels is selected.
@@ -75,16 +80,26 @@ impl Selector {
 }
 
 impl Requirement {
+    fn is_valid(&self) -> bool {
+        self.has_right_operands()
+            && check_label_key(&self.key).is_ok()
+            && self.values.iter().all(|value| check_label_value(value).is_ok())
+    }
+
+    fn has_right_operands(&self) -> bool {
+        matches!((&*self.operator, self.values.is_empty()), ("In" | "NotIn", false) | ("Exists" | "DoesNotExist", true))
+    }
+
     fn validate(&self, path: &str, causes: &mut Vec<Cause>) {
         causes.extend(key_cause(&format!("{path}.key"), &self.key));
         let operator = self.operator.as_str();
-        match (operator, self.values.is_empty()) {
-            ("In" | "NotIn", false) | ("Exists" | "DoesNotExist", true) => {}
-            ("In" | "NotIn", true) => causes.push(Cause::new(
+        match operator {
+            _ if self.has_right_operands() => {}
+            "In" | "NotIn" => causes.push(Cause::new(
                 format!("{path}.values"),
                 format!("operator {operator} needs at least one value; add one, or use Exists or DoesNotExist"),
             )),
-            ("Exists" | "DoesNotExist", false) => causes.push(Cause::new(
+            "Exists" | "DoesNotExist" => causes.push(Cause::new(
                 format!("{path}.values"),
                 format!("operator {operator} takes no values; remove them, or use In or NotIn"),
             )),

@@ -96,6 +96,16 @@ proptest! {
     }
 
     #[test]
+    fn a_selector_is_valid_if_no_cause_is_found(
+        match_labels in btree_map("[a ]", "[1 ]?", 0..2),
+        all in vec(("[a ]", select(vec!["In", "NotIn", "Exists", "DoesNotExist", "Gt"]), vec("[1 ]?", 0..2)), 0..2),
+    ) {
+        let requirement = |(key, operator, values): (_, &str, _)| Requirement { key, operator: operator.into(), values };
+        let ours = Selector { match_labels, match_expressions: all.into_iter().map(requirement).collect() };
+        prop_assert_eq!(ours.is_valid(), ours.validate("s").is_empty());
+    }
+
+    #[test]
     fn json_keeps_a_selector_and_its_order(ours in valid_selectors()) {
         prop_assert_eq!(selector(json!(ours)), ours);
     }

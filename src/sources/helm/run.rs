@@ -13,7 +13,7 @@ use super::{
 use crate::{
     api::source::{CrdPolicy, HookPolicy},
     rules::helm::errors,
-    runtime::{ApiError, Client, blocking::BLOCKING, client::json_that_is_yaml},
+    runtime::{ApiError, Client, blocking::BLOCKING, json_that_is_yaml},
     sources::{
         render::RenderedObject,
         tools::{Folder, Job, Tool, ToolError, Tools},

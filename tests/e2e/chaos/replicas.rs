@@ -6,6 +6,7 @@ use testbed::{Service, eventually, in_parallel};
 
 use super::environment::Environment;
 use super::secrecy::assert_no_secret;
+use crate::world::HUBTENDER;
 
 pub struct Replicas {
     pair: [Arc<Service>; 2],
@@ -15,7 +16,8 @@ impl Replicas {
     pub fn start(env: &Environment, lease: &str) -> Self {
         let kubeconfig = format!("--kubeconfig={}", env.kubeconfig_path().display());
         let args = [&kubeconfig, "--lease-duration", lease, "--log-level=debug"];
-        let pair = [(); 2].map(|()| env.installed.replica(&args));
+        let binary = std::env::var("FAULTS_BINARY").unwrap_or_else(|_| HUBTENDER.into());
+        let pair = [(); 2].map(|()| env.installed.replica_of(&binary, &args));
         pair.iter().for_each(|replica| replica.wait_ready().unwrap());
         Self { pair }
     }

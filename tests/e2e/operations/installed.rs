@@ -55,9 +55,14 @@ impl Installed {
 
     /// Starts a replica behind the Service, without waiting for it.
     pub fn replica(&self, args: &[&str]) -> Arc<Service> {
+        self.replica_of(HUBTENDER, args)
+    }
+
+    /// As [`Self::replica`], with another build.
+    pub fn replica_of(&self, binary: &str, args: &[&str]) -> Arc<Service> {
         let port = format!("--webhook-service-port={}", self.port.address().port());
         let args = [&[Service::IN_CLUSTER, "--leader-elect=true", &port], args].concat();
-        let replica = Arc::new(Service::spawn(HUBTENDER, &self.hub, &args).unwrap());
+        let replica = Arc::new(Service::spawn(binary, &self.hub, &args).unwrap());
         self.endpoints.lock().unwrap().push(Arc::downgrade(&replica));
         replica
     }

@@ -12,7 +12,6 @@ use super::{
     unknown_fields,
 };
 use crate::{
-    api::Kind,
     api::delivery::EventReason,
     apply::{self, ApplyError},
     delivery::observed::ObservedObject,
@@ -87,7 +86,7 @@ async fn write_objects(scope: &Scope<'_>, memory: &mut Memory, plan: &mut ApplyP
     };
     let due: Vec<usize> = (0..plan.objects.len()).filter(|&index| plan.objects[index].action.writes()).collect();
     let manifests: Vec<_> = due.iter().map(|&index| &revision.objects[index].0.rendered.desired).collect();
-    let write = |position: usize, _: Kind| {
+    let write = |position: usize, _| {
         let recorded = plan.inventory.objects[due[position]].unknown.as_ref();
         let (object, found) = &revision.objects[due[position]];
         let adopts = found.needs_adoption && plan.objects[due[position]].may_adopt(found);

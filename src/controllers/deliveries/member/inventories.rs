@@ -71,7 +71,11 @@ impl Inventories {
     /// Call this for each inventory in the watch, and each change. Returns whether any has claims, or had before it.
     pub fn record(&self, change: &Change) -> bool {
         if let Some(Object { metadata: old, .. }) = change.old.as_deref() {
-            self.names.lock().remove(&self.hasher.hash_one((&old.uid, &old.resource_version)));
+            let mut names = self.names.lock();
+            names.remove(&self.hasher.hash_one((&old.uid, &old.resource_version)));
+            if names.is_empty() {
+                names.shrink_to_fit();
+            }
         }
         let mut with_claims = self.with_claims.lock();
         let had_any = !with_claims.is_empty();

@@ -28,6 +28,8 @@ mod unknown_fields;
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
+use tokio::task::JoinSet;
+
 pub use self::{
     scan::{scan_in_reach_of, start_inventory_scans},
     state::MemberHalf,
@@ -45,10 +47,16 @@ const RUNNER: Runner = Runner {
 };
 
 pub async fn run(half: &Arc<MemberHalf>) {
-    tokio::join!(
-        RUNNER.run(&half.exchange.queues.member, |task| run_task(half.clone(), task)),
-        Runner::new("deliveries/status").run(&half.status_queue, |key| status::write(half.clone(), key)),
+    // Each is a task of its own. Otherwise the end of each reconcile would wake the main thread, to poll every controller.
+    let mut runners = JoinSet::new();
+    let (members, statuses) = (half.clone(), half.clone());
+    runners.spawn(
+        async move { RUNNER.run(&members.exchange.queues.member, |task| run_task(members.clone(), task)).await },
     );
+    runners.spawn(async move {
+        Runner::new("deliveries/status").run(&statuses.status_queue, |key| status::write(statuses.clone(), key)).await
+    });
+    runners.join_all().await;
 }
 
 async fn run_task(half: Arc<MemberHalf>, task: MemberTask) -> Result<Outcome, Infallible> {

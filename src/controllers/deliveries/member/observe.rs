@@ -71,7 +71,7 @@ pub async fn observe_revision(
     let mut observed = ObservedRevision {
         stored,
         is_templated,
-        objects: Vec::new(),
+        objects: Vec::with_capacity(objects.len()),
         faults,
         forbidden: Vec::new(),
         releases: rendered.releases,
@@ -131,13 +131,11 @@ fn start_watches(
     inventory: Option<&Inventory>,
     findings: &mut Findings,
 ) -> Result<Vec<Watch>, Stop> {
-    let wanted = objects
-        .iter()
-        .filter(|object| object.is_served)
-        .map(|it| ((*it.kind).clone(), it.id.namespace.as_str()))
-        .chain(of_hooks);
+    let wanted = objects.iter().filter(|object| object.is_served).map(|it| (&*it.kind, it.id.namespace.as_str()));
     let dropped = inventory.iter().flat_map(|it| &it.objects).filter(|entry| entry.state == EntryState::Dropped);
-    let mut watches = scope.cluster.watch_kinds(&scope.pair.delivery, wanted.chain(dropped.map(Entry::place)));
+    let others: Vec<_> = dropped.map(Entry::place).chain(of_hooks).collect();
+    let others = others.iter().map(|(kind, namespace)| (kind, *namespace));
+    let mut watches = scope.cluster.watch_kinds(&scope.pair.delivery, wanted.chain(others));
     // Waiting for a first list costs less than reading every object.
     if watches.iter().any(|watch| !watch.is_listed() && watch.error().is_none()) {
         return Err(Stop::AwaitEvent);
@@ -171,7 +169,7 @@ async fn observe_objects(
         }
     };
     let mut observing = stream::iter(0..objects.len()).map(observe).buffered(CONCURRENCY);
-    let mut results = Vec::new();
+    let mut results = Vec::with_capacity(objects.len());
     while let Some(result) = observing.next().await {
         match result {
             Err(error) if error.suggests_outage() => return Err(Stop::Outage(error)),

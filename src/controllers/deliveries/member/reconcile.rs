@@ -41,7 +41,7 @@ struct Progress {
     memory: Memory,
 }
 
-pub async fn reconcile_member(half: &Arc<MemberHalf>, pair: &DeliveryInMember) -> Outcome {
+pub async fn reconcile_member(half: &Arc<MemberHalf>, pair: &Arc<DeliveryInMember>) -> Outcome {
     let Some(snapshot) = begin(half, pair) else {
         half.sessions.leave(&pair.task());
         return Outcome::Done;
@@ -154,7 +154,7 @@ fn forget_member(half: &MemberHalf, pair: &DeliveryInMember) {
 /// Returns whether the Delivery is now withdrawn from the member.
 async fn connect_and_act(
     half: &Arc<MemberHalf>,
-    pair: &DeliveryInMember,
+    pair: &Arc<DeliveryInMember>,
     snapshot: &Snapshot,
     session: &WatchedSession,
     progress: &mut Progress,

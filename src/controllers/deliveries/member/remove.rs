@@ -65,7 +65,8 @@ pub async fn withdraw(
         // These watches requeue the Delivery when a terminating object has gone, or a hook has ended.
         let leaving = inventory.releases.iter().filter(|release| release.is_being_deleted());
         let of_hooks = leaving.flat_map(|it| hooks::task_kinds().map(|kind| (kind, it.name.namespace.as_str())));
-        scope.cluster.watch_kinds(&scope.pair.delivery, removal.entries.iter().map(Entry::place).chain(of_hooks));
+        let places: Vec<_> = removal.entries.iter().map(Entry::place).chain(of_hooks).collect();
+        scope.cluster.watch_kinds(&scope.pair.delivery, places.iter().map(|(kind, namespace)| (kind, *namespace)));
         prune(scope, store, &removal, &mut inventory, findings).await?;
         let is_over = inventory.objects.is_empty()
             && Box::pin(run_delete_hooks(scope, store, &mut inventory, None, findings)).await?;

@@ -23,13 +23,13 @@ pub fn start_inventory_scans(half: &MemberHalf) {
 pub fn scan_in_reach_of(half: &MemberHalf, namespace: &str) {
     for member in half.hub.members_in_reach_of(namespace) {
         half.exchange.reports.write().unscanned.insert(member.key(), Scan::Pending);
-        half.exchange.queues.member.add(MemberTask::ScanInventories(member.key()));
+        half.exchange.queues.member.add(MemberTask::ScanInventories(member.key().into()));
     }
 }
 
 /// If the inventories cannot be read yet, the task stays in the member's session, which requeues it on a change.
 pub fn scan_inventories(half: &MemberHalf, key: &Key) {
-    let task = MemberTask::ScanInventories(key.clone());
+    let task = MemberTask::ScanInventories(key.clone().into());
     let is_due = half.exchange.reports.read().unscanned.contains_key(key);
     if let Some(member) = half.hub.member(key).filter(|_| is_due) {
         let namespace = half.hub.inventory_namespace(&member.member);

@@ -4,7 +4,8 @@
 //! that the kubeconfig may not watch in all namespaces is watched in each one that is delivered to.
 
 use std::{
-    collections::{HashMap, HashSet},
+    cell::LazyCell,
+    collections::{BTreeSet, HashMap, HashSet},
     sync::Arc,
     time::Duration,
 };
@@ -71,8 +72,8 @@ pub struct Cluster {
     /// The [`Session::generation`] that it was made under.
     generation: u64,
     router: Arc<EventRouter>,
-    /// By kind, and by namespace for those in `confined`.
-    kinds: Mutex<HashMap<(Kind, Option<String>), KindWatch>>,
+    /// One for each kind, or for each namespace of those in `confined`.
+    kinds: Mutex<Vec<KindWatch>>,
     /// The kinds that may not be watched in all namespaces. Lock this after `kinds`.
     confined: Mutex<HashSet<Kind>>,
     /// The metadata of all CRDs, while a Delivery waits for one to know a field, or has a chart that asks for APIs.
@@ -235,32 +236,36 @@ impl Cluster {
     /// Whether a watch that this Delivery has asked for is at its first list. Its end requeues the Delivery.
     pub fn is_listing_for(&self, delivery: &str) -> bool {
         let is_listing = |it: &KindWatch| !it.watch.is_listed() && it.watch.error().is_none();
-        self.kinds.lock().values().any(|it| is_listing(it) && it.deliveries.iter().any(|user| **user == *delivery))
+        self.kinds.lock().iter().any(|it| is_listing(it) && it.deliveries.iter().any(|user| **user == *delivery))
     }
 
     /// Makes `kinds` the ones that are watched for this Delivery, and returns their watches. Each comes with a namespace
     /// that it is needed in.
-    pub fn watch_kinds<'a>(&self, delivery: &str, kinds: impl IntoIterator<Item = (Kind, &'a str)>) -> Vec<Watch> {
+    pub fn watch_kinds<'a>(&self, delivery: &str, kinds: impl IntoIterator<Item = (&'a Kind, &'a str)>) -> Vec<Watch> {
         let mut watched = self.kinds.lock();
         let mut confined = self.confined.lock();
-        let is_refused = |watch: &Watch| watch.error().is_some_and(|error| error.code() == Some(403));
-        let refused = watched.iter().filter(|((kind, _), it)| kind.namespaced && is_refused(&it.watch));
-        confined.extend(refused.map(|((kind, _), _)| kind.clone()));
-        let narrow = |(kind, namespace): (Kind, &str)| {
-            let namespace = confined.contains(&kind).then(|| namespace.into());
-            (kind, namespace)
-        };
-        let kinds: HashSet<_> = kinds.into_iter().map(narrow).collect();
-        watched.values_mut().for_each(|kind| kind.deliveries.retain(|user| **user != *delivery));
-        let name = Arc::<str>::from(delivery);
-        let join = |key| {
-            let shared =
-                watched.entry(key).or_insert_with_key(|(kind, within)| self.start_watch(kind, within.as_deref()));
-            shared.deliveries.push(name.clone());
-            shared.watch.clone()
-        };
-        let watches = kinds.into_iter().map(join).collect();
-        watched.retain(|_, kind| !kind.deliveries.is_empty());
+        let is_refused = |watch: &&Watch| watch.error().is_some_and(|error| error.code() == Some(403));
+        let refused = watched.iter().map(|it| &it.watch).filter(is_refused);
+        confined.extend(refused.map(Watch::kind).filter(|kind| kind.namespaced).cloned());
+        let mut needed = BTreeSet::new();
+        for (kind, namespace) in kinds {
+            let within = confined.contains(kind).then_some(namespace);
+            let running = watched.iter().position(|it| it.watch.kind() == kind && it.watch.namespace() == within);
+            needed.insert(running.unwrap_or_else(|| {
+                watched.push(self.start_watch(kind, within));
+                watched.len() - 1
+            }));
+        }
+        let name = LazyCell::new(|| Arc::<str>::from(delivery));
+        for (index, KindWatch { deliveries, .. }) in watched.iter_mut().enumerate() {
+            match (deliveries.iter().position(|user| **user == *delivery), needed.contains(&index)) {
+                (None, true) => deliveries.push(name.clone()),
+                (Some(position), false) => _ = deliveries.swap_remove(position),
+                _ => {}
+            }
+        }
+        let watches = needed.into_iter().map(|index| watched[index].watch.clone()).collect();
+        watched.retain(|kind| !kind.deliveries.is_empty());
         watches
     }
 

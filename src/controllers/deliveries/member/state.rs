@@ -34,7 +34,7 @@ pub struct MemberHalf {
     pub(super) repair_events: EventBudget,
     /// What each reconcile leaves for the next, kept only while it has a report. Lock this after the reports, never
     /// before.
-    memories: Mutex<HashMap<DeliveryInMember, Stored>>,
+    memories: Mutex<HashMap<Arc<DeliveryInMember>, Stored>>,
 }
 
 impl MemberHalf {
@@ -77,14 +77,14 @@ impl MemberHalf {
             let pair = DeliveryInMember::new(delivery, Key::named_from(&delivery.namespace, member));
             self.memories.lock().remove(&pair);
             self.exchange.queues.member.add(pair.task());
-            self.write_status_soon(pair.member);
+            self.write_status_soon(pair.member.clone());
         }
     }
 
     /// Requeues every Delivery that may select a Member that has changed.
     pub fn requeue_all_in(&self, member: &Key) {
         if self.exchange.reports.read().unscanned.contains_key(member) {
-            self.exchange.queues.member.add(MemberTask::ScanInventories(member.clone()));
+            self.exchange.queues.member.add(MemberTask::ScanInventories(member.clone().into()));
         }
         self.pairs_in(member).into_iter().for_each(|pair| self.exchange.queues.member.add(MemberTask::Reconcile(pair)));
     }
@@ -105,7 +105,7 @@ impl MemberHalf {
             .for_each(|pair| self.exchange.queues.member.hasten(MemberTask::Reconcile(pair)));
     }
 
-    fn pairs_in(&self, member: &Key) -> Vec<DeliveryInMember> {
+    fn pairs_in(&self, member: &Key) -> Vec<Arc<DeliveryInMember>> {
         let reports = self.exchange.reports.read();
         let namespaces = self.hub.platform().reaching(&member.namespace);
         let deliveries = namespaces.flat_map(|namespace| Key::range(&reports.by_delivery, namespace));
@@ -132,7 +132,7 @@ impl MemberHalf {
         self.memories.lock().remove(pair).map(Stored::into_memory).unwrap_or_default()
     }
 
-    pub(super) fn keep_memory(&self, pair: &DeliveryInMember, memory: Memory) {
+    pub(super) fn keep_memory(&self, pair: &Arc<DeliveryInMember>, memory: Memory) {
         let reports = self.exchange.reports.read();
         if reports.get(pair).is_some() {
             self.memories.lock().insert(pair.clone(), Stored::of(memory));

@@ -90,3 +90,18 @@ fn an_object_that_an_inventory_in_another_namespace_holds_is_not_taken() {
     let taken = first.wait_marker(0, "a", "2");
     assert_eq!(taken["metadata"]["annotations"]["hubtender.dev/inventory-namespace"], second.ns);
 }
+
+#[test]
+fn an_update_names_each_members_own_inventory_namespace() {
+    let fleet = Fleet::new();
+    fleet.join("other", &MEMBERS[1].kubeconfig(User::Hubtender));
+    keep_in(&fleet, Some(&fleet.ns));
+    fleet.deliver("app", &[map("a", "1")], json!({}));
+    let first = fleet.wait_delivered("app", "");
+    fleet.put("app", &[map("a", "2")]);
+    fleet.wait_delivered("app", &first);
+    let named = |member| {
+        fleet.wait_marker(member, "a", "2")["metadata"]["annotations"]["hubtender.dev/inventory-namespace"].clone()
+    };
+    assert_eq!([named(0), named(1)], [json!(fleet.ns), Value::Null]);
+}
