@@ -50,13 +50,13 @@ impl std::borrow::Borrow<str> for Text<'_> {
 
 impl<'a> Head<'a> {
     /// `None` if the object has no metadata, or it is malformed.
-    pub fn of(object: &'a RawValue) -> Option<Self> {
+    pub fn of(object: &'a str) -> Option<Self> {
         #[derive(Deserialize)]
         struct Object<'a> {
             #[serde(borrow)]
             metadata: Head<'a>,
         }
-        Some(serde_json::from_str::<Object>(object.get()).ok()?.metadata)
+        Some(serde_json::from_str::<Object>(object).ok()?.metadata)
     }
 
     pub fn label(&self, key: &str) -> Option<&str> {

@@ -63,7 +63,7 @@ pub fn member(name: &str, is_selected: bool) -> Arc<LabeledMember> {
 pub fn entry(object: &str, state: EntryState) -> Entry {
     let (kind, key) = object.split_once(' ').unwrap();
     let (namespace, name) = key.split_once('/').unwrap();
-    let id = ObjectId { group: String::new(), kind: kind.into(), namespace: namespace.into(), name: name.into() };
+    let id = ObjectId { group: "".into(), kind: kind.into(), namespace: namespace.into(), name: name.into() };
     let applied =
         Applied { uid: object.into(), content: "content".into(), fields: "fields".into(), ignored: Vec::new() };
     Entry { id, state, applied: Some(applied), ..Entry::default() }
@@ -71,6 +71,6 @@ pub fn entry(object: &str, state: EntryState) -> Entry {
 
 /// The object of an [`entry`], as it was applied.
 pub fn live(entry: &Entry, marked_by: &str) -> LiveObject {
-    let metadata = Metadata { uid: entry.applied.clone().unwrap().uid, ..Metadata::default() };
+    let metadata = Metadata { uid: entry.applied.clone().unwrap().uid.into(), ..Metadata::default() };
     LiveObject { metadata, marks: Marks { owner: Some(owner(marked_by)), fields: "fields".into(), ..Marks::default() } }
 }

@@ -10,6 +10,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{json, value::RawValue};
+use smol_str::SmolStr;
 
 use super::{release::Release, unknown::Unknown};
 use crate::{
@@ -97,20 +98,25 @@ impl fmt::Display for Owner {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ObjectId {
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub group: String,
-    pub kind: String,
+    #[serde(skip_serializing_if = "SmolStr::is_empty")]
+    pub group: SmolStr,
+    pub kind: SmolStr,
     /// Empty if it is cluster-scoped.
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub namespace: String,
-    pub name: String,
+    #[serde(skip_serializing_if = "SmolStr::is_empty")]
+    pub namespace: SmolStr,
+    pub name: SmolStr,
 }
 
 impl ObjectId {
     pub fn of(object: &Desired, namespaced: bool, default_namespace: Option<&str>) -> Self {
         let own = Some(object.key.namespace.as_str()).filter(|namespace| !namespace.is_empty());
         let namespace = own.or(default_namespace).filter(|_| namespaced).unwrap_or_default().into();
-        Self { group: object.group().into(), kind: object.kind.clone(), namespace, name: object.key.name.clone() }
+        Self {
+            group: object.group().into(),
+            kind: object.kind.as_str().into(),
+            namespace,
+            name: object.key.name.as_str().into(),
+        }
     }
 
     /// What a chart's object is called if its kind is namespaced, and if it is not.
@@ -119,7 +125,7 @@ impl ObjectId {
     }
 
     pub fn key(&self) -> Key {
-        Key::new(&self.namespace, &self.name)
+        Key::new(&*self.namespace, &*self.name)
     }
 
     /// Whether deleting it also deletes other objects or stored data. Such a delete always needs approval.
@@ -148,14 +154,14 @@ pub enum EntryState {
     Dropped,
 }
 
-/// One object in an inventory.
+/// One object in an inventory. Each reconcile reads and copies these, so their texts are of a type that seldom allocates.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Entry {
     #[serde(flatten)]
     pub id: ObjectId,
-    pub api_version: String,
-    pub plural: String,
+    pub api_version: SmolStr,
+    pub plural: SmolStr,
     #[serde(rename = "standing")]
     pub state: EntryState,
     /// What the last apply did. Absent while one is due.
@@ -187,11 +193,11 @@ pub struct Entry {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Applied {
-    pub uid: String,
+    pub uid: SmolStr,
     /// A digest of the manifest.
-    pub content: String,
+    pub content: SmolStr,
     /// A digest of the fields that we owned afterwards. It changes when someone else edits one of them.
-    pub fields: String,
+    pub fields: SmolStr,
     /// The paths that kept their live values, and so may differ from the manifest.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub ignored: Vec<FieldPath>,
@@ -204,9 +210,8 @@ impl Entry {
     }
 
     pub fn kind(&self) -> Kind {
-        let api_version = self.api_version.clone();
-        let plural = self.plural.clone();
-        Kind { api_version, kind: self.id.kind.clone(), plural, namespaced: !self.id.namespace.is_empty() }
+        let [api_version, kind, plural] = [&self.api_version, &self.id.kind, &self.plural].map(SmolStr::to_string);
+        Kind { api_version, kind, plural, namespaced: !self.id.namespace.is_empty() }
     }
 }
 
@@ -285,7 +290,7 @@ static INVENTORY_SECRET: Reducer = Reducer {
             #[serde(default, deserialize_with = "null_as_default")]
             data: HashMap<String, String>,
         }
-        let Body { metadata: head, mut data } = serde_json::from_str(secret.get()).ok()?;
+        let Body { metadata: head, mut data } = serde_json::from_str(secret).ok()?;
         let is_known = head.annotation(marks::FORMAT).is_some_and(|format| FORMATS.contains(&format));
         let reduced = InventorySecret {
             owner: Owner::from_mark(head.annotation(OWNER).unwrap_or_default()),
@@ -398,7 +403,7 @@ impl Inventory {
                 member.replace(&kind, &key, &secret).await?
             }
         };
-        INVENTORY_SECRET.object(&written)
+        INVENTORY_SECRET.object(written.get())
     }
 }
 

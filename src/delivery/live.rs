@@ -3,10 +3,8 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use serde_json::{
-    Value, json,
-    value::{RawValue, to_raw_value},
-};
+use serde_json::{Value, json, value::RawValue};
+use smol_str::SmolStr;
 
 use super::inventory::Owner;
 use crate::{
@@ -78,7 +76,7 @@ pub struct Marks {
     pub inventory_namespace: Option<String>,
     /// A digest of the fields that we own.
     #[serde(rename = "f")]
-    pub fields: String,
+    pub fields: SmolStr,
     #[serde(rename = "w")]
     pub writers: Writers,
     /// We own every field that its manifest claims, so another digest is no drift. A watch cannot tell.
@@ -120,10 +118,10 @@ pub struct LiveObject {
 impl LiveObject {
     pub fn of(object: &Value) -> Result<Self, ApiError> {
         let metadata = BTreeMap::from([("metadata", &object["metadata"])]);
-        Self::of_text(&to_raw_value(&metadata).map_err(|_| ApiError::Undecodable)?)
+        Self::of_text(&serde_json::to_string(&metadata).map_err(|_| ApiError::Undecodable)?)
     }
 
-    pub fn of_text(object: &RawValue) -> Result<Self, ApiError> {
+    pub fn of_text(object: &str) -> Result<Self, ApiError> {
         let head = Head::of(object).ok_or(ApiError::Undecodable)?;
         Ok(Self { marks: Marks::of(&head), metadata: head.into_metadata() })
     }
@@ -134,7 +132,7 @@ impl LiveObject {
 
     /// `None` means that the server knows the kind and has no such object.
     pub async fn read(member: &Client, kind: &Kind, key: &Key) -> Result<Option<Self>, ApiError> {
-        member.get::<Box<RawValue>>(kind, key).await?.as_deref().map(Self::of_text).transpose()
+        member.get::<Box<RawValue>>(kind, key).await?.map(|object| Self::of_text(object.get())).transpose()
     }
 
     /// Whether new content that was planned for this version may be written over a `later` one.

@@ -18,7 +18,7 @@ pub async fn missing(account: &Client, objects: Vec<(Kind, ObjectId)>) -> Result
     // A role can also name single objects.
     let by_name = |(kind, id): (Kind, ObjectId)| {
         let right = Some(on_kind(&kind, &id)).filter(|right| lacked.contains(right))?;
-        Some((Right { name: Some(id.name.clone()), ..right }, id))
+        Some((Right { name: Some(id.name.as_str().into()), ..right }, id))
     };
     let doubtful: Vec<_> = objects.into_iter().filter_map(by_name).collect();
     let lacked = account.missing_rights(None, doubtful.iter().map(|(right, _)| right.clone()).collect()).await?;

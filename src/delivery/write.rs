@@ -1,6 +1,6 @@
 //! Writes one of a Delivery's objects to a member, and recreates it if an immutable field changed and that is allowed.
 
-use serde_json::{Value, value::RawValue};
+use serde_json::Value;
 
 use super::{inventory::Owner, live::LiveObject, resolve::ResolvedObject};
 use crate::{
@@ -72,16 +72,12 @@ impl Writer<'_> {
     }
 
     /// Applies an object that [is simply outdated](super::plan::is_simply_outdated), unless it has changed or gone since
-    /// it was `seen`.
-    pub async fn write_if_unchanged(
-        &self,
-        object: &ResolvedObject,
-        seen: &Metadata,
-    ) -> Result<Box<RawValue>, ApiError> {
+    /// it was `seen`. Returns the JSON of the result.
+    pub async fn write_if_unchanged(&self, object: &ResolvedObject, seen: &Metadata) -> Result<String, ApiError> {
         let prepare = || {
             Box::new(PreparedUpdate {
                 owner: self.owner.as_str().into(),
-                namespace: object.id.namespace.clone(),
+                namespace: object.id.namespace.as_str().into(),
                 inventory_namespace: object.inventory_namespace.clone(),
                 apply: ConditionalApply::of(filled::for_create(&object.body(self.owner)).into_owned()),
             })

@@ -38,10 +38,7 @@ fn inventory(input: &[u8]) -> bool {
         let metadata = json!({"name": key.name, "namespace": key.namespace, "annotations": {marks::FORMAT: "1"}});
         let secret =
             json!({"metadata": metadata, "data": {"inventory.json.gz": BASE64_STANDARD.encode(pack(content))}});
-        Inventory::decode(
-            &reducer.object(&serde_json::value::to_raw_value(&secret).expect("it is JSON")).expect("a Secret"),
-        )
-        .ok()
+        Inventory::decode(&reducer.object(&secret.to_string()).expect("a Secret")).ok()
     };
     let Some(read) = decode(&edited_json(input)) else { return false };
     assert_eq!(read.owner.inventory_key(&key.namespace), key, "it cannot speak for another Delivery");
@@ -102,9 +99,8 @@ fn live(input: &[u8]) -> bool {
     if let Some(managers) = beside_another.pointer_mut("/metadata/managedFields").and_then(Value::as_array_mut) {
         managers.push(json!({"manager": "theirs", "operation": "Update", "fieldsV1": {"f:status": {}}}));
     }
-    let digest = |object| {
-        let text = serde_json::value::to_raw_value(object).expect("it is JSON");
-        Head::of(&text).map(|head| drift::owned_fields_digest(&head.managed_fields, "ours"))
+    let digest = |object: &Value| {
+        Head::of(&object.to_string()).map(|head| drift::owned_fields_digest(&head.managed_fields, "ours"))
     };
     assert_eq!(digest(live), digest(&beside_another), "another writer's own fields are no drift");
     true

@@ -210,30 +210,32 @@ impl Client {
         key: &Key,
         body: &Value,
     ) -> impl Future<Output = Result<T, ApiError>> + use<'a, T> {
-        self.apply_text(kind, key, json_that_is_yaml(body))
+        let call = self.apply_call(kind, key, json_that_is_yaml(body));
+        async move { self.rest.call(call?).await }
     }
 
-    /// As [`Client::apply`], with a conflict if the object has changed, or gone, since it was `seen`.
-    pub fn apply_if_unchanged<'a, T: DeserializeOwned>(
+    /// As [`Client::apply`], with a conflict if the object has changed, or gone, since it was `seen`. The reply is left
+    /// unparsed.
+    pub fn apply_if_unchanged<'a>(
         &'a self,
         kind: &Kind,
         key: &Key,
         body: &ConditionalApply,
         seen: &Metadata,
-    ) -> impl Future<Output = Result<T, ApiError>> + use<'a, T> {
-        self.apply_text(kind, key, body.text_for(seen))
+    ) -> impl Future<Output = Result<String, ApiError>> + use<'a> {
+        let call = self.apply_call(kind, key, body.text_for(seen));
+        async move { self.rest.call_for_text(call?).await }
     }
 
-    fn apply_text<'a, T: DeserializeOwned>(
-        &'a self,
-        kind: &Kind,
-        key: &Key,
-        text: String,
-    ) -> impl Future<Output = Result<T, ApiError>> + use<'a, T> {
-        let path = object_path(kind, key).map(|path| self.with_write_options(path + "?force=true&"));
-        let content_type = "application/apply-patch+yaml";
-        let body = text.into();
-        async move { self.rest.call(Call { method: Method::PATCH, path: path?, accept: JSON, content_type, body }).await }
+    fn apply_call(&self, kind: &Kind, key: &Key, body: String) -> Result<Call, ApiError> {
+        let path = self.with_write_options(object_path(kind, key)? + "?force=true&");
+        Ok(Call {
+            method: Method::PATCH,
+            path,
+            accept: JSON,
+            content_type: "application/apply-patch+yaml",
+            body: body.into(),
+        })
     }
 
     /// Deletes `object`, with a conflict if it has changed since it was read. An absent object is a success.

@@ -111,6 +111,12 @@ impl Reply<'_> {
         }
         Ok(&self.bytes)
     }
+
+    /// As [`Self::json`].
+    pub fn into_text(self) -> Result<String, ApiError> {
+        self.json()?;
+        String::from_utf8(self.bytes).map_err(|_| ApiError::Undecodable)
+    }
 }
 
 /// Bytes that count against a shared total until this is dropped.

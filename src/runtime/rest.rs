@@ -1,6 +1,6 @@
 //! Sends requests to one API server, with a deadline and a limit on each reply. No body is ever logged.
 
-use std::{sync::Arc, time::Duration};
+use std::{pin::Pin, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use http::{HeaderValue, Method, Response, StatusCode, header};
@@ -195,13 +195,20 @@ impl RestClient {
     }
 
     pub async fn call<T: DeserializeOwned>(&self, call: Call) -> Result<T, ApiError> {
-        // It is boxed, or every caller's future would grow by the size of the HTTP client's state.
-        let reply = Box::pin(async {
+        serde_json::from_slice(self.exchange(call).await?.json()?).map_err(|_| ApiError::Undecodable)
+    }
+
+    /// The reply may not be JSON, but is small enough to parse.
+    pub async fn call_for_text(&self, call: Call) -> Result<String, ApiError> {
+        self.exchange(call).await?.into_text()
+    }
+
+    /// It is boxed, or every caller's future would grow by the size of the HTTP client's state.
+    fn exchange(&self, call: Call) -> Pin<Box<impl Future<Output = Result<Reply<'_>, ApiError>>>> {
+        Box::pin(async move {
             let (body, deadline) = self.open(&call, false).await?;
             deadline.bound(self.read(body)).await
         })
-        .await?;
-        serde_json::from_slice(reply.json()?).map_err(|_| ApiError::Undecodable)
     }
 
     async fn read(&self, mut body: ReplyBody) -> Result<Reply<'_>, ApiError> {

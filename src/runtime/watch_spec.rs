@@ -49,20 +49,20 @@ pub struct Reducer {
     pub needs_body: bool,
     /// A cache then keeps only the [`Identity`](crate::api::object::Identity) of the metadata, packs its objects, and copies them on each read.
     pub is_packed: bool,
-    /// `None` if the object is malformed.
-    pub reduce: fn(&RawValue) -> Option<Object>,
+    /// From the JSON of the object. `None` if it is malformed.
+    pub reduce: fn(&str) -> Option<Object>,
 }
 
 impl Reducer {
-    pub fn object(&self, raw: &RawValue) -> Result<Object, ApiError> {
-        (self.reduce)(raw).filter(|it| !self.is_packed || can_pack(&it.metadata)).ok_or(ApiError::Undecodable)
+    pub fn object(&self, text: &str) -> Result<Object, ApiError> {
+        (self.reduce)(text).filter(|it| !self.is_packed || can_pack(&it.metadata)).ok_or(ApiError::Undecodable)
     }
 }
 
 /// Parses an object. One that is nested too deeply gives only its metadata, so that it does not fail a whole list.
-pub fn parse_object(raw: &RawValue) -> Result<Value, ApiError> {
-    serde_json::from_str(raw.get()).or_else(|_| {
-        let object: Object = serde_json::from_str(raw.get()).map_err(|_| ApiError::Undecodable)?;
+pub fn parse_object(text: &str) -> Result<Value, ApiError> {
+    serde_json::from_str(text).or_else(|_| {
+        let object: Object = serde_json::from_str(text).map_err(|_| ApiError::Undecodable)?;
         Ok(json!({"metadata": object.metadata}))
     })
 }
@@ -111,7 +111,7 @@ impl WatchSpec {
 
     pub(super) fn decode(&self, raw: &RawValue) -> Result<Object, ApiError> {
         match self.detail {
-            Detail::Reduced(reducer) => reducer.object(raw),
+            Detail::Reduced(reducer) => reducer.object(raw.get()),
             _ => serde_json::from_str(raw.get()).map_err(|_| ApiError::Undecodable),
         }
     }

@@ -10,7 +10,7 @@ use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, 
 use rcgen::{PublicKeyData, SigningKey};
 use ring::rand::{SecureRandom, SystemRandom};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
-use rustls::{ServerConfig, crypto::CryptoProvider};
+use rustls::{ServerConfig, crypto::CryptoProvider, crypto::ring::kx_group};
 use tokio_rustls::TlsAcceptor;
 
 /// Writes `tls.crt`, `tls.key`, `sa.key` and `sa.pub` into `dir`, and returns the CA's certificate.
@@ -76,7 +76,9 @@ pub(crate) fn acceptor(dir: &Path) -> Result<TlsAcceptor> {
 /// The cryptography that the testbed's clients and servers use.
 #[expect(deprecated, reason = "loopback needs no post-quantum key exchange")]
 pub fn provider() -> Arc<CryptoProvider> {
-    Arc::new(rustls::crypto::ring::default_provider())
+    // An API server takes X25519 when it is offered. By its own order, rustls would ask for a second try with P-384.
+    let kx_groups = vec![kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1];
+    Arc::new(CryptoProvider { kx_groups, ..rustls::crypto::ring::default_provider() })
 }
 
 /// 128 random bits in hex.

@@ -3,6 +3,7 @@
 use std::{collections::HashMap, sync::LazyLock};
 
 use parking_lot::Mutex;
+use smol_str::SmolStr;
 
 use crate::{
     api::head::ManagedFields,
@@ -17,11 +18,11 @@ const ENTRY_BYTES: usize = 128;
 /// By the text of a set of fields. An object has the same text in every member, and after most changes.
 #[derive(Default)]
 struct Remembered {
-    digests: HashMap<Box<str>, String>,
+    digests: HashMap<Box<str>, SmolStr>,
     bytes: usize,
 }
 
-pub fn owned_fields_digest(all: &[ManagedFields<'_>], manager: &str) -> String {
+pub fn owned_fields_digest(all: &[ManagedFields<'_>], manager: &str) -> SmolStr {
     static REMEMBERED: LazyLock<Mutex<Remembered>> = LazyLock::new(Mutex::default);
     let own = all.iter().filter(|entry| entry.manager == manager && entry.subresource.is_empty());
     let sets = own.filter_map(|entry| Some(entry.fields_v1?.get()));
@@ -35,7 +36,7 @@ pub fn owned_fields_digest(all: &[ManagedFields<'_>], manager: &str) -> String {
     digest
 }
 
-fn digest_of_union<'a>(sets: impl Iterator<Item = &'a str>) -> String {
+fn digest_of_union<'a>(sets: impl Iterator<Item = &'a str>) -> SmolStr {
     let mut sets = sets.filter_map(|set| serde_json::from_str::<Fields>(set).ok());
     let mut union = sets.next().unwrap_or_default();
     sets.for_each(|more| add(&mut union, &more));
@@ -66,9 +67,9 @@ mod tests {
         };
         let [a, b, both] = [r#"{"f:a":{}}"#, r#"{"f:b":{}}"#, r#"{"f:a":{},"f:b":{}}"#];
         for _ in 0..2 {
-            assert_eq!(digest(&[a]), sha256_hex([a])[..16]);
-            assert_eq!(digest(&[a, b]), sha256_hex([both])[..16]);
-            assert_eq!(digest(&[r#"{"f:b": {}, "f:a": {}}"#]), sha256_hex([both])[..16]);
+            assert_eq!(digest(&[a]), sha256_hex([a])[..16].to_owned());
+            assert_eq!(digest(&[a, b]), sha256_hex([both])[..16].to_owned());
+            assert_eq!(digest(&[r#"{"f:b": {}, "f:a": {}}"#]), sha256_hex([both])[..16].to_owned());
         }
     }
 

@@ -26,8 +26,8 @@ struct Entry {
     owned: Fields,
 }
 
-fn reduce(raw: &RawValue) -> Option<Object> {
-    let mut object = parse_object(raw).ok()?;
+fn reduce(text: &str) -> Option<Object> {
+    let mut object = parse_object(text).ok()?;
     let owned = owned_fields(&object, CHILD_FIELD_MANAGER);
     // Decoding the metadata drops `managedFields` and kubectl's last-applied copy.
     let metadata = Metadata::deserialize(&object["metadata"]).ok()?;
@@ -54,7 +54,7 @@ pub fn encode(kind: &Kind, child: &Child) -> Object {
 
 /// Reads a child from the API server's reply.
 pub fn from_reply(cluster: &ClusterRef, reply: &RawValue) -> Result<Child, ApiError> {
-    let whole = &parse_object(reply)?;
+    let whole = &parse_object(reply.get())?;
     let object = Object::deserialize(whole).map_err(|_| ApiError::Undecodable)?;
     Ok(Child::new(cluster, object, owned_fields(whole, CHILD_FIELD_MANAGER)))
 }
@@ -69,7 +69,7 @@ mod tests {
         let text =
             format!(r#"{{"metadata": {{"name": "deep", "uid": "1", "labels": {{"a": "b"}}}}, "spec": {nested}}}"#);
         let reply = RawValue::from_string(text).unwrap();
-        let watched = REDUCER.object(&reply).unwrap();
+        let watched = REDUCER.object(reply.get()).unwrap();
         for child in [from_reply(&ClusterRef::Hub, &reply).unwrap(), decode(&ClusterRef::Hub, &watched).unwrap()] {
             assert_eq!(child.metadata().uid, "1");
             assert_eq!(child.metadata().label("a"), Some("b"));

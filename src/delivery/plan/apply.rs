@@ -217,8 +217,8 @@ fn choose_action(
 fn next_entry(object: &ResolvedObject, found: &ObservedObject, known: Option<&Entry>, plan: &ObjectPlan) -> Entry {
     let entry = Entry {
         id: object.id.clone(),
-        api_version: object.kind.api_version.clone(),
-        plural: object.kind.plural.clone(),
+        api_version: object.kind.api_version.as_str().into(),
+        plural: object.kind.plural.as_str().into(),
         keep: object.rendered.is_kept(),
         chart: object.rendered.origin.in_chart.is_some(),
         ..Entry::default()
@@ -236,8 +236,8 @@ fn next_entry(object: &ResolvedObject, found: &ObservedObject, known: Option<&En
         found.live.as_ref().filter(|_| object.rendered.is_applied_once() && plan.state == ObjectState::InSync);
     let as_found = existing.map(|live| Applied {
         // A copy that someone has put in place of ours must not become ours.
-        uid: known.and_then(|it| it.applied.as_ref()).map_or(&live.metadata.uid, |it| &it.uid).clone(),
-        content: object.rendered.digest.clone(),
+        uid: known.and_then(|it| it.applied.as_ref()).map_or(&*live.metadata.uid, |it| &it.uid).into(),
+        content: object.rendered.digest.as_str().into(),
         ..Applied::default()
     });
     Entry {

@@ -41,9 +41,9 @@ pub fn record_write(plan: &mut ApplyPlan, index: usize, result: WriteResult) {
             *found = *written;
             plan.inventory.objects[index].revised = false;
             plan.inventory.objects[index].applied = found.live.as_ref().map(|live| Applied {
-                uid: live.metadata.uid.clone(),
-                content: object.rendered.digest.clone(),
-                fields: if object.rendered.is_applied_once() { String::new() } else { live.marks.fields.clone() },
+                uid: live.metadata.uid.as_str().into(),
+                content: object.rendered.digest.as_str().into(),
+                fields: if object.rendered.is_applied_once() { "".into() } else { live.marks.fields.clone() },
                 ignored: object.ignored.clone(),
             });
             let has_lost_marks = found.live.as_ref().is_some_and(|live| live.marks.owner.is_none());
@@ -62,7 +62,8 @@ pub fn record_write(plan: &mut ApplyPlan, index: usize, result: WriteResult) {
         WriteResult::Blocked(Blocked::Allocated(allocated)) => (Reason::ApplyFailed, allocated.to_string()),
         WriteResult::Blocked(Blocked::AllocatedToOurs(allocated)) => {
             let Key { namespace, name } = allocated.holder.clone();
-            plan.in_the_way.push((ObjectId { namespace, name, ..object.id.clone() }, index));
+            plan.in_the_way
+                .push((ObjectId { namespace: namespace.into(), name: name.into(), ..object.id.clone() }, index));
             (Reason::ApplyFailed, allocated.to_string())
         }
         WriteResult::Refused => {

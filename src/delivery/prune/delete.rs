@@ -76,7 +76,7 @@ async fn read(member: &Client, entry: &mut Entry) -> Result<Option<LiveObject>, 
         match LiveObject::read(member, &kind, &entry.id.key()).await {
             Err(error) if error.is_unknown_kind() => {}
             result => {
-                entry.api_version = kind.api_version;
+                entry.api_version = kind.api_version.into();
                 return result;
             }
         }

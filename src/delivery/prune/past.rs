@@ -107,7 +107,7 @@ impl Search<'_> {
             self.past.is_protected = manifest.keeps;
         }
         self.past.is_confidential |= manifest.is_confidential;
-        self.is_over = self.entry.applied.as_ref().is_some_and(|it| Some(&it.content) == manifest.digest.as_ref());
+        self.is_over = self.entry.applied.as_ref().is_some_and(|it| Some(&*it.content) == manifest.digest.as_deref());
         // No later manifest is applied to a suspended object. If the member has this one, the live annotation decides.
         self.past.is_protected |= manifest.suspends && !self.is_over;
         // Each older revision would take a run of Helm, and random values may never give the applied digest.

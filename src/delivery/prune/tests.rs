@@ -181,7 +181,7 @@ fn an_entry_stays_until_its_object_has_gone_or_is_released() {
     let mut left = |leaving_since| {
         case.inventory.leaving_since = leaving_since;
         record(&mut case.inventory, &case.found, &plan);
-        case.inventory.objects.iter().map(|entry| entry.id.name.clone()).collect::<String>()
+        case.inventory.objects.iter().map(|entry| entry.id.name.as_str()).collect::<String>()
     };
     assert_eq!(left(None), "cdef");
     assert_eq!(left(Some(jiff::Timestamp::UNIX_EPOCH)), "def");

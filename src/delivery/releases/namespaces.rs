@@ -19,14 +19,15 @@ impl Namespaces {
     pub async fn read(member: &Client, revision: &Revision, items: &[Arc<RenderedObject>]) -> Result<Self, ApiError> {
         let items = if revision.customization.asks_namespaces() { items } else { &[] };
         let objects = resolve(member, items, &[], None).await?.objects.into_iter();
-        let cluster_scoped = objects.filter(|it| !it.kind.namespaced).map(|it| (it.id.group, it.id.kind)).collect();
+        let cluster_scoped =
+            objects.filter(|it| !it.kind.namespaced).map(|it| (it.id.group.into(), it.id.kind.into())).collect();
         Ok(Self { default: revision.default_namespace.clone(), cluster_scoped })
     }
 
     /// Empty for a cluster-scoped object.
     pub fn of(&self, RenderedObject { desired, .. }: &RenderedObject) -> String {
         let namespaced = !self.cluster_scoped.contains(&(desired.group().into(), desired.kind.clone()));
-        ObjectId::of(desired, namespaced, self.default.as_deref()).namespace
+        ObjectId::of(desired, namespaced, self.default.as_deref()).namespace.into()
     }
 
     /// The `items` that are not omitted, patched.

@@ -133,7 +133,7 @@ async fn write_object(
         Some(cached) => match writer.write_if_unchanged(object, &cached.metadata).await {
             Ok(reply) => match observe::from_metadata(scope, object, &reply) {
                 Some(found) => return Ok(Some((WriteResult::Applied(found.into()), Some(warnings.unknown_fields())))),
-                None => Some(Written::Applied(serde_json::from_str(reply.get()).map_err(|_| ApiError::Undecodable)?)),
+                None => Some(Written::Applied(serde_json::from_str(&reply).map_err(|_| ApiError::Undecodable)?)),
             },
             Err(error) if error.status().is_some() => Box::pin(read_and_write(scope, &writer, object, cached)).await?,
             Err(error) => return Err(error),

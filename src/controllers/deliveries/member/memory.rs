@@ -169,7 +169,8 @@ impl Memory {
             repairs.record_fight(found.describe_drift());
             self.remedies.remove(id);
             if !found.drifted_paths.is_empty() {
-                let (kind, name, namespace) = (Some(id.kind.clone()), Some(id.name.clone()), non_empty(&id.namespace));
+                let (kind, name, namespace) =
+                    (Some(id.kind.to_string()), Some(id.name.to_string()), non_empty(&id.namespace));
                 let target = Target { kind, name, namespace: namespace.map(Into::into), ..Target::default() };
                 let entry = serde_json::to_string(&Ignore { target, paths: found.drifted_paths.clone() });
                 self.remedies

@@ -6,7 +6,7 @@
 use std::{sync::Arc, time::Duration};
 
 use futures::{StreamExt, stream};
-use serde_json::{Value, value::RawValue};
+use serde_json::Value;
 use tokio::time::Instant;
 
 use super::{
@@ -210,7 +210,7 @@ pub async fn from_server(scope: &Scope<'_>, object: &ResolvedObject) -> Result<O
 
 /// Reads the reply to a write, unless more than its metadata is needed: for its health, for dropped fields, or for the
 /// fields of other writers.
-pub fn from_metadata(scope: &Scope<'_>, object: &ResolvedObject, reply: &RawValue) -> Option<ObservedObject> {
+pub fn from_metadata(scope: &Scope<'_>, object: &ResolvedObject, reply: &str) -> Option<ObservedObject> {
     if scope.desired.policy.checks.covers(&object.id.group, &object.id.kind) || may_be_custom(&object.kind) {
         return None;
     }

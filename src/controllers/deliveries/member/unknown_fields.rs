@@ -139,7 +139,7 @@ async fn recorded_or_asked(scope: &Scope<'_>, plan: &mut ApplyPlan, index: usize
 /// Makes the next plan treat the object as new content.
 fn send_again(scope: &Scope<'_>, plan: &mut ApplyPlan, index: usize, left: Vec<String>) {
     record(scope, plan, index, left);
-    plan.inventory.objects[index].applied.iter_mut().for_each(|applied| applied.content.clear());
+    plan.inventory.objects[index].applied.iter_mut().for_each(|applied| applied.content = "".into());
     let why = "the cluster has come to know more of its fields, so it is sent again";
     plan.findings.add(Reason::NotHealthyYet, plan.revision.objects[index].0.describe(why));
     plan.findings.requeue_in(Duration::ZERO);

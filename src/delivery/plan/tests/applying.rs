@@ -53,7 +53,7 @@ fn only_the_objects_that_a_revision_changes_are_applied() {
 #[test]
 fn drift_is_repaired_reported_or_ignored_as_the_spec_says() {
     let edits: [fn(&mut Case); 4] = [
-        |case| case.live().marks.fields.clear(),
+        |case| case.live().marks.fields = "".into(),
         |case| case.live().metadata.uid.clear(),
         |case| case.live().marks.owner = None,
         |case| case.objects[0].1.live = None,
@@ -78,7 +78,7 @@ fn drift_is_repaired_reported_or_ignored_as_the_spec_says() {
 fn a_repair_that_can_make_a_new_object_first_forgets_the_old_uid() {
     let forgets = |edit: fn(&mut Case)| {
         let mut case = settled();
-        case.live().marks.fields.clear();
+        case.live().marks.fields = "".into();
         edit(&mut case);
         case.apply().inventory.objects[0].applied.is_none()
     };

@@ -85,6 +85,7 @@ fn resolved(entry: &Entry, digest: &str, extra: &Value) -> ResolvedObject {
     json_patch::merge(&mut manifest, extra);
     let source = SourceName { kind: DeliverySourceKind::ConfigMap, name: "src".into() };
     let rendered = RenderedObject {
+        update: Default::default(),
         desired: crate::apply::desired(&manifest),
         origin: Origin::new(source, "a", 1, false),
         digest: digest.into(),

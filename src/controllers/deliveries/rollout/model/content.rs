@@ -76,6 +76,7 @@ fn resolve(name: &str, manifest: Manifest) -> ResolvedObject {
     let body = json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": name, "annotations": annotations}});
     let source = SourceName { kind: DeliverySourceKind::ConfigMap, name: "source".into() };
     let rendered = RenderedObject {
+        update: Default::default(),
         desired: crate::apply::desired(&body),
         origin: Origin::new(source, "key", 1, false),
         digest: manifest.digest(),

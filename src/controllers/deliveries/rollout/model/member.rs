@@ -76,7 +76,7 @@ impl Live {
     fn observe(&self) -> ObservedObject {
         let marks = Marks {
             owner: Some(owner("us")),
-            fields: format!("{:?} {}", self.manifest, self.is_edited),
+            fields: format!("{:?} {}", self.manifest, self.is_edited).into(),
             suspended: self.is_suspended,
             keep: self.manifest == Manifest::Kept,
             ..Marks::default()
