@@ -10,6 +10,7 @@ use std::{
 };
 
 use serde_json::{Value, json};
+use smol_str::SmolStr;
 
 use super::{
     inventory::ObjectId,
@@ -52,6 +53,8 @@ pub struct Revision {
     pub charts: Vec<(usize, Arc<CompiledChart>)>,
     pub customization: Arc<Customization>,
     parts: Vec<CompiledObject>,
+    /// The names of its objects. `None` if a template or a chart can make up others.
+    names: Option<HashSet<SmolStr>>,
 }
 
 /// What a prune needs to know about one object's manifest in one revision.
@@ -160,6 +163,7 @@ impl Revision {
         let name = sha256_hex(hashed.iter().map(|part| part.as_bytes()))[..NAME_LENGTH].into();
         Ok(Self {
             name,
+            names: parts.iter().map(certain_name).collect::<Option<_>>().filter(|_| charts.is_empty()),
             default_namespace,
             protects,
             hooks: Vec::new(),
@@ -235,11 +239,7 @@ impl Revision {
 
     /// Whether any member could get an object with one of these names. It is quick, and renders nothing.
     pub fn may_name(&self, names: &HashSet<&str>) -> bool {
-        let may_be_one = |part: &CompiledObject| match part {
-            CompiledObject::Fixed(item) => names.contains(&*item.desired.key.name),
-            CompiledObject::Template { name, .. } => name.is_empty() || name.contains("${") || names.contains(&**name),
-        };
-        !self.charts.is_empty() || self.parts.iter().any(may_be_one)
+        self.names.as_ref().is_none_or(|own| names.iter().any(|name| own.contains(*name)))
     }
 
     /// The manifests that a member would get for `ids`, or may have got under other values. Charts are left out.
@@ -294,6 +294,14 @@ fn may_protect(manifest: &Value) -> bool {
     [&manifest["metadata"], annotations, &annotations[KEEP], &annotations[SUSPEND]].into_iter().any(Value::is_string)
 }
 
+/// The name that an object has in every member.
+fn certain_name(part: &CompiledObject) -> Option<SmolStr> {
+    match part {
+        CompiledObject::Fixed(item) => Some((&item.desired.key.name).into()),
+        CompiledObject::Template { name, .. } => (!name.is_empty() && !name.contains("${")).then(|| name.into()),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;
@@ -327,6 +335,15 @@ mod tests {
         assert_eq!(name(&map("x")), sha256_hex(["", "fixed", canonical])[..12]);
         assert_eq!(name(&map("x")), name(&format!("# a comment\n{}", map("'x'"))));
         assert_ne!(name(&map("x")), name(&map("z")));
+    }
+
+    #[test]
+    fn a_templated_name_may_be_any() {
+        let may_name = |text: &str, name| build(DeliverySourceKind::ConfigMap, text).0.may_name(&["x", name].into());
+        for fixed_name in [map("a"), map("${member.metadata.name}")] {
+            assert!(may_name(&fixed_name, "one") && !may_name(&fixed_name, "two"));
+        }
+        assert!(may_name(&map("a").replace("one", "${member.metadata.name}"), "two"));
     }
 
     #[test]
