@@ -205,6 +205,7 @@ impl Shared {
             let login =
                 content.as_ref().map_err(Clone::clone).and_then(|bytes| connector.login(&self.kubeconfig, bytes));
             self.set_expiry(login.as_ref().ok().and_then(|login| login.expiry));
+            // The kubeconfig is freed here, since the connection may last for months.
             let present = fingerprint(&std::mem::replace(&mut content, Ok(Vec::new())));
             content = tokio::select! {
                 next = self.swap_tokens(hub, connector, present, login.as_ref().ok()) => next,

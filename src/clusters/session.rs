@@ -168,7 +168,7 @@ impl<K: WorkKey> Users<K> {
 
     fn join(&self, key: K, is_urgent: bool) {
         let mut keys = self.0.keys.lock();
-        // An insert alone would keep the earlier copy of the key, which nothing else may share.
+        // An insert alone would keep the old key, and with it a second allocation.
         keys.remove(&key);
         keys.insert(key, is_urgent);
     }

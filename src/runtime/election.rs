@@ -180,7 +180,6 @@ impl Election {
                 reason = renewing => reason,
                 never = working => never,
             };
-            *self.term_ends_at.lock() = None;
             tracing::warn!(reason, "stopped leading");
             self.release().await;
         }
@@ -193,6 +192,8 @@ impl Election {
 
     /// Releases the Lease, so that another replica can lead at once. Call it only after [`Election::lead`] is dropped.
     pub async fn release(&self) {
+        // The term's tasks take a moment to end, and must start no write meanwhile.
+        *self.term_ends_at.lock() = None;
         if self.duration.is_none() {
             return;
         }

@@ -15,7 +15,7 @@ pub(super) enum Objects {
     Packed(Vec<Packed>),
 }
 
-/// It takes a fifth of an object's memory.
+/// An object's identity and body, in a fraction of the memory.
 pub(super) struct Packed {
     /// The namespace, name, UID, version and deletion time, with slashes between them.
     identity: Box<str>,

@@ -198,7 +198,7 @@ impl RestClient {
         serde_json::from_slice(self.exchange(call).await?.json()?).map_err(|_| ApiError::Undecodable)
     }
 
-    /// The reply may not be JSON, but is small enough to parse.
+    /// Checks the reply's size, but does not parse it.
     pub async fn call_for_text(&self, call: Call) -> Result<String, ApiError> {
         self.exchange(call).await?.into_text()
     }

@@ -85,6 +85,7 @@ impl Transport {
 pub(super) fn connect(mut config: kube::Config) -> Result<Transport, TransportError> {
     // kube's own retries last for minutes and repeat creates.
     config.default_retry = false;
+    let provider = crypto_provider();
     // Only kube's client speaks TLS to a proxy. It uses HTTP/1, with a connection for each request under way.
     if config.proxy_url.as_ref().is_some_and(|proxy| proxy.scheme_str() == Some("https")) {
         let proxied = kube::Client::try_from(config)?;
@@ -94,7 +95,7 @@ pub(super) fn connect(mut config: kube::Config) -> Result<Transport, TransportEr
         })));
     }
     let route = config.proxy_url.as_ref().map_or(Some(Route::Direct), Route::through).ok_or(TransportError::Proxy)?;
-    let tls = if config.cluster_url.scheme_str() == Some("http") { None } else { Some(tls(&mut config)?) };
+    let tls = if config.cluster_url.scheme_str() == Some("http") { None } else { Some(tls(&mut config, &provider)?) };
     let connections = Arc::new(Connections::new(Dialer { server: config.cluster_url.clone(), route, tls }));
     let server = Arc::new(config.cluster_url.clone());
     let http = tower::service_fn(move |request| connections.clone().send(request).err_into::<BoxError>().boxed());
@@ -122,8 +123,11 @@ fn url_on(server: &Uri, path: &Uri) -> Result<Uri, http::Error> {
     Ok(Uri::from_parts(parts)?)
 }
 
-fn tls(config: &mut kube::Config) -> Result<(Arc<ClientConfig>, ServerName<'static>), TransportError> {
-    let certificate = client_certificate::take(&mut config.auth_info, &crypto_provider())?;
+fn tls(
+    config: &mut kube::Config,
+    provider: &CryptoProvider,
+) -> Result<(Arc<ClientConfig>, ServerName<'static>), TransportError> {
+    let certificate = client_certificate::take(&mut config.auth_info, provider)?;
     let mut tls = config.rustls_client_config()?;
     // The hub's kubeconfig may have a plugin that has supplied one.
     if let Some(certificate) = certificate.filter(|_| !tls.client_auth_cert_resolver.has_certs()) {

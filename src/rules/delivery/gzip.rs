@@ -25,6 +25,7 @@ pub fn pack(bytes: &[u8]) -> Vec<u8> {
 }
 
 /// For what is written once for each member. Only a large text is worth the time that a smaller result takes.
+/// The fastest level is not used, because a watch holds the result.
 pub fn pack_quickly(bytes: &[u8]) -> Vec<u8> {
     pack_at(if bytes.len() > QUICK_LIMIT { Compression::default() } else { Compression::new(2) }, bytes)
 }

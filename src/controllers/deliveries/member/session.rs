@@ -244,14 +244,14 @@ impl Cluster {
     pub fn watch_kinds<'a>(&self, delivery: &str, kinds: impl IntoIterator<Item = (&'a Kind, &'a str)>) -> Vec<Watch> {
         let mut watched = self.kinds.lock();
         let mut confined = self.confined.lock();
-        let is_refused = |watch: &&Watch| watch.error().is_some_and(|error| error.code() == Some(403));
-        let refused = watched.iter().map(|it| &it.watch).filter(is_refused);
+        let running: Vec<Watch> = watched.iter().map(|it| it.watch.clone()).collect();
+        let refused = running.iter().filter(|watch| watch.error().is_some_and(|error| error.code() == Some(403)));
         confined.extend(refused.map(Watch::kind).filter(|kind| kind.namespaced).cloned());
+        let mut positions: HashMap<_, _> = running.iter().map(|it| (it.kind(), it.namespace())).zip(0..).collect();
         let mut needed = BTreeSet::new();
         for (kind, namespace) in kinds {
             let within = confined.contains(kind).then_some(namespace);
-            let running = watched.iter().position(|it| it.watch.kind() == kind && it.watch.namespace() == within);
-            needed.insert(running.unwrap_or_else(|| {
+            needed.insert(*positions.entry((kind, within)).or_insert_with(|| {
                 watched.push(self.start_watch(kind, within));
                 watched.len() - 1
             }));
