@@ -120,6 +120,13 @@ fn labels(name: &str, code: [&str; 2]) -> Vec<String> {
     list.split("(\"").skip(1).filter_map(|pair| Some(self::code(pair.split_once("\",")?.0))).collect()
 }
 
+/// The labels of a metric that is declared with a struct for them.
+fn label_fields(declared: &str, file: &str) -> Option<Vec<String>> {
+    let name = declared.split_once("Family<")?.1.split_once(',')?.0;
+    let fields = file.split_once(&format!("struct {name} {{"))?.1.split_once('}')?.0;
+    Some(fields.lines().filter_map(|line| Some(code(line.trim().split_once(':')?.0))).collect())
+}
+
 /// Metrics register themselves on first use, so only the source knows them all.
 #[test]
 fn the_metrics_page_is_current() {
@@ -139,9 +146,13 @@ fn the_metrics_page_is_current() {
                 _ if declared.contains("Counter") => ("counter", "_total"),
                 _ => ("gauge", ""),
             };
-            let labels = labels(name, [file, &all]);
-            let expected = declared.chars().find_map(|c| c.to_digit(10)).unwrap_or(u32::from(declared == "Timings"));
-            assert_eq!(labels.len(), expected as usize, "the labels of {name}: {labels:?}");
+            let labels = label_fields(declared, file).unwrap_or_else(|| {
+                let labels = labels(name, [file, &all]);
+                let expected =
+                    declared.chars().find_map(|c| c.to_digit(10)).unwrap_or(u32::from(declared == "Timings"));
+                assert_eq!(labels.len(), expected as usize, "the labels of {name}: {labels:?}");
+                labels
+            });
             let metric = texts[1];
             let labels = labels.join(", ");
             let help = cell(texts[3]);
