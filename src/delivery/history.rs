@@ -262,10 +262,28 @@ impl History<'_> {
         Ok(())
     }
 
-    /// Whether the revisions have lost their owner, as they do when the Delivery is deleted with `--cascade=orphan`.
+    /// Whether the watch shows a revision that has lost its owner, as in a deletion with `--cascade=orphan`.
     pub fn is_orphaned(&self) -> bool {
-        let chunks = self.chunks();
-        !chunks.is_empty() && chunks.iter().all(|chunk| chunk.metadata.owner_references.is_empty())
+        self.chunks().iter().any(|chunk| self.shows_orphaning(&chunk.metadata))
+    }
+
+    /// As [`Self::is_orphaned`], from the API server.
+    pub async fn read_is_orphaned(&self) -> Result<bool, ApiError> {
+        let labels = Selector::with_label(REVISION_OF, short_name(&self.delivery.name));
+        let chunks = self.hub.list(&WatchSpec { labels, ..secrets(Some(&self.delivery.namespace)) }).await?;
+        Ok(chunks.iter().any(|chunk| self.shows_orphaning(&chunk.metadata)))
+    }
+
+    /// One is enough. A revision that was stored while the deletion had not been noticed still has its owner.
+    fn shows_orphaning(&self, chunk: &Metadata) -> bool {
+        self.revision_in(chunk).is_some() && chunk.owner_references.is_empty()
+    }
+
+    /// `None` for a Secret that only has the labels of a revision, such as a copy.
+    fn revision_in<'a>(&self, chunk: &'a Metadata) -> Option<&'a str> {
+        let is_named_for =
+            |name: &&str| chunk.name.starts_with(chunk_key(&self.delivery.key(), name, 0).name.trim_end_matches('0'));
+        chunk.label(REVISION).filter(is_named_for)
     }
 
     /// Deletes the revisions that are not `kept`.
@@ -273,14 +291,15 @@ impl History<'_> {
     /// A restored Delivery has a new UID, so this also corrects the owner references of the revisions that stay.
     pub async fn prune(&self, kept: impl Fn(&str) -> bool) -> Result<(), ApiError> {
         for chunk in self.chunks().iter().map(|chunk| &chunk.metadata) {
-            let Some(name) = chunk.label(REVISION) else { continue };
-            let prefix = chunk_key(&self.delivery.key(), name, 0).name;
-            if !chunk.name.starts_with(prefix.trim_end_matches('0')) {
-                continue;
-            }
+            let Some(name) = self.revision_in(chunk) else { continue };
             if !kept(name) {
                 self.hub.delete(self.watch.kind(), chunk).await?;
             } else if !chunk.owner_references.iter().any(|owner| owner.uid == self.delivery.uid) {
+                // The watch on Deliveries may lag, and a lost owner may be the only trace of `--cascade=orphan`.
+                let live = self.hub.get::<Object>(&delivery::kind(), &self.delivery.key()).await?;
+                if live.is_none_or(|live| live.metadata.uid != self.delivery.uid || live.metadata.is_deleting()) {
+                    return Ok(());
+                }
                 let owners = [OwnerReference::plain(&delivery::kind(), self.delivery)];
                 let patch = json!({"metadata": {"ownerReferences": owners}});
                 self.watch.record_write(self.hub.patch(self.watch.kind(), chunk, patch).await?);

@@ -85,7 +85,7 @@ impl FaultProxy {
             state: Mutex::new(state),
             expiry: Notify::new(),
             going_away: Notify::new(),
-            holds_events: tokio::sync::watch::Sender::new(false),
+            holds_events: tokio::sync::watch::Sender::new(None),
         });
         let port = Port::reserve()?;
         let listener = std::net::TcpListener::bind(port.address())?;
@@ -169,7 +169,12 @@ impl FaultProxy {
 
     /// While this is on, watches stay open and their events wait, as behind a server's cache that lags.
     pub fn hold_events(&self, holds: bool) {
-        self.relay.holds_events.send_replace(holds);
+        self.relay.holds_events.send_replace(holds.then(String::new));
+    }
+
+    /// As [`Self::hold_events`], for the watches whose path and query hold the text.
+    pub fn hold_events_of(&self, part: &str) {
+        self.relay.holds_events.send_replace(Some(part.into()));
     }
 
     /// How often it has injected a fault.

@@ -26,7 +26,8 @@ pub(super) struct Relay {
     pub state: Mutex<State>,
     pub expiry: Notify,
     pub going_away: Notify,
-    pub holds_events: watch::Sender<bool>,
+    /// A part of the URLs whose events wait.
+    pub holds_events: watch::Sender<Option<String>>,
 }
 
 impl Relay {
@@ -97,7 +98,8 @@ impl Relay {
         self.state().lists += usize::from(request.uri().query().is_some_and(|query| query.contains("limit=")));
         let is_watch = request.uri().query().is_some_and(|query| query.split('&').any(|pair| pair == "watch=true"));
         let path = request.uri().path_and_query().map_or("/", |path| path.as_str());
-        *request.uri_mut() = format!("https://{}{path}", self.target).parse()?;
+        let url = format!("https://{}{path}", self.target);
+        *request.uri_mut() = url.parse()?;
         *request.version_mut() = Version::HTTP_2;
         request.headers_mut().remove(header::HOST);
         request.headers_mut().insert(header::AUTHORIZATION, self.authorization.clone());
@@ -108,14 +110,14 @@ impl Relay {
         Ok(reply.map(|events| {
             let (frames, mut passed) = mpsc::channel(16);
             tokio::spawn(async move {
-                tokio::select! { () = frames.closed() => {}, _ = self.follow(events, &frames) => {} }
+                tokio::select! { () = frames.closed() => {}, _ = self.follow(&url, events, &frames) => {} }
             });
             StreamBody::new(futures::stream::poll_fn(move |context| passed.poll_recv(context))).boxed_unsync()
         }))
     }
 
     /// Passes on whole lines, so that the watch can be ended between two events.
-    async fn follow(&self, mut events: Incoming, frames: &Frames) -> Result<()> {
+    async fn follow(&self, url: &str, mut events: Incoming, frames: &Frames) -> Result<()> {
         let mut pending = BytesMut::new();
         let mut expiry = std::pin::pin!(self.expiry.notified());
         loop {
@@ -129,7 +131,7 @@ impl Relay {
             if self.state().schedule.expires_watch() {
                 break;
             }
-            self.holds_events.subscribe().wait_for(|holds| !holds).await?;
+            self.holds_events.subscribe().wait_for(|held| held.as_ref().is_none_or(|part| !url.contains(part))).await?;
             frames.send(Ok(Frame::data(pending.split_to(end + 1).freeze()))).await?;
         }
         drop(events);

@@ -32,7 +32,7 @@ impl Fleet {
         self.wait_state("app", "Delivered", &["2 of 2", revision]);
     }
 
-    fn names_in(&self, member: usize) -> String {
+    pub(super) fn names_in(&self, member: usize) -> String {
         let maps = self.delivered(member).list_labelled("hubtender.dev/delivered-by").unwrap();
         maps.iter().map(|map| map["metadata"]["name"].as_str().unwrap()).collect::<Vec<_>>().join(" ")
     }
@@ -93,18 +93,6 @@ fn a_namespace_stays_while_an_object_that_was_kept_earlier_is_in_it() {
     fleet.wait_delivered("app", &second);
     let live = MEMBERS[0].api().objects("v1", "Namespace").get(&name).unwrap();
     assert!(live["metadata"]["deletionTimestamp"].is_null());
-}
-
-#[test]
-fn a_delivery_that_is_deleted_with_cascade_orphan_leaves_its_objects() {
-    let fleet = Fleet::new();
-    fleet.deliver("app", &maps("a"), json!({"onWithdraw": "Delete"}));
-    fleet.annotate("app", "approve-prune", &fleet.wait_delivered("app", ""));
-    let mut kubectl = fleet.world.hub.kubectl().unwrap();
-    kubectl.args(["delete", "deliveries.hubtender.dev/app", "--cascade=orphan", "--wait=false", "-n", &fleet.ns]);
-    assert!(kubectl.output().unwrap().status.success());
-    fleet.all().wait_gone("app");
-    assert_eq!(fleet.deleted(), [""; 0]);
 }
 
 #[test]

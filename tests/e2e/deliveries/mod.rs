@@ -21,6 +21,7 @@ mod lagging;
 mod lifecycle;
 mod moves;
 mod on_call;
+mod orphaning;
 mod ownership;
 mod payloads;
 mod prune;

@@ -101,6 +101,10 @@ impl Reconciler<'_> {
             }
         };
         let update = if is_active { self.update_target(&policy, epoch).await? } else { TargetUpdate::default() };
+        // The watch on revisions may lag behind that on Deliveries, and so hide `--cascade=orphan`.
+        if is_deleting && self.state.was_orphaned.is_none() {
+            self.state.was_orphaned = Some(self.history().read_is_orphaned().await?);
+        }
         let mut desired = self.desired_state(epoch, policy, &update);
         // In a restore, revisions keep arriving. One that arrived just now must not be published as the target.
         if update.target.as_ref().is_some_and(|name| desired.target().is_none_or(|target| target.name != *name)) {
@@ -172,7 +176,9 @@ impl Reconciler<'_> {
             rollback: update.rollback,
             approvals: BTreeSet::new(),
             orphans: metadata.is_deleting()
-                && (metadata.has_finalizer(ORPHAN_FINALIZER) || self.history().is_orphaned()),
+                && (metadata.has_finalizer(ORPHAN_FINALIZER)
+                    || self.state.was_orphaned == Some(true)
+                    || self.history().is_orphaned()),
             rollout: None,
         };
         // The garbage collector can remove the revisions or the `orphan` finalizer before the withdrawal is over.

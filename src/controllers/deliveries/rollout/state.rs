@@ -84,6 +84,8 @@ pub struct DeliveryState {
     pub fetched: FetchedSources,
     /// Set by a reconcile that has found a source with no result yet.
     pub is_fetching: bool,
+    /// Whether a revision had no owner when the deletion was first seen.
+    pub was_orphaned: Option<bool>,
     pub source: Option<SourceRevision>,
     /// The revision that `stages` and `progress` are about.
     pub target: Option<String>,

@@ -65,6 +65,8 @@ fn an_omitted_object_is_pruned_under_the_guards_and_a_patch_can_keep_one() {
     fleet.label("edge", json!({"size": "small"}));
     fleet.wait_detail("edge", "app", "Pruning", &["omitted an object, which is pruned at"]);
     fleet.label("edge", json!({"size": null}));
+    // Otherwise `c` might never be wanted in between, and its wait would hold up the next prune.
+    fleet.fleet_members().wait("edge", "has it back", |it| it["status"]["deliveries"]["app"]["reason"].is_null());
 
     fleet.edit_spec(json!({"overrides": [{"selector": {}, "omit": [{"namespace": fleet.ns}]}]}));
     let held = fleet.wait_detail("edge", "app", "PruneHeld", &[]);
