@@ -148,6 +148,10 @@ impl Operator {
         }
         self.approve_held(env, delivery)?;
         self.confirm_withdrawal(env, delivery)?;
+        // An approval ends with its round, so the round lasts until it has been used.
+        if status["held"].as_array().is_some_and(|held| !held.is_empty()) {
+            return Ok(Some("its deletes are held"));
+        }
         let Some(edition) = intent.edition else { return Ok(None) };
         let source = objects.get(&revision_id(name, text(&status["sourceRevision"])));
         if status["observedGeneration"] != delivery["metadata"]["generation"]
