@@ -57,13 +57,6 @@ pub(super) fn track_queue(runner: &'static str, depth: impl Fn() -> usize + Send
     depth
 }
 
-fn measure_queues() {
-    for (runner, queues) in QUEUES.lock().iter() {
-        let due: usize = queues.iter().filter_map(Weak::upgrade).map(|depth| depth()).sum();
-        QUEUE_DEPTH.get_or_create(&[("runner", *runner)]).set(i64::try_from(due).unwrap_or(i64::MAX));
-    }
-}
-
 pub(super) fn count_api_call(cluster: &'static str, method: &http::Method, code: u16) {
     let method =
         ["GET", "PATCH", "PUT", "POST", "DELETE"].into_iter().find(|it| method.as_str() == *it).unwrap_or("other");
@@ -90,7 +83,12 @@ pub fn render() -> String {
     if let Ok(runtime) = tokio::runtime::Handle::try_current() {
         TASKS.set(i64::try_from(runtime.metrics().num_alive_tasks()).unwrap_or(i64::MAX));
     }
-    measure_queues();
+    // The lock is held to the end, so that another scrape cannot replace these depths before they are encoded.
+    let all = QUEUES.lock();
+    for (runner, queues) in all.iter() {
+        let due: usize = queues.iter().filter_map(Weak::upgrade).map(|depth| depth()).sum();
+        QUEUE_DEPTH.get_or_create(&[("runner", *runner)]).set(i64::try_from(due).unwrap_or(i64::MAX));
+    }
     let mut text = String::new();
     // Writing to a String cannot fail.
     let _ = prometheus_client::encoding::text::encode(&mut text, &REGISTRY.lock());
