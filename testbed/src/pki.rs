@@ -76,8 +76,8 @@ pub(crate) fn acceptor(dir: &Path) -> Result<TlsAcceptor> {
 /// The cryptography that the testbed's clients and servers use.
 #[expect(deprecated, reason = "loopback needs no post-quantum key exchange")]
 pub fn provider() -> Arc<CryptoProvider> {
-    // An API server takes X25519 when it is offered. By its own order, rustls would ask for a second try with P-384.
-    let kx_groups = vec![kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1];
+    // An API server takes the group that a client starts with. rustls would ask for a second try with P-384, if it had that.
+    let kx_groups = vec![kx_group::X25519, kx_group::SECP256R1];
     Arc::new(CryptoProvider { kx_groups, ..rustls::crypto::ring::default_provider() })
 }
 
