@@ -9,6 +9,7 @@ pub mod child_sync;
 pub mod cleanup;
 pub mod delivery;
 pub mod duration;
+pub mod escape;
 pub mod expression;
 pub mod footprint;
 pub mod hash;

@@ -1,10 +1,8 @@
 //! The body of a server-side apply.
 
-use std::fmt::Write;
-
 use serde_json::{Value, json};
 
-use crate::api::Metadata;
+use crate::{api::Metadata, rules::escape};
 
 /// The text of an apply, which lacks only the version that it is conditional on.
 pub struct ConditionalApply {
@@ -44,17 +42,7 @@ pub fn json_that_is_yaml(value: &Value) -> String {
     let text = serde_json::to_string(value).unwrap_or_default();
     let is_special =
         |c| matches!(c, '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}');
-    if text.bytes().fold(0, u8::max) < 0x7f || !text.contains(is_special) {
-        return text;
-    }
-    text.chars().fold(String::new(), |mut escaped, c| {
-        if is_special(c) {
-            let _ = write!(escaped, "\\u{:04x}", u32::from(c));
-        } else {
-            escaped.push(c);
-        }
-        escaped
-    })
+    if text.bytes().fold(0, u8::max) < 0x7f { text } else { escape::in_json(&text, is_special) }
 }
 
 #[cfg(test)]

@@ -16,6 +16,7 @@ use anstream::{AutoStream, ColorChoice, stream::RawStream};
 use serde::Serialize;
 
 use super::exit::Failure;
+use crate::rules::escape;
 
 pub use self::{
     diff::diff_lines,
@@ -83,15 +84,7 @@ pub fn print_verbatim(text: &str) -> Result<(), Failure> {
 
 /// Escapes the unsafe characters that serde_json leaves as they are, which are those above U+001F.
 fn escape_in_json(json: &str) -> String {
-    let mut escaped = String::with_capacity(json.len());
-    for c in json.chars() {
-        if c != '\n' && line::is_unsafe(c) {
-            escaped += &format!("\\u{:04x}", u32::from(c));
-        } else {
-            escaped.push(c);
-        }
-    }
-    escaped
+    escape::in_json(json, |c| c != '\n' && line::is_unsafe(c))
 }
 
 #[cfg(test)]
