@@ -86,7 +86,7 @@ impl OwnerReference {
 }
 
 /// The metadata that says which object this is, in which version, and whether it is being deleted.
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Identity {
     pub name: String,
@@ -185,6 +185,8 @@ fn without_last_applied<'de, D: Deserializer<'de>>(input: D) -> Result<BTreeMap<
 pub struct Object {
     pub metadata: Metadata,
     body: Box<str>,
+    /// Binary data that a watch's reducer has kept, which would take a third more as text in the body.
+    pub attachment: Box<[u8]>,
 }
 
 /// A field has another shape than expected. The value is left out, as it may be secret.
@@ -243,11 +245,11 @@ impl Object {
         // The name and namespace count twice, because the cache's key holds them too.
         let own = [name, name, namespace, namespace, uid, resource_version];
         let texts = own.into_iter().chain(entries).chain(owners).chain(&self.metadata.finalizers);
-        size_of::<Self>() + self.body.len() + texts.map(|text| TEXT + text.len()).sum::<usize>()
+        size_of::<Self>() + self.body.len() + self.attachment.len() + texts.map(|text| TEXT + text.len()).sum::<usize>()
     }
 
     pub fn without_body(self) -> Self {
-        Self { body: "{}".into(), ..self }
+        Self::from_parts(self.metadata, "{}")
     }
 
     /// Keeps the metadata that has no maps or lists, and the status of one condition.
@@ -261,10 +263,14 @@ impl Object {
         Self::from_parts(metadata.without_collections(), &serde_json::to_string(body).unwrap_or_default())
     }
 
+    pub fn with_attachment(self, attachment: &[u8]) -> Self {
+        Self { attachment: attachment.into(), ..self }
+    }
+
     /// `body` is the JSON of the fields outside `metadata`.
     pub fn from_parts(metadata: Metadata, body: &str) -> Self {
         // The text is copied at its exact size. Shrinking a buffer in place would fragment the heap.
-        Self { metadata, body: body.into() }
+        Self { metadata, body: body.into(), attachment: Box::default() }
     }
 
     /// The JSON of the fields outside `metadata`.
@@ -304,7 +310,7 @@ impl<'de> Deserialize<'de> for Object {
         fields.remove("apiVersion");
         fields.remove("kind");
         let body = serde_json::to_string(&fields).map_err(D::Error::custom)?.into_boxed_str();
-        Ok(Self { metadata, body })
+        Ok(Self { metadata, body, attachment: Box::default() })
     }
 }
 

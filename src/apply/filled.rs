@@ -167,6 +167,11 @@ impl<'a> Filled<'a> {
 
     /// Adds the values at `path` that `is_filled` accepts. A `*` stands for every item of a list.
     fn add(&mut self, path: &[&'static str], instead: Instead, is_filled: impl Fn(&Value) -> bool) {
+        // Most manifests have none of these fields, and this finds that out without allocating.
+        let mut fixed = path.iter().take_while(|name| **name != "*");
+        if fixed.try_fold(self.manifest, |value, name| value.get(name)).is_none() {
+            return;
+        }
         let mut reached = vec![(Vec::new(), self.manifest)];
         for name in path {
             let mut next = Vec::new();

@@ -47,9 +47,9 @@ struct Shared<K> {
 
 struct Permits<K> {
     taken: usize,
-    /// The limit under which a key was last refused.
+    /// How many may be taken, as of the last time that a key had to wait.
     limit: usize,
-    /// The keys that were refused a permit, oldest first.
+    /// The keys that wait for a permit, oldest first.
     waiting: VecDeque<K>,
     is_waiting: HashSet<K>,
 }
@@ -204,14 +204,29 @@ impl<K: WorkKey> Users<K> {
             return Some(Permit(self.clone()));
         }
         permits.limit = limit;
-        if permits.is_waiting.insert(key.clone()) {
-            permits.waiting.push_back(key.clone());
-        }
+        permits.add_waiting(key);
         None
     }
 }
 
+impl<K: WorkKey> Permit<K> {
+    /// Lets those of `keys` that are in the queue's backlog follow this one, as if they had asked for a permit.
+    pub fn line_up(&self, keys: impl Iterator<Item = K>) {
+        let Self(Users(shared)) = self;
+        let mut permits = shared.permits.lock();
+        // If no key has been refused yet, the limit is not known. It is at least this permit.
+        permits.limit = permits.limit.max(1);
+        keys.filter(|key| shared.queue.is_due(key)).for_each(|key| permits.add_waiting(&key));
+    }
+}
+
 impl<K: WorkKey> Permits<K> {
+    fn add_waiting(&mut self, key: &K) {
+        if self.is_waiting.insert(key.clone()) {
+            self.waiting.push_back(key.clone());
+        }
+    }
+
     fn without(&mut self, key: &K) -> &mut Self {
         if self.is_waiting.remove(key) {
             self.waiting.retain(|waiting| waiting != key);
@@ -251,6 +266,21 @@ mod tests {
         assert_eq!([queue.next().await, queue.next().await, queue.next().await, queue.next().await], [3, 2, 4, 5]);
         let _permit = users.acquire(&5, 1).unwrap();
         assert_eq!(waiting(&users), [4]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn keys_that_are_lined_up_pass_the_backlog_one_after_the_other() {
+        let queue = Queue::default();
+        let users = Users::new(&queue);
+        [2, 3, 4].into_iter().for_each(|key| queue.add(key));
+        queue.add_after(5, Duration::from_secs(60));
+        users.acquire(&1, 1).unwrap().line_up([3, 4, 5, 6].into_iter());
+        for expected in [3, 4] {
+            assert_eq!(queue.next().await, expected);
+            assert!(users.acquire(&expected, 1).is_some());
+        }
+        assert_eq!(queue.next().await, 2);
+        assert!(waiting(&users).is_empty() && !queue.is_due(&5));
     }
 
     #[test]

@@ -6,7 +6,10 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{history::StoredRevision, inventory::Owner, live, members::LabeledMember, notes::AutomaticRollback};
 use crate::{
-    api::{Metadata, delivery::RESTORED},
+    api::{
+        Metadata,
+        delivery::{MemberDelivery, RESTORED, State},
+    },
     rules::delivery::{Annotations, Policy, Rollback, rollout},
     runtime::Client,
 };
@@ -123,6 +126,14 @@ impl DesiredState {
         };
         let stage = member.stage_in(self.policy.rollout.as_ref()?)?;
         self.stored(rollout.for_new_members.get(stage)?.as_deref()?).filter(|it| is_new && !self.rejects(&it.name))
+    }
+
+    /// Whether a member with this `status` has yet to get a revision that it may take now, and has not failed at that.
+    pub fn is_due_in(&self, member: &LabeledMember, status: Option<&MemberDelivery>) -> bool {
+        let present = status.and_then(|it| it.revision.as_deref());
+        let failed_at = status.filter(|it| it.state == State::Failed).and_then(|it| it.target.as_deref());
+        let allowed = self.allowed_revision(member, present.is_none());
+        allowed.is_some_and(|allowed| ![present, failed_at].contains(&Some(&*allowed.name)))
     }
 
     /// The target, if the rollout would let a member move to it but for a window.

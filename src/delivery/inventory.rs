@@ -4,7 +4,7 @@
 //! The record is a Secret, since its digests are made from content that may be secret. It is keyed by
 //! names alone, so a restored or moved hub finds it again.
 
-use std::{collections::HashMap, fmt, sync::Arc};
+use std::{collections::HashMap, fmt};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use jiff::Timestamp;
@@ -268,14 +268,13 @@ mod none_as_empty {
 )]
 pub struct Damaged(Key);
 
-/// What a watch or a list keeps of an inventory's Secret.
+/// What a watch or a list keeps of an inventory's Secret. The inventory itself is the object's attachment.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct InventorySecret {
     pub owner: Owner,
     /// Tells other Deliveries whether they need to decode this inventory to find contested objects.
     pub has_claims: bool,
-    data: String,
 }
 
 static INVENTORY_SECRET: Reducer = Reducer {
@@ -290,14 +289,14 @@ static INVENTORY_SECRET: Reducer = Reducer {
             #[serde(default, deserialize_with = "null_as_default")]
             data: HashMap<String, String>,
         }
-        let Body { metadata: head, mut data } = serde_json::from_str(secret).ok()?;
+        let Body { metadata: head, data } = serde_json::from_str(secret).ok()?;
         let is_known = head.annotation(marks::FORMAT).is_some_and(|format| FORMATS.contains(&format));
         let reduced = InventorySecret {
             owner: Owner::from_mark(head.annotation(OWNER).unwrap_or_default()),
             has_claims: head.annotation(CLAIMS) == Some("true"),
-            data: data.remove(DATA_KEY).filter(|_| is_known).unwrap_or_default(),
         };
-        Some(Object::reduced(head.into_metadata(), &reduced))
+        let packed = data.get(DATA_KEY).filter(|_| is_known).and_then(|text| BASE64_STANDARD.decode(text).ok());
+        Some(Object::reduced(head.into_metadata(), &reduced).with_attachment(&packed.unwrap_or_default()))
     },
 };
 
@@ -326,12 +325,16 @@ impl Inventory {
 
     /// Reads an object from a watch or a list of [`all`].
     pub fn decode(object: &Object) -> Result<Self, Damaged> {
-        let read = || {
-            let packed = BASE64_STANDARD.decode(object.decode::<InventorySecret>().ok()?.data).ok()?;
-            let json = unpack(&packed, SIZE_LIMIT).ok().filter(|json| !footprint::exceeds(json, PARSED_LIMIT))?;
-            serde_json::from_slice::<Self>(&json).ok()
-        };
-        read().filter(|read| read.owner.is_named_by(&object.metadata)).ok_or_else(|| Damaged(object.key()))
+        Self::decode_measured(object).0
+    }
+
+    /// Also returns how many bytes it has unpacked to.
+    pub(super) fn decode_measured(object: &Object) -> (Result<Self, Damaged>, usize) {
+        let json = unpack(&object.attachment, SIZE_LIMIT).unwrap_or_default();
+        let is_safe = !footprint::exceeds(&json, PARSED_LIMIT);
+        let read = is_safe.then(|| serde_json::from_slice::<Self>(&json).ok()).flatten();
+        let read = read.filter(|read| read.owner.is_named_by(&object.metadata));
+        (read.ok_or_else(|| Damaged(object.key())), json.len())
     }
 
     /// The Member through which the cluster is served.
@@ -342,15 +345,6 @@ impl Inventory {
     /// Whether it describes the cluster with this identity. An unknown identity matches any.
     pub fn is_of(&self, identity: &Option<String>) -> bool {
         self.identity.is_none() || identity.is_none() || self.identity == *identity
-    }
-
-    /// The readable inventories among `objects`, other than `owner`'s.
-    pub fn others(objects: &[Arc<Object>], owner: &Owner) -> Vec<Self> {
-        objects
-            .iter()
-            .filter(|object| !owner.is_named_by(&object.metadata))
-            .filter_map(|object| Self::decode(object).ok())
-            .collect()
     }
 
     /// The names of all objects that it lists, kept ones included.

@@ -14,6 +14,7 @@ pub mod findings;
 pub mod fixtures;
 pub mod history;
 pub mod inventory;
+pub mod inventory_decoder;
 pub mod live;
 pub mod members;
 pub mod notes;

@@ -101,7 +101,8 @@ impl Reply<'_> {
     /// Waits for more data. A watch may be silent for minutes, but not in the middle of a large event.
     pub async fn wait_for_more<T>(&self, arrival: impl Future<Output = T>) -> Result<T, ApiError> {
         let Some((_, deadline)) = self.large else { return Ok(arrival.await) };
-        timeout_at(deadline, arrival).await.map_err(|_| ApiError::Timeout(CALL_TIMEOUT.as_secs()))
+        // Boxed, or every silent watch would hold room for the timer.
+        Box::pin(timeout_at(deadline, arrival)).await.map_err(|_| ApiError::Timeout(CALL_TIMEOUT.as_secs()))
     }
 
     /// All that has arrived, if it is safe to parse.

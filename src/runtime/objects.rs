@@ -2,11 +2,14 @@
 
 use std::{
     collections::BTreeMap,
+    num::NonZeroU64,
     sync::{Arc, LazyLock},
 };
 
+use uuid::Uuid;
+
 use super::interner::Interner;
-use crate::api::{Key, Metadata, Object, non_empty, object::Identity};
+use crate::api::{Key, Metadata, Object, object::Identity};
 
 /// Objects in the order of their keys.
 pub(super) enum Objects {
@@ -15,56 +18,96 @@ pub(super) enum Objects {
     Packed(Vec<Packed>),
 }
 
-/// An object's identity and body, in a fraction of the memory.
+/// An object's identity and body, in a fraction of the memory. Its copies in the other members share what they can.
 pub(super) struct Packed {
-    /// The namespace, name, UID, version and deletion time, with slashes between them.
-    identity: Box<str>,
-    body: Arc<String>,
+    key: Arc<Key>,
+    stamp: Stamp,
+    content: Arc<Content>,
 }
 
-/// A body up to this size holds only marks, which an object has in common with its copies in the other members.
-const SHARED_BODY_LIMIT: usize = 256;
+#[derive(PartialEq, Eq, Hash)]
+struct Content {
+    body: Box<str>,
+    attachment: Box<[u8]>,
+}
 
-/// No API server allows a slash in these fields.
-pub(super) fn can_pack(it: &Metadata) -> bool {
-    [&it.namespace, &it.name, &it.uid, &it.resource_version].iter().all(|part| !part.contains('/'))
+/// The rest of an [`Identity`].
+enum Stamp {
+    /// As an API server writes them, for an object that is not being deleted.
+    Usual {
+        uid: Uuid,
+        version: NonZeroU64,
+    },
+    Other(Box<Identity>),
+}
+
+/// The longest text that is shared. The interner may keep one after its last user, outside any member's limit.
+const SHARED_LIMIT: usize = 256;
+
+impl Stamp {
+    fn of(it: &Metadata) -> Self {
+        Self::usual(it).unwrap_or_else(|| {
+            let (uid, resource_version) = (it.uid.clone(), it.resource_version.clone());
+            let deletion_timestamp = it.deletion_timestamp;
+            Self::Other(Identity { uid, resource_version, deletion_timestamp, ..Identity::default() }.into())
+        })
+    }
+
+    /// `None` unless the numbers read back as the same text.
+    fn usual(it: &Metadata) -> Option<Self> {
+        let (uid, version) = (Uuid::try_parse(&it.uid).ok()?, it.resource_version.parse().ok()?);
+        let is_exact = *uid.hyphenated().encode_lower(&mut Uuid::encode_buffer()) == *it.uid
+            && !it.resource_version.starts_with(['+', '0']);
+        (is_exact && !it.is_deleting()).then_some(Self::Usual { uid, version })
+    }
+
+    fn version(&self) -> Option<u64> {
+        match self {
+            Self::Usual { version, .. } => Some(version.get()),
+            Self::Other(identity) => identity.resource_version.parse().ok(),
+        }
+    }
+
+    fn identity(&self, key: &Key) -> Identity {
+        let Key { namespace, name } = key.clone();
+        match self {
+            Self::Usual { uid, version } => {
+                let (uid, resource_version) = (uid.to_string(), version.to_string());
+                Identity { name, namespace, uid, resource_version, deletion_timestamp: None }
+            }
+            Self::Other(identity) => Identity { name, namespace, ..Identity::clone(identity) },
+        }
+    }
 }
 
 impl Packed {
     fn of(object: &Object, replaced: Option<&Self>) -> Self {
-        static BODIES: LazyLock<Interner<String>> = LazyLock::new(Interner::default);
-        let it = &object.metadata;
-        let deletion = it.deletion_timestamp.map(|at| at.to_string()).unwrap_or_default();
-        let body = match (replaced, object.body()) {
-            (Some(replaced), body) if *replaced.body == body => replaced.body.clone(),
-            (_, body) if body.len() <= SHARED_BODY_LIMIT => BODIES.share(Arc::new(body.into())),
-            (_, body) => Arc::new(body.into()),
+        static KEYS: LazyLock<Interner<Key>> = LazyLock::new(Interner::default);
+        static CONTENTS: LazyLock<Interner<Content>> = LazyLock::new(Interner::default);
+        let Object { metadata, attachment, .. } = object;
+        let key = match replaced {
+            Some(replaced) => replaced.key.clone(),
+            None if metadata.namespace.len() + metadata.name.len() <= SHARED_LIMIT => KEYS.share(object.key().into()),
+            None => object.key().into(),
         };
-        Self { identity: [&*it.namespace, &it.name, &it.uid, &it.resource_version, &deletion].join("/").into(), body }
-    }
-
-    fn parts<const N: usize>(&self) -> [&str; N] {
-        let mut rest = &*self.identity;
-        std::array::from_fn(|_| {
-            // The parts are too short for `split` to pay for its set-up.
-            let Some(end) = rest.bytes().position(|byte| byte == b'/') else { return rest };
-            let part = &rest[..end];
-            rest = &rest[end + 1..];
-            part
-        })
+        let copy = || Arc::new(Content { body: object.body().into(), attachment: attachment.clone() });
+        let content = match replaced.map(|replaced| &replaced.content) {
+            Some(old) if *old.body == *object.body() && old.attachment == *attachment => old.clone(),
+            // It holds only marks then, which are the same in every member.
+            _ if attachment.is_empty() && object.body().len() <= SHARED_LIMIT => CONTENTS.share(copy()),
+            _ => copy(),
+        };
+        Self { key, stamp: Stamp::of(metadata), content }
     }
 
     fn unpack(&self) -> Arc<Object> {
-        let [namespace, name, uid, version, deletion] = self.parts();
-        let [namespace, name, uid, resource_version] = [namespace, name, uid, version].map(Into::into);
-        let deletion_timestamp = non_empty(deletion).and_then(|at| at.parse().ok());
-        let identity = Identity { name, namespace, uid, resource_version, deletion_timestamp };
-        Arc::new(Object::from_parts(identity.into(), &self.body))
+        let Content { body, attachment } = &*self.content;
+        Arc::new(Object::from_parts(self.stamp.identity(&self.key).into(), body).with_attachment(attachment))
     }
 }
 
 fn find(all: &[Packed], key: &Key) -> Result<usize, usize> {
-    all.binary_search_by(|it| it.parts().cmp(&[&*key.namespace, &*key.name]))
+    all.binary_search_by(|it| Key::cmp(&it.key, key))
 }
 
 impl Objects {
@@ -76,13 +119,10 @@ impl Objects {
     }
 
     /// The object's resource version, without the cost of a copy.
-    pub fn version_of(&self, key: &Key) -> Option<&str> {
+    pub fn version_of(&self, key: &Key) -> Option<u64> {
         match self {
-            Self::Shared(all) => Some(&all.get(key)?.metadata.resource_version),
-            Self::Packed(all) => {
-                let [_namespace, _name, _uid, version] = all[find(all, key).ok()?].parts();
-                Some(version)
-            }
+            Self::Shared(all) => all.get(key)?.metadata.resource_version.parse().ok(),
+            Self::Packed(all) => all[find(all, key).ok()?].stamp.version(),
         }
     }
 
@@ -139,21 +179,27 @@ mod tests {
 
     use super::*;
 
-    fn contents(objects: impl IntoIterator<Item = Arc<Object>>) -> Vec<(Metadata, String)> {
-        objects.into_iter().map(|it| (it.metadata.clone(), it.body().into())).collect()
+    fn contents(objects: impl IntoIterator<Item = Arc<Object>>) -> Vec<(Metadata, String, Box<[u8]>)> {
+        objects.into_iter().map(|it| (it.metadata.clone(), it.body().into(), it.attachment.clone())).collect()
     }
+
+    const UID: &str = "[0a]{8}(-[0aF]{4}){3}-0{12}|[0a]{8}(-[0a]{4}){3}-0{12}|[0a]{32}|[/a]{0,2}";
+    const VERSION: &str = "[+0]?[0-9a]{0,3}|[1-9][0-9]{19}";
 
     proptest! {
         #[test]
         fn packed_objects_read_back_as_shared_ones_do(
-            steps in prop::collection::vec(("[aé]{0,2}", "[aé]{0,2}", "[/é\"]{0,4}", any::<[bool; 2]>()), 0..30)
+            steps in prop::collection::vec(
+                ("[a/é]{0,2}", "[aé]{0,2}", UID, VERSION, "[/é\"]{0,4}", "[ab]?", any::<[bool; 2]>()),
+                0..30,
+            )
         ) {
             let (mut shared, mut packed) = (Objects::Shared(BTreeMap::new()), Objects::Packed(Vec::new()));
-            for (namespace, name, text, [stays, is_deleting]) in steps {
+            for (namespace, name, uid, resource_version, text, attachment, [stays, is_deleting]) in steps {
                 let deletion_timestamp = is_deleting.then_some(jiff::Timestamp::UNIX_EPOCH);
-                let (uid, resource_version) = ("uid".into(), "7".into());
                 let identity = Identity { name, namespace, uid, resource_version, deletion_timestamp };
-                let object = Arc::new(Object::reduced(identity.into(), &json!({"text": text})));
+                let object = Object::reduced(identity.into(), &json!({"text": text}));
+                let object = Arc::new(object.with_attachment(attachment.as_bytes()));
                 let key = object.key();
                 let [expected, found] = [&mut shared, &mut packed].map(|all| {
                     let old = if stays { all.insert(&key, &object) } else { all.remove(&key) };

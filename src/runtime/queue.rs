@@ -65,19 +65,21 @@ impl<K: WorkKey> Queue<K> {
         self.schedule(key, Turn::At(Instant::now() + delay.min(LONGEST_DELAY)));
     }
 
+    /// Queues a key as if it had been waiting for `head_start`. It passes a recent backlog, and cannot starve an old one.
+    pub fn add_ahead(&self, key: K, head_start: Duration) {
+        let now = Instant::now();
+        self.schedule(key, Turn::At(now.checked_sub(head_start).unwrap_or(now)));
+    }
+
     /// Queues a key ahead of the backlog. It is for work that has already had its turn, or that must not wait for mere
     /// checks.
     pub fn add_first(&self, key: K) {
         self.schedule(key, Turn::First(Instant::now()));
     }
 
-    /// Moves a key ahead of the backlog, if it is part of that.
-    pub fn hasten(&self, key: K) {
-        let now = Instant::now();
-        let is_due = self.0.state.lock().due.get(&key).is_some_and(|turn| *turn <= Turn::At(now));
-        if is_due {
-            self.schedule(key, Turn::First(now));
-        }
+    /// Whether a key is part of the backlog.
+    pub fn is_due(&self, key: &K) -> bool {
+        self.0.state.lock().due.get(key).is_some_and(|turn| *turn <= Turn::At(Instant::now()))
     }
 
     fn schedule(&self, key: K, turn: Turn) {
@@ -147,13 +149,23 @@ mod tests {
     use super::*;
 
     #[tokio::test(start_paused = true)]
-    async fn only_keys_that_are_due_can_be_hastened() {
+    async fn a_key_for_later_is_not_due_until_then() {
         let queue = Queue::default();
-        [1, 2, 3].into_iter().for_each(|key: u8| queue.add(key));
-        queue.add_after(4, Duration::from_secs(1));
-        [3, 4, 5].into_iter().for_each(|key| queue.hasten(key));
-        queue.add_first(6);
-        assert_eq!(std::iter::from_fn(|| queue.take_due().ok()).collect::<Vec<_>>(), [3, 6, 1, 2]);
-        assert_eq!(queue.next().await, 4);
+        queue.add(1_u8);
+        queue.add_after(2, Duration::from_secs(1));
+        assert_eq!([1, 2, 3].map(|key| queue.is_due(&key)), [true, false, false]);
+        assert_eq!([queue.take_due().ok(), queue.take_due().ok()], [Some(1), None]);
+        assert_eq!(queue.next().await, 2);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_head_start_passes_only_the_keys_that_have_waited_less() {
+        let queue = Queue::default();
+        queue.add(1_u8);
+        tokio::time::sleep(Duration::from_secs(10)).await;
+        [2, 3].into_iter().for_each(|key| queue.add(key));
+        queue.add_ahead(3, Duration::from_secs(5));
+        queue.add_first(4);
+        assert_eq!(std::iter::from_fn(|| queue.take_due().ok()).collect::<Vec<_>>(), [4, 1, 3, 2]);
     }
 }

@@ -114,8 +114,8 @@ fn report_failure(cache: &Cache, error: ApiError) {
     }
 }
 
-/// Returns when a new list is needed.
-async fn list_and_watch(rest: &RestClient, cache: &Cache, reservation: &mut Reservation) -> Result<(), ApiError> {
+/// Returns the version to watch from.
+async fn list(rest: &RestClient, cache: &Cache, reservation: &mut Reservation) -> Result<String, ApiError> {
     let mut listed = BTreeMap::new();
     let mut size = 0;
     let keep = |object: Object| {
@@ -124,23 +124,20 @@ async fn list_and_watch(rest: &RestClient, cache: &Cache, reservation: &mut Rese
         listed.insert(object.key(), Arc::new(object));
         reservation.grow_to(size)
     };
-    // The rare steps are boxed, since every member has several of these futures for as long as it is up.
-    let version = Box::pin(rest.list_each(&cache.spec, keep)).await?;
+    let version = rest.list_each(&cache.spec, keep).await?;
     let missed = cache.store.write().replace(listed, &version);
     reservation.shrink_to(size);
     *cache.health.lock() = Health { listed: true, error: None };
     cache.first_listed.notify_waiters();
     cache.notify(missed);
     cache.listeners.notify(&WatchEvent::Listed);
-    keep_watching(rest, cache, reservation, version).await
+    Ok(version)
 }
 
-async fn keep_watching(
-    rest: &RestClient,
-    cache: &Cache,
-    reservation: &mut Reservation,
-    mut version: String,
-) -> Result<(), ApiError> {
+/// Returns when a new list is needed.
+async fn list_and_watch(rest: &RestClient, cache: &Cache, reservation: &mut Reservation) -> Result<(), ApiError> {
+    // The rare steps are boxed, since every member has several of these futures for as long as it is up.
+    let mut version = Box::pin(list(rest, cache, reservation)).await?;
     // Since when the watch has been breaking without getting anywhere, and how often.
     let mut broken: Option<(Instant, u32)> = None;
     loop {

@@ -75,7 +75,7 @@ impl Store {
     /// Stores the reply to a write, unless the watch is already past that version and may have seen the object deleted.
     pub(super) fn record_write(&mut self, object: Object, keep: bool) -> Option<Change> {
         let key = object.key();
-        let newest_known = self.resource_version?.max(self.cached_version(&key).unwrap_or(0));
+        let newest_known = self.resource_version?.max(self.objects.version_of(&key).unwrap_or(0));
         (version(&object)? > newest_known).then(|| self.put(key, object, keep))
     }
 
@@ -101,11 +101,10 @@ impl Store {
     /// Records an event's version, and returns whether the cache holds a newer object from one of our own writes.
     fn advance(&mut self, key: &Key, event: &Object, is_newer: fn(u64, u64) -> bool) -> bool {
         self.resource_version = version(event);
-        self.cached_version(key).zip(self.resource_version).is_some_and(|(cached, arriving)| is_newer(cached, arriving))
-    }
-
-    fn cached_version(&self, key: &Key) -> Option<u64> {
-        self.objects.version_of(key)?.parse().ok()
+        self.objects
+            .version_of(key)
+            .zip(self.resource_version)
+            .is_some_and(|(cached, arriving)| is_newer(cached, arriving))
     }
 
     fn put(&mut self, key: Key, object: Object, keep: bool) -> Change {

@@ -6,7 +6,6 @@ use serde_json::{Value, json, value::RawValue};
 
 use super::{
     error::ApiError,
-    objects::can_pack,
     paths::{collection_path, escape},
 };
 use crate::{
@@ -55,7 +54,7 @@ pub struct Reducer {
 
 impl Reducer {
     pub fn object(&self, text: &str) -> Result<Object, ApiError> {
-        (self.reduce)(text).filter(|it| !self.is_packed || can_pack(&it.metadata)).ok_or(ApiError::Undecodable)
+        (self.reduce)(text).ok_or(ApiError::Undecodable)
     }
 }
 

@@ -26,7 +26,7 @@ use crate::{
 
 const SHORTEST_BATCH_DELAY: Duration = Duration::from_millis(100);
 const STATUS_DELAY_FOR_EACH_MEMBER: Duration = Duration::from_millis(1);
-const LONGEST_STATUS_DELAY: Duration = Duration::from_secs(5);
+const LONGEST_STATUS_DELAY: Duration = Duration::from_secs(10);
 
 pub struct Hub {
     pub context: Arc<Context>,
@@ -132,6 +132,8 @@ impl Hub {
         let namespace = self.namespaces.as_ref().and_then(|all| all.get(&Key::cluster_scoped(&key.namespace)));
         let label = |mut member: Member| {
             member.status.deliveries.values_mut().for_each(|report| *report = self.reports.share(report.clone()));
+            // No Delivery reads these, and a fleet has many.
+            (member.status.conditions, member.status.labels) = Default::default();
             LabeledMember::new(member, namespace.as_deref())
         };
         let Some(new) = object.and_then(|object| Member::of(object).ok()).map(label) else {
@@ -150,7 +152,7 @@ impl Hub {
 
     /// The Member's Cluster API Cluster.
     pub fn cluster_of(&self, member: &LabeledMember) -> Option<Arc<Object>> {
-        self.clusters.as_ref().filter(|_| member.member.may_have_cluster())?.get(&member.key())
+        self.clusters.as_ref()?.get(&member.key()).filter(|_| member.member.may_have_cluster())
     }
 
     /// What the templates of one of a Delivery's revisions see in a member.

@@ -57,10 +57,8 @@ pub async fn apply_revision(
     }
     plan::assess_health(plan);
     remember_health(scope, memory, &plan.revision);
-    plan.findings.merge(plan::contested_objects(
-        &plan.inventory,
-        &scope.cluster.inventories.others_with_claims(&scope.desired.owner),
-    ));
+    // This only adds to the report, so it must not keep the writes above from being recorded.
+    plan.findings.merge(plan::contested_objects(&plan.inventory, &store.others_with_claims().unwrap_or_default()));
 
     if let Some(removal) = plan::due_removal(plan) {
         store.save(&plan.inventory).await?;

@@ -1,7 +1,7 @@
 //! All inventories in one member. A member may have hundreds, so a reconcile decodes only those that concern it.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet, hash_map::Entry},
     hash::{BuildHasher, RandomState},
     sync::Arc,
 };
@@ -11,20 +11,24 @@ use parking_lot::Mutex;
 
 use crate::{
     api::{Key, Object, object::Identity},
-    delivery::inventory::{self, Inventory, ObjectId, Owner, has_claims},
+    delivery::{
+        inventory::{self, ObjectId, Owner, has_claims},
+        inventory_decoder::Decoder,
+    },
     runtime::{ApiError, Change, Client, Watch, WatchSpec},
 };
 
 /// The most inventories that are fetched one by one. A watch that lacks more is far behind.
 const FETCH_LIMIT: usize = 8;
-const NAMES_LIMIT: usize = 4096;
+/// The most hashes that are remembered from one reconcile to the next.
+const NAMES_LIMIT: usize = 1 << 18;
 
 pub struct Inventories {
     pub namespace: String,
     pub watch: Watch,
     /// Those that want an object which another Delivery holds.
     with_claims: Mutex<BTreeSet<Key>>,
-    /// For the Secrets in the watch that have been decoded, by the hash of their UID and version: the hashes of the names
+    /// For the Secrets in the watch that have been decoded, by [`Self::version_hash`]: the hashes of the names
     /// that each lists.
     names: Mutex<HashMap<u64, Box<[u64]>>>,
     hasher: RandomState,
@@ -72,7 +76,7 @@ impl Inventories {
     pub fn record(&self, change: &Change) -> bool {
         if let Some(Object { metadata: old, .. }) = change.old.as_deref() {
             let mut names = self.names.lock();
-            names.remove(&self.hasher.hash_one((&old.uid, &old.resource_version)));
+            names.remove(&self.version_hash(&old.uid, &old.resource_version));
             if names.is_empty() {
                 names.shrink_to_fit();
             }
@@ -87,9 +91,8 @@ impl Inventories {
         had_any || !with_claims.is_empty()
     }
 
-    pub fn others_with_claims(&self, owner: &Owner) -> Vec<Inventory> {
-        let secrets: Vec<_> = self.with_claims.lock().iter().filter_map(|key| self.watch.get(key)).collect();
-        Inventory::others(&secrets, owner)
+    pub fn with_claims(&self) -> Vec<Arc<Object>> {
+        self.with_claims.lock().iter().filter_map(|key| self.watch.get(key)).collect()
     }
 
     /// The Secrets in the watch that are `needed`. It may lag.
@@ -102,16 +105,27 @@ impl Inventories {
         let needed = self.hashes(names);
         let mut known = self.names.lock();
         // A deletion that the watch announces late can leave an entry behind.
-        if known.len() > NAMES_LIMIT {
+        if known.values().map(|names| names.len() + 1).sum::<usize>() > NAMES_LIMIT {
             known.clear();
         }
+        let mut decoder = Decoder::default();
         cached.retain(|secret| {
-            let version = self.hasher.hash_one((&secret.metadata.uid, &secret.metadata.resource_version));
-            let decode =
-                || Inventory::decode(secret).unwrap_or_default().names().map(|it| self.hasher.hash_one(it)).collect();
-            known.entry(version).or_insert_with(decode).iter().any(|name| needed.contains(name))
+            let version = self.version_hash(&secret.metadata.uid, &secret.metadata.resource_version);
+            let listed = match known.entry(version) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(unknown) => {
+                    // One that cannot be looked at may be needed.
+                    let Ok(inventory) = decoder.decode(secret) else { return true };
+                    unknown.insert(inventory.unwrap_or_default().names().map(|it| self.hasher.hash_one(it)).collect())
+                }
+            };
+            listed.iter().any(|name| needed.contains(name))
         });
         cached
+    }
+
+    fn version_hash(&self, uid: &str, resource_version: &str) -> u64 {
+        self.hasher.hash_one((uid, resource_version))
     }
 
     fn hashes(&self, names: &HashSet<&str>) -> BTreeSet<u64> {
@@ -130,7 +144,7 @@ impl Inventories {
         if let Concerning::Names(names) = needed {
             let (own, hashes) = (owner.inventory_key(&self.namespace).name, self.hashes(names));
             let may_be_needed = |it: &Identity| {
-                let version = self.hasher.hash_one((&it.uid, &it.resource_version));
+                let version = self.version_hash(&it.uid, &it.resource_version);
                 it.name == own
                     || self.names.lock().get(&version).is_none_or(|listed| listed.iter().any(|it| hashes.contains(it)))
             };

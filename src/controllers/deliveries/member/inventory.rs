@@ -12,6 +12,7 @@ use crate::{
     delivery::{
         findings::Findings,
         inventory::Inventory,
+        inventory_decoder,
         release::Release,
         releases::{Prepared, store},
     },
@@ -111,6 +112,18 @@ impl<'a> InventoryStore<'a> {
         self.scope.cluster.client.with_brake(&self.scope.brakes.inventory)
     }
 
+    /// The other Deliveries' inventories, from the watch.
+    pub fn cached_others(&self, needed: &Concerning<'_>) -> Result<Vec<Inventory>, Stop> {
+        let secrets = self.scope.cluster.inventories.cached(needed);
+        inventory_decoder::others(&secrets, &self.scope.desired.owner).map_err(|error| self.stop_for(error))
+    }
+
+    /// Those of the other Deliveries that want an object which they do not hold, from the watch.
+    pub fn others_with_claims(&self) -> Result<Vec<Inventory>, Stop> {
+        let secrets = self.scope.cluster.inventories.with_claims();
+        inventory_decoder::others(&secrets, &self.scope.desired.owner).map_err(|error| self.stop_for(error))
+    }
+
     /// Lists the other Deliveries' inventories from the member's API server. Fails with [`Stop::Stale`] if the list
     /// shows that this Delivery's own has changed since it was read.
     pub async fn list_others(&self, needed: &Concerning<'_>) -> Result<Vec<Inventory>, Stop> {
@@ -123,7 +136,7 @@ impl<'a> InventoryStore<'a> {
         if listed.map(|secret| &*secret.metadata.resource_version) != self.version() {
             return Err(Stop::Stale);
         }
-        Ok(Inventory::others(&all, owner))
+        inventory_decoder::others(&all, owner).map_err(|error| self.stop_for(error))
     }
 
     /// The `resourceVersion` of the Secret as last read or written.

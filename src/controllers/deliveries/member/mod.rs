@@ -12,6 +12,7 @@ mod health;
 mod hooks;
 mod inventories;
 mod inventory;
+mod kind_watches;
 mod memory;
 mod observe;
 mod own_writes;

@@ -185,9 +185,10 @@ async fn connect_and_act(
         }
         None => {}
     }
-    let _permit = half.sessions.acquire(session, &pair.task())?;
+    let permit = half.sessions.acquire(session, &pair.task())?;
+    // The other Deliveries that are due in the member are next, so that one write of its status reports them all.
     if snapshot.is_behind() && matches!(session.session.load(), (_, 0)) {
-        half.hasten_all_in(&pair.member);
+        permit.line_up(half.pairs_in(&pair.member).iter().filter(|other| *other != pair).map(DeliveryInMember::task));
     }
 
     let client = desired.client_for(member, &cluster.client).with_brake(&brakes.objects);
@@ -237,9 +238,7 @@ async fn plan_and_act(
                 observed.now = Timestamp::now();
             }
             Plan::Read(Read::CachedInventories) => {
-                let others =
-                    Inventory::others(&scope.cluster.inventories.cached(&objects_of(&observed)), &scope.desired.owner);
-                observed.other_inventories = OtherInventories::Cached(others);
+                observed.other_inventories = OtherInventories::Cached(store.cached_others(&objects_of(&observed))?);
             }
             Plan::Read(Read::LiveInventories) => {
                 observed.other_inventories = OtherInventories::Live(store.list_others(&objects_of(&observed)).await?);

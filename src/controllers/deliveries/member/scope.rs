@@ -13,7 +13,7 @@ use super::{
     state::MemberHalf,
 };
 use crate::{
-    api::delivery::{Reason, State},
+    api::delivery::Reason,
     controllers::deliveries::exchange::{DeliveryInMember, Report},
     delivery::{
         cache::RevisionCache,
@@ -42,13 +42,8 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    /// Whether the member has yet to get a revision that it may take now, and has not failed at that.
     pub fn is_behind(&self) -> bool {
-        let present = self.report.revision();
-        let allowed = self.desired.allowed_revision(&self.member, present.is_none());
-        let failed_at =
-            self.report.status.as_ref().filter(|it| it.state == State::Failed).and_then(|it| it.target.as_deref());
-        allowed.is_some_and(|allowed| ![present, failed_at].contains(&Some(&*allowed.name)))
+        self.desired.is_due_in(&self.member, self.report.status.as_deref())
     }
 }
 

@@ -1,14 +1,6 @@
 //! The session with each member, and the watches on it that all Deliveries share.
-//!
-//! A member has one watch for the inventories and one for each delivered kind, however many Deliveries it has. A kind
-//! that the kubeconfig may not watch in all namespaces is watched in each one that is delivered to.
 
-use std::{
-    cell::LazyCell,
-    collections::{BTreeSet, HashMap, HashSet},
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use parking_lot::Mutex;
@@ -16,6 +8,7 @@ use tokio::time::Instant;
 
 use super::{
     inventories::Inventories,
+    kind_watches::{KindWatch, KindWatches},
     own_writes::{Expected, OwnWrites},
 };
 use crate::{
@@ -72,12 +65,9 @@ pub struct Cluster {
     /// The [`Session::generation`] that it was made under.
     generation: u64,
     router: Arc<EventRouter>,
-    /// One for each kind, or for each namespace of those in `confined`.
-    kinds: Mutex<Vec<KindWatch>>,
-    /// The kinds that may not be watched in all namespaces. Lock this after `kinds`.
-    confined: Mutex<HashSet<Kind>>,
+    kinds: Mutex<KindWatches>,
     /// The metadata of all CRDs, while a Delivery waits for one to know a field, or has a chart that asks for APIs.
-    crds: Mutex<Option<KindWatch>>,
+    crds: Mutex<Option<CrdWatch>>,
     _subscription: Subscription,
 }
 
@@ -86,7 +76,7 @@ pub struct MemberIsBusy {
     pub ask_again_in: Option<Duration>,
 }
 
-struct KindWatch {
+struct CrdWatch {
     watch: Watch,
     /// The names of the Deliveries that need it.
     deliveries: Vec<Arc<str>>,
@@ -222,7 +212,6 @@ impl Cluster {
             generation,
             router,
             kinds: Mutex::default(),
-            confined: Mutex::default(),
             crds: Mutex::default(),
             _subscription: subscription,
         }
@@ -235,38 +224,15 @@ impl Cluster {
 
     /// Whether a watch that this Delivery has asked for is at its first list. Its end requeues the Delivery.
     pub fn is_listing_for(&self, delivery: &str) -> bool {
-        let is_listing = |it: &KindWatch| !it.watch.is_listed() && it.watch.error().is_none();
-        self.kinds.lock().iter().any(|it| is_listing(it) && it.deliveries.iter().any(|user| **user == *delivery))
+        self.kinds.lock().of(delivery).any(|watch| !watch.is_listed() && watch.error().is_none())
     }
 
     /// Makes `kinds` the ones that are watched for this Delivery, and returns their watches. Each comes with a namespace
     /// that it is needed in.
     pub fn watch_kinds<'a>(&self, delivery: &str, kinds: impl IntoIterator<Item = (&'a Kind, &'a str)>) -> Vec<Watch> {
         let mut watched = self.kinds.lock();
-        let mut confined = self.confined.lock();
-        let running: Vec<Watch> = watched.iter().map(|it| it.watch.clone()).collect();
-        let refused = running.iter().filter(|watch| watch.error().is_some_and(|error| error.code() == Some(403)));
-        confined.extend(refused.map(Watch::kind).filter(|kind| kind.namespaced).cloned());
-        let mut positions: HashMap<_, _> = running.iter().map(|it| (it.kind(), it.namespace())).zip(0..).collect();
-        let mut needed = BTreeSet::new();
-        for (kind, namespace) in kinds {
-            let within = confined.contains(kind).then_some(namespace);
-            needed.insert(*positions.entry((kind, within)).or_insert_with(|| {
-                watched.push(self.start_watch(kind, within));
-                watched.len() - 1
-            }));
-        }
-        let name = LazyCell::new(|| Arc::<str>::from(delivery));
-        for (index, KindWatch { deliveries, .. }) in watched.iter_mut().enumerate() {
-            match (deliveries.iter().position(|user| **user == *delivery), needed.contains(&index)) {
-                (None, true) => deliveries.push(name.clone()),
-                (Some(position), false) => _ = deliveries.swap_remove(position),
-                _ => {}
-            }
-        }
-        let watches = needed.into_iter().map(|index| watched[index].watch.clone()).collect();
-        watched.retain(|kind| !kind.deliveries.is_empty());
-        watches
+        watched.set(delivery, kinds, |kind, within| self.start_watch(kind, within));
+        watched.of(delivery).cloned().collect()
     }
 
     /// Says whether this Delivery needs to be requeued when a CRD changes.
@@ -281,7 +247,7 @@ impl Cluster {
                     apis.record_crd_change();
                     router.users.requeue_all();
                 });
-                KindWatch { watch, deliveries: Vec::new(), _subscription: subscription }
+                CrdWatch { watch, deliveries: Vec::new(), _subscription: subscription }
             };
             crds.get_or_insert_with(start).deliveries.push(delivery.into());
         }
@@ -302,7 +268,7 @@ impl Cluster {
             let owners = change.states().filter_map(|object| object.decode::<Marks>().ok()?.owner);
             owners.for_each(|owner| router.requeue_owner(&owner));
         });
-        KindWatch { watch, deliveries: Vec::new(), _subscription: subscription }
+        KindWatch { watch, _subscription: subscription }
     }
 }
 

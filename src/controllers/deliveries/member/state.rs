@@ -98,14 +98,7 @@ impl MemberHalf {
         }
     }
 
-    /// Lets the other Deliveries that are due in a member follow at once, so that one write of its status reports them all.
-    pub(super) fn hasten_all_in(&self, member: &Key) {
-        self.pairs_in(member)
-            .into_iter()
-            .for_each(|pair| self.exchange.queues.member.hasten(MemberTask::Reconcile(pair)));
-    }
-
-    fn pairs_in(&self, member: &Key) -> Vec<Arc<DeliveryInMember>> {
+    pub(super) fn pairs_in(&self, member: &Key) -> Vec<Arc<DeliveryInMember>> {
         let reports = self.exchange.reports.read();
         let namespaces = self.hub.platform().reaching(&member.namespace);
         let deliveries = namespaces.flat_map(|namespace| Key::range(&reports.by_delivery, namespace));

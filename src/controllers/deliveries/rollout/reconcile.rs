@@ -45,6 +45,8 @@ use crate::{
 const STATUS_SPACING: Duration = Duration::from_secs(1);
 /// The API server adds it for `--cascade=orphan`, and the garbage collector soon removes it.
 const ORPHAN_FINALIZER: &str = "orphan";
+/// A member that has a revision to take passes the checks of the others, of which a restart queues a whole fleet's.
+const HEAD_START: Duration = Duration::from_mins(1);
 const SCANS_RECHECK: Duration = Duration::from_millis(500);
 
 pub async fn reconcile_delivery(half: Arc<RolloutHalf>, key: Key) -> Result<Outcome, ApiError> {
@@ -237,12 +239,15 @@ impl Reconciler<'_> {
         let earlier = self.half.publish(self.key, |published| published.desired.replace(desired.clone())).flatten();
         let affects_all = earlier.is_none_or(|earlier| !desired.asks_the_same_as(&earlier));
         let affects_new_members = progress.for_new_members != self.state.progress.for_new_members;
+        let now = Timestamp::now();
         for row in rows {
             let admission =
                 |it: &RolloutProgress| (it.admitted.contains(&row.name), it.awaiting_window.contains(&row.name));
             let changes_admission = admission(&progress) != admission(&self.state.progress);
             if affects_all || changes_admission || (affects_new_members && row.revision().is_none()) {
-                self.half.exchange.queues.member.add(MemberTask::reconcile(self.key, row.member.key()));
+                let head_start = if row.has_work(desired, now) { HEAD_START } else { Duration::ZERO };
+                let task = MemberTask::reconcile(self.key, row.member.key());
+                self.half.exchange.queues.member.add_ahead(task, head_start);
             }
         }
         self.state.progress = progress;

@@ -78,6 +78,14 @@ impl MemberRow {
         ClosedWindow::of(desired, &self.member, self.revision().is_none(), now)
     }
 
+    /// Whether it has a revision to take, and nothing is known to keep it from that.
+    pub fn has_work(&self, desired: &DesiredState, now: Timestamp) -> bool {
+        desired.is_due_in(&self.member, self.status.as_deref())
+            && !self.is(State::Unreachable)
+            && !self.is(State::Skipped)
+            && self.closed_window(desired, now).is_none()
+    }
+
     pub fn is(&self, state: State) -> bool {
         self.status.as_ref().is_some_and(|status| status.state == state)
     }
@@ -103,5 +111,25 @@ pub fn row(name: &str, status: serde_json::Value) -> MemberRow {
         status: serde_json::from_value(status).unwrap(),
         is_confirmed: true,
         may_have_inventory: false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::delivery::fixtures::{at, desired};
+
+    #[test]
+    fn only_a_member_that_can_take_a_new_revision_has_work() {
+        let desired = desired(&json!({}), &["new"]);
+        let has_work = |state: &str, revision: &str| {
+            let status = json!({"state": state, "revision": revision, "target": "new", "since": at(0)});
+            row("one", status).has_work(&desired, at(0))
+        };
+        assert!(has_work("Healthy", "old") && row("one", json!(null)).has_work(&desired, at(0)));
+        assert!(!has_work("Healthy", "new"));
+        assert_eq!(["Failed", "Unreachable", "Skipped"].map(|state| has_work(state, "old")), [false; 3]);
     }
 }
