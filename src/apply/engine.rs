@@ -24,7 +24,6 @@ use crate::{
     runtime::{ApiError, Backoff, Client, Warnings},
 };
 
-const CONCURRENCY: usize = 8;
 const CRD_WAIT: Duration = Duration::from_secs(15);
 const CRD_POLL: Backoff = Backoff { first: Duration::from_millis(25), cap: Duration::from_secs(1) };
 
@@ -109,7 +108,7 @@ where
             let apply = |index: usize| async move {
                 (index, batch.apply(objects[index], kinds, |kind| write(index, kind)).await)
             };
-            let mut applying = stream::iter(wave.clone()).map(apply).buffer_unordered(CONCURRENCY);
+            let mut applying = stream::iter(wave.clone()).map(apply).buffer_unordered(client.calls_at_once);
             while let Some((index, result)) = applying.next().await {
                 // With the connection gone, each remaining object would wait out its own deadline.
                 if let Err(ApplyError::Api(error @ ApiError::Transport(_))) = results[index].insert(result) {

@@ -27,6 +27,7 @@ use super::{
 use crate::api::{Key, Kind, Metadata, Object, non_empty, object::Identity};
 
 const CONCURRENT_ACCESS_REVIEWS: usize = 8;
+const USUAL_CALLS_AT_ONCE: usize = 8;
 
 /// A client for one cluster. Clones share its connection, watches and discovery cache.
 #[derive(Clone)]
@@ -35,6 +36,8 @@ pub struct Client {
     caches: Arc<Caches>,
     field_manager: Arc<str>,
     is_dry_run: bool,
+    /// How many objects a batch reads or writes at once.
+    pub calls_at_once: usize,
 }
 
 #[derive(Default)]
@@ -67,7 +70,13 @@ impl Client {
     }
 
     fn of(rest: RestClient) -> Self {
-        Self { rest, caches: Arc::default(), field_manager: "hubtender".into(), is_dry_run: false }
+        Self {
+            rest,
+            caches: Arc::default(),
+            field_manager: "hubtender".into(),
+            is_dry_run: false,
+            calls_at_once: USUAL_CALLS_AT_ONCE,
+        }
     }
 
     /// The same cluster, with writes recorded under another name in `managedFields`.

@@ -148,7 +148,7 @@ impl Objects {
                 }
                 Err(index) => {
                     if all.len() == all.capacity() {
-                        all.reserve_exact(all.len() / 4 + 2);
+                        all.reserve_exact(all.len() / 8 + 2);
                     }
                     all.insert(index, Packed::of(object, None));
                     None

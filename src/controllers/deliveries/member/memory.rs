@@ -32,7 +32,8 @@ pub struct Memory {
     pub last_selected_at: Option<Timestamp>,
     /// By UID: the `resourceVersion` that was assessed, and the result. Watches do not cache enough to assess health.
     health: HashMap<String, (String, Health)>,
-    repairs: BTreeMap<ObjectId, Repairs>,
+    /// The keys are boxed, since a map takes room for eleven with its first.
+    repairs: BTreeMap<Box<ObjectId>, Repairs>,
     /// For each fight, the `ignore` entry that would end it.
     remedies: BTreeMap<ObjectId, String>,
     resync_at: Option<Instant>,
@@ -160,7 +161,7 @@ impl Memory {
     }
 
     pub fn record_repair(&mut self, id: &ObjectId, now: Instant) {
-        self.repairs.entry(id.clone()).or_default().record(now);
+        self.repairs.entry(id.clone().into()).or_default().record(now);
     }
 
     /// Records that an object drifted again while its repairs were backing off.
@@ -185,7 +186,7 @@ impl Memory {
         self.remedies.retain(|id, _| self.repairs.contains_key(id));
         let mut findings = Findings::default();
         for (id, repairs) in &self.repairs {
-            let Some(fight) = repairs.fight(now, self.remedies.get(id).map(String::as_str)) else { continue };
+            let Some(fight) = repairs.fight(now, self.remedies.get(&**id).map(String::as_str)) else { continue };
             findings.add(Reason::Fighting, format!("{id} {}", fight.message));
             findings.requeue_in(fight.ends_in);
         }

@@ -34,8 +34,6 @@ use crate::{
     sources::helm::RenderError,
 };
 
-const CONCURRENCY: usize = 8;
-
 /// Also returns what the Member's status is to say of the revision's fetched sources.
 pub async fn observe_revision(
     scope: &Scope<'_>,
@@ -168,7 +166,7 @@ async fn observe_objects(
             }
         }
     };
-    let mut observing = stream::iter(0..objects.len()).map(observe).buffered(CONCURRENCY);
+    let mut observing = stream::iter(0..objects.len()).map(observe).buffered(scope.client.calls_at_once);
     let mut results = Vec::with_capacity(objects.len());
     while let Some(result) = observing.next().await {
         match result {

@@ -191,7 +191,7 @@ async fn connect_and_act(
         permit.line_up(half.pairs_in(&pair.member).iter().filter(|other| *other != pair).map(DeliveryInMember::task));
     }
 
-    let client = desired.client_for(member, &cluster.client).with_brake(&brakes.objects);
+    let client = half.sessions.fit_to_fleet(desired.client_for(member, &cluster.client).with_brake(&brakes.objects));
     let renders = progress.memory.renders.clone();
     let workloads = progress.memory.workloads.clone();
     let scope = Scope { half, pair, desired, revisions, member, report, cluster, client, brakes, renders, workloads };

@@ -28,6 +28,9 @@ const RECONCILES_PER_MEMBER: usize = 3;
 /// With this many reconciles under way, a member runs one at a time. That costs the fleet no speed, and `h2` never gives
 /// back the memory that a connection has needed for its most streams.
 const CROWD: usize = 128;
+/// With this many members, a reconcile makes fewer calls at once, which keeps each connection 7 KB smaller.
+const LARGE_FLEET: usize = 2000;
+const CALLS_AT_ONCE_IN_A_LARGE_FLEET: usize = 4;
 /// How long a reconcile in a crowd can keep the member to itself.
 const ALONE_FOR: Duration = Duration::from_secs(3);
 /// The longest that a busy member's status waits for more reports.
@@ -133,6 +136,14 @@ impl Sessions {
         let permit = permit.ok_or(MemberIsBusy { ask_again_in: is_alone.then_some(ALONE_FOR) })?;
         *last_permit = Instant::now();
         Ok(permit)
+    }
+
+    /// The client as a reconcile is to use it in a fleet of this size.
+    pub fn fit_to_fleet(&self, mut client: Client) -> Client {
+        if self.hub.members().0.len() >= LARGE_FLEET {
+            client.calls_at_once = CALLS_AT_ONCE_IN_A_LARGE_FLEET;
+        }
+        client
     }
 
     /// Whether a Member's status should wait for the reconciles that are under way there, so that one write reports all.
