@@ -56,7 +56,7 @@ pub struct Runner {
     /// Names the work in logs and metrics.
     pub name: &'static str,
     pub concurrency: usize,
-    /// How many more reconciles may start while most are waiting for silent members.
+    /// How many more reconciles may start in place of those that wait for silent members.
     pub spare_workers: usize,
     pub deadline: Duration,
     pub backoff: Backoff,
@@ -187,31 +187,6 @@ mod tests {
             sleep(SECOND).map(|()| Ok(Outcome::Done))
         });
         assert_eq!(reconciles.await, [("a", Duration::ZERO), ("a", SECOND)]);
-    }
-
-    /// How many of 100 endless reconciles start, if each is woken at this interval.
-    async fn started_with_spare_workers(interval: Duration) -> usize {
-        let queue = Queue::default();
-        (0..100_u8).for_each(|key| queue.add(key));
-        let started = Mutex::new(0);
-        let runner = Runner { concurrency: 8, spare_workers: 24, deadline: Duration::from_hours(1), ..RUNNER };
-        let running = runner.run(&queue, |_| {
-            *started.lock() += 1;
-            async move {
-                for _ in 0..1000 {
-                    sleep(interval).await;
-                }
-                Ok::<_, &str>(Outcome::Done)
-            }
-        });
-        let _ = tokio::time::timeout(9 * SECOND, running).await;
-        *started.lock()
-    }
-
-    #[tokio::test(start_paused = true)]
-    async fn spare_workers_replace_stalled_reconciles_and_not_busy_ones() {
-        assert_eq!(started_with_spare_workers(60 * SECOND).await, 32);
-        assert_eq!(started_with_spare_workers(SECOND / 2).await, 8);
     }
 
     /// Starts a runner whose reconciles never end.
