@@ -29,7 +29,7 @@ mod ui;
 mod uninstall;
 mod why;
 
-use std::process::ExitCode;
+use std::{process::ExitCode, time::Duration};
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
@@ -130,10 +130,15 @@ fn parse() -> Cli {
     Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
 }
 
+/// Each blocking thread keeps a megabyte or two of the allocator's pages. They take work in turn, so with a long wait
+/// even a trickle of work would keep every thread that the largest burst has needed.
+const BLOCKING_THREAD_IDLE: Duration = Duration::from_millis(100);
+
 fn block_on(command: impl Future<Output = Outcome>) -> Outcome {
     // The work is mostly waiting, and each thread costs memory on a large node.
     let threads = std::thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, 4));
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?;
+    let mut builder = tokio::runtime::Builder::new_multi_thread();
+    let runtime = builder.worker_threads(threads).thread_keep_alive(BLOCKING_THREAD_IDLE).enable_all().build()?;
     let outcome = runtime.block_on(command);
     runtime.shutdown_background();
     outcome
