@@ -199,6 +199,7 @@ impl Connections {
         let is_refused = |error: &h2::Error| error.is_go_away() || error.reason() == Some(h2::Reason::REFUSED_STREAM);
         match &error {
             http2::Error::Silent => self.found_silent(error.to_string()),
+            http2::Error::Unwritable(_) => SendError::Broken(error.to_string()),
             http2::Error::Failed(_) if !from_server.is_some_and(is_refused) => SendError::Broken(error.to_string()),
             _ => SendError::NotProcessed,
         }

@@ -3,11 +3,9 @@
 //! It uses `h2` without hyper's client, whose queue and second task take 20 KiB for each member.
 
 use std::{
+    io,
     pin::{Pin, pin},
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
+    sync::{Arc, OnceLock},
     task::{Context, Poll, Waker, ready},
     time::Duration,
 };
@@ -36,13 +34,21 @@ const HEADER_TABLE_SIZE: u32 = 512;
 #[derive(Clone)]
 pub(super) struct Sender {
     requests: SendRequest<Bytes>,
-    is_silent: Arc<AtomicBool>,
+    given_up: Arc<OnceLock<GivenUp>>,
+}
+
+/// Why a connection was dropped, which `h2` cannot tell its streams.
+enum GivenUp {
+    Silent,
+    Unwritable(io::ErrorKind),
 }
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Error {
     #[error("no answer to a ping within {} s", PING_TIMEOUT.as_secs())]
     Silent,
+    #[error("cannot write to the connection: {0}")]
+    Unwritable(io::ErrorKind),
     /// The connection had closed, so nothing was sent.
     #[error(transparent)]
     Unsent(h2::Error),
@@ -68,22 +74,25 @@ pub(super) async fn handshake(
         .await?;
     let mut connection = Box::new(connection);
     let pings = connection.ping_pong();
-    let is_silent = Arc::<AtomicBool>::default();
-    let sender = Sender { requests, is_silent: is_silent.clone() };
+    let given_up = Arc::<OnceLock<_>>::default();
+    let sender = Sender { requests, given_up: given_up.clone() };
     tokio::spawn(async move {
         let mut silence = pin!(until_silent(pings, &socket));
         poll_fn(|context| {
             if silence.as_mut().poll(context).is_ready() {
-                is_silent.store(true, Relaxed);
+                given_up.get_or_init(|| GivenUp::Silent);
                 return Poll::Ready(());
             }
             let is_over = Pin::new(&mut *connection).poll(context).is_ready();
             on_limit(connection.max_concurrent_send_streams());
-            // A socket that cannot be written to ends the connection, and each stream then fails.
-            if matches!(socket.poll_uncork(context), Poll::Ready(Err(_))) || is_over {
-                Poll::Ready(())
-            } else {
-                Poll::Pending
+            match socket.poll_uncork(context) {
+                // The streams have their cause already, such as a GOAWAY.
+                _ if is_over => Poll::Ready(()),
+                Poll::Ready(Err(error)) => {
+                    given_up.get_or_init(|| GivenUp::Unwritable(error.kind()));
+                    Poll::Ready(())
+                }
+                _ => Poll::Pending,
             }
         })
         .await;
@@ -126,18 +135,22 @@ impl Sender {
             let _ = stream.send_data(body, true);
         }
         drop(stream);
-        let reply = reply.await.map_err(|error| explain(&self.is_silent, error))?;
-        Ok(reply.map(|stream| Body { stream, is_silent: self.is_silent }))
+        let reply = reply.await.map_err(|error| explain(&self.given_up, error))?;
+        Ok(reply.map(|stream| Body { stream, given_up: self.given_up }))
     }
 }
 
-fn explain(is_silent: &AtomicBool, error: h2::Error) -> Error {
-    if is_silent.load(Relaxed) { Error::Silent } else { Error::Failed(error) }
+fn explain(given_up: &OnceLock<GivenUp>, error: h2::Error) -> Error {
+    match given_up.get() {
+        Some(GivenUp::Silent) => Error::Silent,
+        Some(GivenUp::Unwritable(cause)) if !error.is_remote() => Error::Unwritable(*cause),
+        _ => Error::Failed(error),
+    }
 }
 
 pub(super) struct Body {
     stream: RecvStream,
-    is_silent: Arc<AtomicBool>,
+    given_up: Arc<OnceLock<GivenUp>>,
 }
 
 impl hyper::body::Body for Body {
@@ -152,7 +165,7 @@ impl hyper::body::Body for Body {
             }
             // A server that answers before it has read the whole request ends the stream so.
             Some(Err(error)) if error.is_reset() && error.reason() == Some(Reason::NO_ERROR) => None,
-            Some(Err(error)) => Some(Err(explain(&self.is_silent, error).into())),
+            Some(Err(error)) => Some(Err(explain(&self.given_up, error).into())),
             None => None,
         })
     }
