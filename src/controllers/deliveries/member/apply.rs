@@ -57,8 +57,13 @@ pub async fn apply_revision(
     }
     plan::assess_health(plan);
     remember_health(scope, memory, &plan.revision);
-    // This only adds to the report, so it must not keep the writes above from being recorded.
-    plan.findings.merge(plan::contested_objects(&plan.inventory, &store.others_with_claims().unwrap_or_default()));
+    match store.others_with_claims() {
+        Ok(others) => plan.findings.merge(plan::contested_objects(&plan.inventory, &others)),
+        Err(stop) => {
+            store.save(&plan.inventory).await?;
+            return Err(stop);
+        }
+    }
 
     if let Some(removal) = plan::due_removal(plan) {
         store.save(&plan.inventory).await?;

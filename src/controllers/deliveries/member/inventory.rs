@@ -114,14 +114,12 @@ impl<'a> InventoryStore<'a> {
 
     /// The other Deliveries' inventories, from the watch.
     pub fn cached_others(&self, needed: &Concerning<'_>) -> Result<Vec<Inventory>, Stop> {
-        let secrets = self.scope.cluster.inventories.cached(needed);
-        inventory_decoder::others(&secrets, &self.scope.desired.owner).map_err(|error| self.stop_for(error))
+        self.decode_others(&self.scope.cluster.inventories.cached(needed))
     }
 
     /// Those of the other Deliveries that want an object which they do not hold, from the watch.
     pub fn others_with_claims(&self) -> Result<Vec<Inventory>, Stop> {
-        let secrets = self.scope.cluster.inventories.with_claims();
-        inventory_decoder::others(&secrets, &self.scope.desired.owner).map_err(|error| self.stop_for(error))
+        self.decode_others(&self.scope.cluster.inventories.with_claims())
     }
 
     /// Lists the other Deliveries' inventories from the member's API server. Fails with [`Stop::Stale`] if the list
@@ -136,7 +134,11 @@ impl<'a> InventoryStore<'a> {
         if listed.map(|secret| &*secret.metadata.resource_version) != self.version() {
             return Err(Stop::Stale);
         }
-        inventory_decoder::others(&all, owner).map_err(|error| self.stop_for(error))
+        self.decode_others(&all)
+    }
+
+    fn decode_others(&self, secrets: &[Arc<Object>]) -> Result<Vec<Inventory>, Stop> {
+        inventory_decoder::others(secrets, &self.scope.desired.owner).map_err(|error| self.stop_for(error))
     }
 
     /// The `resourceVersion` of the Secret as last read or written.

@@ -1,5 +1,9 @@
 //! Inventories in a namespace other than kube-system.
 
+use std::io::Write;
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use flate2::{Compression, write::GzEncoder};
 use testbed::{FileServer, eventually};
 
 use super::*;
@@ -48,6 +52,38 @@ fn a_change_of_namespace_moves_inventories_and_renders_and_touches_no_object() {
     fleet.wait_delivered("app", &first);
     fleet.delivered(0).wait_gone("c");
     assert_eq!(fleet.deleted(), ["c"]);
+}
+
+#[test]
+fn inventories_that_unpack_to_too_much_are_reported_and_stop_a_prune() {
+    let fleet = Fleet(Scene::own(&[]));
+    fleet.join("edge", &MEMBERS[0].kubeconfig(User::Hubtender));
+    keep_in(&fleet, Some(&fleet.ns));
+    fleet.deliver("app", &maps("a b c"), json!({}));
+    let first = fleet.wait_delivered("app", "");
+
+    let mut packer = GzEncoder::new(Vec::new(), Compression::fast());
+    packer.write_all(&vec![b' '; 12 << 20]).unwrap();
+    let data = json!({"inventory.json.gz": BASE64_STANDARD.encode(packer.finish().unwrap())});
+    let names = ["one", "two", "three", "four"];
+    for name in names {
+        let metadata = json!({
+            "name": name, "namespace": fleet.ns, "labels": {"hubtender.dev/inventory-of": "other"},
+            "annotations": {"hubtender.dev/format": "1", "hubtender.dev/claims": "true"},
+        });
+        let kind = "hubtender.dev/inventory";
+        let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "type": kind, "data": data});
+        MEMBERS[0].api().create(&secret).unwrap();
+    }
+    fleet.wait_detail("edge", "app", "InventoryFailed", &["over the limit of 256 MiB"]);
+    fleet.put("app", &[map("a", "2"), map("b", "1")]);
+    fleet.wait_marker(0, "a", "2");
+    fleet.wait_state("app", "InventoryFailed", &["over the limit of 256 MiB"]);
+    assert_eq!(fleet.deleted(), [""; 0]);
+
+    names.iter().for_each(|name| drop(fleet.in_member(0, "v1", "Secret").delete(name).unwrap()));
+    fleet.wait_delivered("app", &first);
+    fleet.delivered(0).wait_gone("c");
 }
 
 #[test]
