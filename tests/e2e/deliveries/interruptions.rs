@@ -17,6 +17,16 @@ impl Fleet {
         (fleet, proxy)
     }
 
+    /// A proxy in front of the hub, and the flag that sends a service through it.
+    pub(super) fn hub_proxy(&self) -> (FaultProxy, String) {
+        let hub = &self.world.hub;
+        let proxy = FaultProxy::start(hub, &hub.token(User::Hubtender), 0).unwrap();
+        proxy.grant("token");
+        let kubeconfig = testbed::scratch_dir("hub-proxy").unwrap().join("kubeconfig");
+        std::fs::write(&kubeconfig, hub.kubeconfig_for(proxy.address(), "token").to_string()).unwrap();
+        (proxy, format!("--kubeconfig={}", kubeconfig.display()))
+    }
+
     /// Leaves things as a kill would between delivering and reporting that on the Member.
     fn deliver_unreported(&self, names: &[&str]) {
         for name in names {

@@ -19,12 +19,8 @@ fn a_delivery_that_is_deleted_with_cascade_orphan_leaves_its_objects() {
 /// `app` is delivered, and its deletes are approved. The hub has no garbage collector, and is behind the proxy.
 fn delivered_through_a_proxy() -> (Fleet, FaultProxy) {
     let fleet = Fleet(Scene::own(&[]));
-    let hub = &fleet.world.hub;
-    let proxy = FaultProxy::start(hub, &hub.token(User::Hubtender), 0).unwrap();
-    proxy.grant("token");
-    let kubeconfig = testbed::scratch_dir("orphaning").unwrap().join("kubeconfig");
-    std::fs::write(&kubeconfig, hub.kubeconfig_for(proxy.address(), "token").to_string()).unwrap();
-    fleet.service().restart_with(&[&format!("--kubeconfig={}", kubeconfig.display())]).unwrap();
+    let (proxy, through_it) = fleet.hub_proxy();
+    fleet.service().restart_with(&[&through_it]).unwrap();
     fleet.join("edge", &MEMBERS[0].kubeconfig(User::Hubtender));
     fleet.put("app", &maps("a"));
     retry("it is admitted", || fleet.hub().create(&fleet.delivery("app", &json!({"onWithdraw": "Delete"}))));

@@ -4,7 +4,7 @@ use testbed::capi::Capi;
 use testbed::{Service, eventually};
 
 use super::*;
-use crate::world::{HUBTENDER, World, full_hub};
+use crate::world::{Ban, HUBTENDER, World, full_hub};
 
 const FILTER: &str = "cluster.x-k8s.io/watch-filter";
 const WITH_MEMBERS: &str = "--controllers=members,deliveries";
@@ -159,6 +159,38 @@ fn a_delivery_that_is_handed_over_finds_the_member_that_its_old_installation_nev
     fleet.hand_to("green").unwrap();
     fleet.wait_detail("edge", "app", "AheadOfHub", &["no record of selecting it"]);
     assert_eq!(fleet.deleted(), [""; 0]);
+}
+
+#[test]
+fn an_installation_that_has_not_seen_the_handover_deletes_nothing() {
+    let fleet = hub();
+    let (proxy, through_it) = fleet.hub_proxy();
+    let _blue = fleet.install(&["--watch-filter=blue", &through_it]);
+    fleet.join("edge", &MEMBERS[0].kubeconfig(User::Hubtender));
+    fleet.deliver_by("blue", "app", &maps("a"), &json!({"onWithdraw": "Delete", "withdrawAfter": "1s"}));
+    fleet.wait_delivered("app", "");
+    // The withdrawal is then under way, and tries again by itself.
+    let probe = |api: &testbed::Api| api.objects("v1", "ConfigMap").within(&fleet.ns).delete("a");
+    let ban = Ban::start(MEMBERS[0].api(), (&fleet.ns, "configmaps"), &["DELETE"], probe);
+    fleet.label("edge", json!({"fleet": null}));
+    fleet.approve("app", &fleet.wait_held("app", "Unselected"));
+    fleet.wait_detail("edge", "app", "PruneFailed", &[Ban::MESSAGE]);
+
+    proxy.hold_events_of("/deliveries");
+    fleet.hand_to("green").unwrap();
+    // Only the check before a delete reads the Member. The first of two may have begun earlier.
+    let checks = || proxy.forwarded(&fleet.fleet_members().path("edge").unwrap());
+    let tries_after_two_checks = || {
+        for _ in 0..2 {
+            let before = checks();
+            // An edit ends the backoff.
+            fleet.edit("a", &before.to_string());
+            eventually("it has asked the hub", checks, |now| *now > before);
+        }
+        fleet.deleted().len()
+    };
+    assert_eq!(tries_after_two_checks(), tries_after_two_checks());
+    ban.lift();
 }
 
 #[test]
