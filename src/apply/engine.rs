@@ -108,7 +108,7 @@ where
             let apply = |index: usize| async move {
                 (index, batch.apply(objects[index], kinds, |kind| write(index, kind)).await)
             };
-            let mut applying = stream::iter(wave.clone()).map(apply).buffer_unordered(client.calls_at_once);
+            let mut applying = stream::iter(wave.clone()).map(apply).buffer_unordered(client.calls_at_once());
             while let Some((index, result)) = applying.next().await {
                 // With the connection gone, each remaining object would wait out its own deadline.
                 if let Err(ApplyError::Api(error @ ApiError::Transport(_))) = results[index].insert(result) {

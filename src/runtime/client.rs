@@ -36,8 +36,7 @@ pub struct Client {
     caches: Arc<Caches>,
     field_manager: Arc<str>,
     is_dry_run: bool,
-    /// How many objects a batch reads or writes at once.
-    pub calls_at_once: usize,
+    calls_at_once: usize,
 }
 
 #[derive(Default)]
@@ -101,6 +100,15 @@ impl Client {
         let mut apart = self.clone();
         apart.rest.lane = lane;
         apart
+    }
+
+    /// The same connection, with batches that read or write this many objects at once.
+    pub fn with_calls_at_once(self, calls_at_once: usize) -> Self {
+        Self { calls_at_once, ..self }
+    }
+
+    pub fn calls_at_once(&self) -> usize {
+        self.calls_at_once
     }
 
     pub fn brake(&self) -> &Brake {

@@ -39,7 +39,7 @@ pub async fn read_candidates(
             Err(error) => Err(PruneError { id: entry.id, error }),
         }
     };
-    stream::iter(entries.into_iter().zip(pasts)).map(read_one).buffered(member.calls_at_once).try_collect().await
+    stream::iter(entries.into_iter().zip(pasts)).map(read_one).buffered(member.calls_at_once()).try_collect().await
 }
 
 /// For each Namespace or CRD among `candidates`, an object in it that a Delivery has left on purpose and that may still
@@ -107,7 +107,8 @@ pub async fn delete(
             wave.iter().copied().filter(|&index| dispositions[index] == Disposition::Delete).collect();
         let delete = |index: usize| async move { (index, delete_one(member, &candidates[index]).await) };
         let mut failure = None;
-        for (index, result) in stream::iter(due).map(delete).buffered(member.calls_at_once).collect::<Vec<_>>().await {
+        for (index, result) in stream::iter(due).map(delete).buffered(member.calls_at_once()).collect::<Vec<_>>().await
+        {
             match result {
                 Ok(disposition) => dispositions[index] = disposition,
                 Err(error) => failure = Some(PruneError { id: candidates[index].entry.id.clone(), error }),

@@ -166,7 +166,7 @@ async fn observe_objects(
             }
         }
     };
-    let mut observing = stream::iter(0..objects.len()).map(observe).buffered(scope.client.calls_at_once);
+    let mut observing = stream::iter(0..objects.len()).map(observe).buffered(scope.client.calls_at_once());
     let mut results = Vec::with_capacity(objects.len());
     while let Some(result) = observing.next().await {
         match result {

@@ -139,11 +139,11 @@ impl Sessions {
     }
 
     /// The client as a reconcile is to use it in a fleet of this size.
-    pub fn fit_to_fleet(&self, mut client: Client) -> Client {
-        if self.hub.members().0.len() >= LARGE_FLEET {
-            client.calls_at_once = CALLS_AT_ONCE_IN_A_LARGE_FLEET;
+    pub fn fit_to_fleet(&self, client: Client) -> Client {
+        match self.hub.members().0.len() {
+            LARGE_FLEET.. => client.with_calls_at_once(CALLS_AT_ONCE_IN_A_LARGE_FLEET),
+            _ => client,
         }
-        client
     }
 
     /// Whether a Member's status should wait for the reconciles that are under way there, so that one write reports all.

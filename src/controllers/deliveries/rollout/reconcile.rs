@@ -123,7 +123,7 @@ impl Reconciler<'_> {
         let progress = if progress == *self.state.progress { self.state.progress.clone() } else { Arc::new(progress) };
         desired.rollout = desired.policy.rollout.is_some().then(|| progress.clone());
         let desired = Arc::new(desired);
-        self.publish(&desired, &rows, progress);
+        self.publish(&desired, &rows, progress, now);
         self.state.series.set_members(&desired, &rows);
         if is_deleting && self.may_finish_deletion(&desired) {
             return self.remove_finalizer().await;
@@ -235,11 +235,16 @@ impl Reconciler<'_> {
     }
 
     /// Publishes the desired state, and requeues the members for which it changes something.
-    fn publish(&mut self, desired: &Arc<DesiredState>, rows: &[MemberRow], progress: Arc<RolloutProgress>) {
+    fn publish(
+        &mut self,
+        desired: &Arc<DesiredState>,
+        rows: &[MemberRow],
+        progress: Arc<RolloutProgress>,
+        now: Timestamp,
+    ) {
         let earlier = self.half.publish(self.key, |published| published.desired.replace(desired.clone())).flatten();
         let affects_all = earlier.is_none_or(|earlier| !desired.asks_the_same_as(&earlier));
         let affects_new_members = progress.for_new_members != self.state.progress.for_new_members;
-        let now = Timestamp::now();
         for row in rows {
             let admission =
                 |it: &RolloutProgress| (it.admitted.contains(&row.name), it.awaiting_window.contains(&row.name));

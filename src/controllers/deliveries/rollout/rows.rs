@@ -72,7 +72,7 @@ impl MemberRow {
 
     /// What keeps the target from it now. `None` if it has the target, or could not take it anyway.
     pub fn closed_window(&self, desired: &DesiredState, now: Timestamp) -> Option<ClosedWindow> {
-        if self.revision() == Some(&desired.target()?.name) || self.is(State::Unreachable) || self.is(State::Skipped) {
+        if self.revision() == Some(&desired.target()?.name) || self.is_out_of_reach() {
             return None;
         }
         ClosedWindow::of(desired, &self.member, self.revision().is_none(), now)
@@ -81,9 +81,12 @@ impl MemberRow {
     /// Whether it has a revision to take, and nothing is known to keep it from that.
     pub fn has_work(&self, desired: &DesiredState, now: Timestamp) -> bool {
         desired.is_due_in(&self.member, self.status.as_deref())
-            && !self.is(State::Unreachable)
-            && !self.is(State::Skipped)
+            && !self.is_out_of_reach()
             && self.closed_window(desired, now).is_none()
+    }
+
+    fn is_out_of_reach(&self) -> bool {
+        self.is(State::Unreachable) || self.is(State::Skipped)
     }
 
     pub fn is(&self, state: State) -> bool {
