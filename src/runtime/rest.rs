@@ -22,6 +22,7 @@ use super::{
     transport::{TokenSource, Transport},
     warnings::Warnings,
     watch_spec::WatchSpec,
+    workers::MemberCall,
 };
 use crate::api::{Object, object::null_as_default};
 
@@ -206,6 +207,7 @@ impl RestClient {
     /// It is boxed, or every caller's future would grow by the size of the HTTP client's state.
     fn exchange(&self, call: Call) -> Pin<Box<impl Future<Output = Result<Reply<'_>, ApiError>>>> {
         Box::pin(async move {
+            let _waiting = (self.shared.cluster_type == ClusterType::Member).then(MemberCall::begin);
             let (body, deadline) = self.open(&call, false).await?;
             deadline.bound(self.read(body)).await
         })

@@ -1,8 +1,9 @@
 //! How many reconciles a runner may have under way.
 //!
-//! A reconcile that waits for a silent server uses no CPU, and would keep its worker until a timeout. So such a reconcile
-//! is replaced. It is told by how much longer it waits than the others do: in a process that is merely busy, all wait
-//! long, and it takes on no more.
+//! A reconcile that waits uses no CPU, and may keep its worker until a timeout. So workers are added in place of two
+//! sorts. One is *unanswered*: its call to a member takes much longer than any recent wait, and it is replaced at once.
+//! In a process that is merely busy all waits are long, so none stands out. The other is *stalled* on anything, such as
+//! Helm or the hub. More workers would often only lengthen that queue, so they are added slowly.
 
 use std::{
     sync::{Arc, Weak},
@@ -13,19 +14,46 @@ use futures::future::poll_fn;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until};
 
-const MOST_PATIENCE: Duration = Duration::from_secs(1);
+const STALLED_AFTER: Duration = Duration::from_secs(1);
+const MOST_PATIENCE: Duration = Duration::from_secs(2);
 const RECOUNT_INTERVAL: Duration = Duration::from_millis(50);
+
+tokio::task_local! {
+    static ACTIVITY: Arc<Mutex<Activity>>;
+}
+
+/// What one reconcile is doing.
+struct Activity {
+    woken_at: Instant,
+    member_calls: usize,
+}
+
+/// Marks the current reconcile, if there is one, as waiting for a member.
+pub(super) struct MemberCall(Arc<Mutex<Activity>>);
+
+impl MemberCall {
+    pub fn begin() -> Option<Self> {
+        let activity = ACTIVITY.try_get().ok()?;
+        activity.lock().member_calls += 1;
+        Some(Self(activity))
+    }
+}
+
+impl Drop for MemberCall {
+    fn drop(&mut self) {
+        self.0.lock().member_calls -= 1;
+    }
+}
 
 pub(super) struct Workers {
     concurrency: usize,
     spare: usize,
-    /// When each reconcile was last woken.
-    woken: Vec<Weak<Mutex<Instant>>>,
+    reconciles: Vec<Weak<Mutex<Activity>>>,
     /// The longest of the waits that have ended since the last recount.
     longest_wait: Arc<Mutex<Duration>>,
-    /// A reconcile that nothing has woken for this long is stalled.
+    /// A call to a member is unanswered after this long.
     patience: Duration,
-    stalled: usize,
+    added: usize,
     counted_at: Instant,
 }
 
@@ -34,46 +62,52 @@ impl Workers {
         Self {
             concurrency,
             spare,
-            woken: Vec::new(),
+            reconciles: Vec::new(),
             longest_wait: Arc::default(),
             patience: MOST_PATIENCE,
-            stalled: 0,
+            added: 0,
             counted_at: Instant::now(),
         }
     }
 
     pub fn limit(&self) -> usize {
-        self.concurrency + self.stalled.min(self.spare)
+        self.concurrency + self.added
     }
 
     /// Whether [`Self::recount`] could change the limit in a way that matters.
     pub fn needs_recount(&self, running: usize) -> bool {
-        self.spare > 0 && (running >= self.concurrency || self.stalled > 0)
+        self.spare > 0 && (running >= self.concurrency || self.added > 0)
     }
 
     pub async fn recount(&mut self) {
         sleep_until(self.counted_at + RECOUNT_INTERVAL).await;
         let now = Instant::now();
+        let longest_wait = std::mem::take(&mut *self.longest_wait.lock());
         // The recount's own wait counts, since a process that was kept from the CPU has woken nothing.
-        let longest_wait = std::mem::take(&mut *self.longest_wait.lock()).max(now - self.counted_at);
+        let longest_wait = longest_wait.max(now - self.counted_at);
         self.counted_at = now;
         self.patience = (longest_wait * 2).max(self.patience / 2).min(MOST_PATIENCE);
-        let woken = self.woken.iter().filter_map(Weak::upgrade);
-        self.stalled = woken.filter(|at| now - *at.lock() >= self.patience).count();
+        let (mut unanswered, mut stalled) = (0, 0_usize);
+        for activity in self.reconciles.iter().filter_map(Weak::upgrade) {
+            let Activity { woken_at, member_calls } = *activity.lock();
+            unanswered += usize::from(member_calls > 0 && now - woken_at >= self.patience);
+            stalled += usize::from(now - woken_at >= STALLED_AFTER);
+        }
+        self.added = unanswered.max(stalled.saturating_sub(self.concurrency / 2)).min(self.spare);
     }
 
     /// Notes each time that `reconcile` is woken.
     pub fn track<F: Future>(&mut self, reconcile: F) -> impl Future<Output = F::Output> + use<F> {
-        if self.woken.len() >= 2 * (self.concurrency + self.spare) {
-            self.woken.retain(|woken| woken.strong_count() > 0);
+        if self.reconciles.len() >= 2 * (self.concurrency + self.spare) {
+            self.reconciles.retain(|activity| activity.strong_count() > 0);
         }
-        let woken = Arc::new(Mutex::new(Instant::now()));
-        self.woken.push(Arc::downgrade(&woken));
+        let activity = Arc::new(Mutex::new(Activity { woken_at: Instant::now(), member_calls: 0 }));
+        self.reconciles.push(Arc::downgrade(&activity));
         let longest_wait = self.longest_wait.clone();
-        let mut reconcile = Box::pin(reconcile);
+        let mut reconcile = Box::pin(ACTIVITY.scope(activity.clone(), reconcile));
         poll_fn(move |context| {
             let now = Instant::now();
-            let wait = now - std::mem::replace(&mut *woken.lock(), now);
+            let wait = now - std::mem::replace(&mut activity.lock().woken_at, now);
             let mut longest = longest_wait.lock();
             *longest = wait.max(*longest);
             drop(longest);
@@ -84,8 +118,9 @@ impl Workers {
 
 #[cfg(test)]
 mod tests {
-    use std::convert::Infallible;
+    use std::{convert::Infallible, pin::pin};
 
+    use futures::FutureExt;
     use tokio::time::{advance, sleep, timeout};
 
     use super::*;
@@ -118,6 +153,7 @@ mod tests {
 
     async fn call(times: usize, round_trip: Duration) {
         for _ in 0..times {
+            let _call = MemberCall::begin();
             sleep(round_trip).await;
         }
     }
@@ -143,12 +179,27 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn reconciles_that_take_turns_on_the_cpu_are_not_replaced() {
-        let work = |key| async move {
-            sleep(ROUND_TRIP * key).await;
-            call(1000, 8 * ROUND_TRIP).await;
+    async fn a_wait_for_anything_else_adds_half_of_the_workers_each_second() {
+        let work = |_| async {
+            call(1, ROUND_TRIP).await;
+            std::future::pending().await
         };
-        assert_eq!(run(RUNNER, Duration::from_secs(9), work).await.0, 8);
+        for (millis, started) in [(1000, 8), (2000, 12), (3000, 16)] {
+            assert_eq!(run(RUNNER, Duration::from_millis(millis), work).await.0, started);
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn reconciles_that_take_turns_on_the_cpu_are_not_replaced() {
+        // With 24, each waits for more than a second.
+        for concurrency in [8, 24] {
+            let work = |key| async move {
+                sleep(ROUND_TRIP * key).await;
+                call(1000, ROUND_TRIP * concurrency).await;
+            };
+            let runner = Runner { concurrency: concurrency as usize, ..RUNNER };
+            assert_eq!(run(runner, Duration::from_secs(9), work).await.0, runner.concurrency);
+        }
     }
 
     #[tokio::test(start_paused = true)]
@@ -157,7 +208,8 @@ mod tests {
         for _ in 0..10 {
             workers.recount().await;
         }
-        let _reconcile = workers.track(std::future::pending::<()>());
+        let mut reconcile = pin!(workers.track(call(1, Duration::from_secs(10))));
+        assert!(reconcile.as_mut().now_or_never().is_none());
         advance(10 * RECOUNT_INTERVAL).await;
         workers.recount().await;
         assert_eq!(workers.limit(), 1);
