@@ -6,11 +6,17 @@ use super::{
     inventory::{Entry, Inventory, Owner},
     release::Release,
 };
-use crate::{api::Object, runtime::ApiError};
+use crate::api::Object;
 
 const LIMIT_MIB: usize = 256;
 /// The most that a byte of JSON takes once it is decoded, apart from entries and releases, as in a list of empty strings.
 const DECODED_PER_BYTE: usize = 8;
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the other Deliveries' inventories in namespace {namespace} take more than {LIMIT_MIB} MiB once decoded")]
+pub struct TooLarge {
+    namespace: String,
+}
 
 #[derive(Default)]
 pub struct Decoder {
@@ -19,9 +25,9 @@ pub struct Decoder {
 
 impl Decoder {
     /// `None` if it is damaged.
-    pub fn decode(&mut self, object: &Object) -> Result<Option<Inventory>, ApiError> {
+    pub fn decode(&mut self, object: &Object) -> Result<Option<Inventory>, TooLarge> {
         if self.used > LIMIT_MIB << 20 {
-            return Err(ApiError::TooManyObjects(LIMIT_MIB));
+            return Err(TooLarge { namespace: object.metadata.namespace.clone() });
         }
         let (read, bytes) = Inventory::decode_measured(object);
         let items = |it: &Inventory| {
@@ -33,7 +39,7 @@ impl Decoder {
 }
 
 /// The readable inventories among `objects`, other than `owner`'s. It returns all of them or an error, and never a part.
-pub fn others(objects: &[Arc<Object>], owner: &Owner) -> Result<Vec<Inventory>, ApiError> {
+pub fn others(objects: &[Arc<Object>], owner: &Owner) -> Result<Vec<Inventory>, TooLarge> {
     let mut decoder = Decoder::default();
     let others = objects.iter().filter(|object| !owner.is_named_by(&object.metadata));
     others.filter_map(|object| decoder.decode(object).transpose()).collect()
@@ -58,6 +64,6 @@ mod tests {
         let secrets: Vec<_> = (0..12).map(secret).collect();
         let count = |secrets| others(secrets, &Owner::default()).map(|all| all.len());
         assert_eq!(count(&secrets[..2]), Ok(2));
-        assert_eq!(count(&secrets), Err(ApiError::TooManyObjects(256)));
+        assert_eq!(count(&secrets), Err(TooLarge { namespace: String::new() }));
     }
 }

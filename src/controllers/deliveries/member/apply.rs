@@ -13,6 +13,7 @@ use super::{
 };
 use crate::{
     api::delivery::EventReason,
+    api::delivery::Reason,
     apply::{self, ApplyError},
     delivery::observed::ObservedObject,
     delivery::{
@@ -59,10 +60,8 @@ pub async fn apply_revision(
     remember_health(scope, memory, &plan.revision);
     match store.others_with_claims() {
         Ok(others) => plan.findings.merge(plan::contested_objects(&plan.inventory, &others)),
-        Err(stop) => {
-            store.save(&plan.inventory).await?;
-            return Err(stop);
-        }
+        // This only adds to the report, so it must not fail a revision.
+        Err(error) => plan.findings.add(Reason::Contested, format!("cannot tell what is contested: {error}")),
     }
 
     if let Some(removal) = plan::due_removal(plan) {

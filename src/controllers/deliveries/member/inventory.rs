@@ -12,7 +12,7 @@ use crate::{
     delivery::{
         findings::Findings,
         inventory::Inventory,
-        inventory_decoder,
+        inventory_decoder::{self, TooLarge},
         release::Release,
         releases::{Prepared, store},
     },
@@ -118,8 +118,8 @@ impl<'a> InventoryStore<'a> {
     }
 
     /// Those of the other Deliveries that want an object which they do not hold, from the watch.
-    pub fn others_with_claims(&self) -> Result<Vec<Inventory>, Stop> {
-        self.decode_others(&self.scope.cluster.inventories.with_claims())
+    pub fn others_with_claims(&self) -> Result<Vec<Inventory>, TooLarge> {
+        inventory_decoder::others(&self.scope.cluster.inventories.with_claims(), &self.scope.desired.owner)
     }
 
     /// Lists the other Deliveries' inventories from the member's API server. Fails with [`Stop::Stale`] if the list
@@ -138,7 +138,8 @@ impl<'a> InventoryStore<'a> {
     }
 
     fn decode_others(&self, secrets: &[Arc<Object>]) -> Result<Vec<Inventory>, Stop> {
-        inventory_decoder::others(secrets, &self.scope.desired.owner).map_err(|error| self.stop_for(error))
+        inventory_decoder::others(secrets, &self.scope.desired.owner)
+            .map_err(|error| Stop::Blocked(Findings::of(Reason::InventoryFailed, error.to_string()).retrying()))
     }
 
     /// The `resourceVersion` of the Secret as last read or written.

@@ -55,11 +55,11 @@ fn a_change_of_namespace_moves_inventories_and_renders_and_touches_no_object() {
 }
 
 #[test]
-fn inventories_that_unpack_to_too_much_are_reported_and_stop_a_prune() {
+fn inventories_that_unpack_to_too_much_are_reported_and_fail_no_update() {
     let fleet = Fleet(Scene::own(&[]));
     fleet.join("edge", &MEMBERS[0].kubeconfig(User::Hubtender));
     keep_in(&fleet, Some(&fleet.ns));
-    fleet.deliver("app", &maps("a b c"), json!({}));
+    fleet.deliver("app", &maps("a"), json!({}));
     let first = fleet.wait_delivered("app", "");
 
     let mut packer = GzEncoder::new(Vec::new(), Compression::fast());
@@ -75,15 +75,17 @@ fn inventories_that_unpack_to_too_much_are_reported_and_stop_a_prune() {
         let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "type": kind, "data": data});
         MEMBERS[0].api().create(&secret).unwrap();
     }
-    fleet.wait_detail("edge", "app", "InventoryFailed", &["over the limit of 256 MiB"]);
-    fleet.put("app", &[map("a", "2"), map("b", "1")]);
-    fleet.wait_marker(0, "a", "2");
-    fleet.wait_state("app", "InventoryFailed", &["over the limit of 256 MiB"]);
-    assert_eq!(fleet.deleted(), [""; 0]);
-
-    names.iter().for_each(|name| drop(fleet.in_member(0, "v1", "Secret").delete(name).unwrap()));
+    let parts =
+        ["cannot tell what is contested", &format!("inventories in namespace {} take more than 256 MiB", fleet.ns)];
+    fleet.wait_detail("edge", "app", "Contested", &parts);
+    fleet.put("app", &[map("a", "2")]);
     fleet.wait_delivered("app", &first);
-    fleet.delivered(0).wait_gone("c");
+    assert_eq!(fleet.value(0, "a"), "2");
+
+    for name in names {
+        fleet.in_member(0, "v1", "Secret").delete(name).unwrap();
+    }
+    fleet.all().wait("app", "has no problem", |delivery| delivery["status"]["problems"].is_null());
 }
 
 #[test]
