@@ -216,23 +216,25 @@ fn a_burst_is_one_patch() {
 #[test]
 fn labels_that_upstream_has_already_written_cause_no_patch() {
     let cluster = after_a_burst();
+    let before = cluster.writes().len();
     cluster.0.service().signal("STOP").unwrap();
     cluster.edit(json!({"labels": {key("addon0"): "unhealthy", key("extra"): "unreachable"}}));
     cluster.set("addon0", "False");
     cluster.add("extra");
     cluster.0.service().signal("CONT").unwrap();
     cluster.settle();
-    assert_eq!(cluster.writes().len(), 1);
+    assert_eq!(cluster.writes().len(), before);
     assert_eq!(cluster.live_lists(), 0);
 }
 
 #[test]
 fn the_webhook_fails_open_and_a_restart_causes_no_patch() {
     let cluster = after_a_burst();
+    let before = cluster.writes().len();
     cluster.0.service().kill();
     addons::create(&cluster.0.hub().dry_run(), &cluster.0.ns, &"n".repeat(58)).expect("the webhook fails open");
     cluster.0.service().restart().unwrap();
     cluster.settle();
-    assert_eq!(cluster.writes().len(), 1);
+    assert_eq!(cluster.writes().len(), before);
     assert_eq!(cluster.live_lists(), 0, "a reconcile ran before the add-ons were listed");
 }
