@@ -115,7 +115,8 @@ fn make_reports_stale(fleet: &Fleet, before: &Snapshot) {
 }
 
 fn wait_until_reconciled(fleet: &Fleet, before: &Snapshot) {
-    let is_fresh = |object: &Value| !object["status"].to_string().contains(STALE);
+    // A held prune reports `Pruning` until every Delivery has read its sources.
+    let is_fresh = |object: &Value| [STALE, "\"Pruning\""].iter().all(|it| !object["status"].to_string().contains(it));
     for member in before.member_reports.keys() {
         fleet.members().wait(member, "has a fresh report of every Delivery", is_fresh);
     }
